@@ -1,10 +1,22 @@
 import os
 import tempfile
+from importlib.metadata import version
 
 import pytest
 
 # The command line would otherwise keep compiled code in the home folder.
 os.environ["CROWDJAX_CACHE"] = os.path.join(tempfile.gettempdir(), f"crowdjax-tests-{os.getuid()}")
+
+# The tests spend most of their time compiling. So workers and subprocesses share compiled code,
+# and it is optimised less. XLA aborts on a flag that it does not know, hence the version check.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.environ["CROWDJAX_CACHE"] + "-compiled")
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+if version("jax").startswith("0.10."):
+    os.environ.setdefault(
+        "XLA_FLAGS",
+        "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
+        "--xla_cpu_use_fusion_emitters=false",
+    )
 
 
 @pytest.hookimpl(wrapper=True)

@@ -20,7 +20,11 @@ LAYERS = [
     "inference",
     "results",
     "fitting",
+    "active",
     "aggregation",
+    "datasets",
+    "plot",
+    "report",
     "cli",
     "__main__",
 ]

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -11,15 +11,12 @@ import crowdjax as cj
 from crowdjax.cli import environment, output
 from crowdjax.cli import options as shared
 from crowdjax.cli.model_files import find_model
+from crowdjax.cli.reading import Reading, files_in, read_labels, takes_reading_options
 from crowdjax.errors import DataError, count
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _SAVED_FIT = "fit.crowdjax"
-_READ_OPTIONS = (
-    *("task", "worker", "label", "kind", "scale", "classes"),
-    *("outside", "repeats", "features", "groups", "time"),
-)
 _INTERVALS = {
     "conditional": " Its uncertainty takes the workers' fitted values as known, so is too small.",
     "posterior": "",
@@ -51,21 +48,9 @@ def _root(
     """Turn noisy crowd labels into a consensus, with its uncertainty."""
 
 
-def _read(file: Path, given: dict[str, Any], models: list[Any]) -> "cj.Annotations":
-    """Read with the command's own reading options, expecting the kind that the models share."""
-    from crowdjax.data.cells import class_value
-    from crowdjax.data.reading import expecting
-    from crowdjax.models.catalogue import shared_kind
-
-    options = {name: given[name] for name in _READ_OPTIONS if given[name] not in (None, (), [])}
-    if "classes" in options:
-        options["classes"] = [class_value(value) for value in options["classes"]]
-    return cj.read(expecting(shared_kind(models), file), **options)
-
-
 @app.command()
+@takes_reading_options
 def fit(
-    context: typer.Context,
     file: shared.File,
     model: shared.ModelName = "auto",
     method: shared.Method = "auto",
@@ -78,24 +63,15 @@ def fit(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the tables and the saved fit here.")
     ] = None,
-    task: shared.Task = None,
-    worker: shared.Worker = None,
-    label: shared.Label = None,
-    kind: shared.Kind = None,
-    scale: shared.Scale = None,
-    classes: shared.Classes = None,
-    outside: shared.Outside = "error",
-    repeats: shared.Repeats = "keep",
-    features: shared.Features = None,
-    groups: shared.Groups = None,
-    time: shared.Time = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Infer each task's consensus, and print it as CSV."""
     if out is not None:
         written = ["tasks.csv", "workers.csv", _SAVED_FIT]
-        output.check_folder(out, written, [file, gold, truth, prior, features, groups])
+        output.check_folder(out, written, [file, gold, truth, prior, *files_in(reading)])
     chosen = find_model(model)
-    data = _read(file, context.params, [chosen])
+    data = read_labels(file, reading, [chosen])
     result = cj.fit(
         data,
         chosen,
@@ -123,8 +99,8 @@ def fit(
 
 
 @app.command()
+@takes_reading_options
 def compare(
-    context: typer.Context,
     file: shared.File,
     models: Annotated[
         list[str], Option("--model", help="A name, or FILE.py[:FUNCTION]; repeat for each model.")
@@ -133,21 +109,12 @@ def compare(
     folds: Annotated[int, Option(help="How many times each model is fitted.")] = 5,
     gold: shared.Gold = None,
     seed: shared.Seed = 0,
-    task: shared.Task = None,
-    worker: shared.Worker = None,
-    label: shared.Label = None,
-    kind: shared.Kind = None,
-    scale: shared.Scale = None,
-    classes: shared.Classes = None,
-    outside: shared.Outside = "error",
-    repeats: shared.Repeats = "keep",
-    features: shared.Features = None,
-    groups: shared.Groups = None,
-    time: shared.Time = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Rank models by how well they predict held-out labels, and print the ranking as CSV."""
     chosen = [find_model(model) for model in models]
-    data = _read(file, context.params, chosen)
+    data = read_labels(file, reading, chosen)
     output.print_table(cj.compare(data, chosen, method=method, folds=folds, gold=gold, seed=seed))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from crowdjax import metrics
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.keyed import Keyed
-from crowdjax.errors import DataError, ModelError, count, listing
+from crowdjax.errors import DataError, ModelError, listing
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.loop import CONVERGED
 from crowdjax.inference.options import check_whole
@@ -21,7 +21,7 @@ from crowdjax.inference.posterior import IntervalKind
 from crowdjax.inference.program import analyse
 from crowdjax.models.catalogue import ModelLike, resolve
 from crowdjax.models.contract import Model
-from crowdjax.results import classes, diagnosis, prediction, scoring, storage, tables
+from crowdjax.results import classes, diagnosis, prediction, scoring, storage, summary, tables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -221,12 +221,10 @@ class Fit:
         return self._tasks["consensus"]
 
     def __repr__(self) -> str:
-        problem = self._problem
-        return (
-            f"<Fit: {self.model} by {self.method}; {count(problem.n_labels, 'label')}, "
-            f"{count(problem.n_tasks, 'task')}, {count(problem.n_workers, 'worker')}; "
-            f"{'converged' if self.converged else f'NOT converged ({self.stop_reason})'}>"
-        )
+        return summary.text(self)
+
+    def _repr_html_(self) -> str | None:
+        return summary.html(self)
 
 
 def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
