@@ -66,10 +66,12 @@ def test_booleans_meet_zeros_and_ones():
     ]
 
 
-@pytest.mark.parametrize(("options", "gold"), [({}, "Dog"), ({"classes": ["cat", "dog"]}, "eel")])
-def test_gold_cannot_slip_in_a_class(options, gold):
+def test_gold_cannot_slip_in_a_class():
+    labels = by_worker(a=["cat", "dog"])
     with pytest.raises(cj.DataError, match="Spell them the same way"):
-        cj.fit(cj.read(by_worker(a=["cat", "dog"]), **options), "majority", gold={0: gold})
+        cj.fit(cj.read(labels, classes=["cat", "dog"]), "majority", gold={0: "eel"})
+    fit = cj.fit(labels, "majority", gold={0: "Dog"})
+    assert fit.probabilities.loc[0].to_dict() == {"cat": 0, "dog": 1}
 
 
 def test_na_as_a_class_is_mentioned_and_can_be_turned_off():

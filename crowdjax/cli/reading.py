@@ -22,7 +22,8 @@ _OPTIONS: dict[str, Any] = {
     "task": Annotated[str | None, _option("The column of task ids.")],
     "worker": Annotated[str | None, _option("The column of worker ids.")],
     "label": Annotated[
-        list[str] | None, _option("The column of labels; repeat for several attributes.")
+        list[str] | None,
+        _option("The column of labels; repeat for attributes. With --wide, a pattern such as Q*."),
     ],
     "kind": Annotated[str | None, _option("continuous, ordinal or categorical.")],
     "scale": Annotated[
@@ -40,6 +41,11 @@ _OPTIONS: dict[str, Any] = {
     "features": Annotated[Path | None, _option("A file of numeric features by task.")],
     "groups": Annotated[Path | None, _option("A file with each worker's group.")],
     "time": Annotated[str | None, _option("The column of times.")],
+    "wide": Annotated[
+        str | None, _option("What the columns of a wide table stand for: workers or tasks.")
+    ],
+    "sheet": Annotated[str | None, _option("The sheet of a workbook.")],
+    "decimal": Annotated[str | None, _option("The labels' decimal mark, if unclear: . or ,")],
 }
 
 

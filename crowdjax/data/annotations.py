@@ -14,6 +14,8 @@ from crowdjax.errors import count
 Kind = Literal["continuous", "ordinal", "categorical"]
 KINDS: tuple[str, ...] = get_args(Kind)
 
+_BLOCK = 1 << 18
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
@@ -81,9 +83,18 @@ class Annotations:
         """Each worker's component. Workers in different ones share no task, even indirectly."""
         anchor = np.zeros(self.n_tasks, dtype=self.worker.dtype)
         anchor[self.task] = self.worker
-        links = (np.ones(self.n_labels, dtype=bool), (self.worker, anchor[self.task]))
-        graph = coo_array(links, shape=(self.n_workers, self.n_workers))
-        return np.asarray(connected_components(graph, directed=False)[1])
+        component = np.arange(self.n_workers, dtype=np.int32)
+        for start in range(0, self.n_labels, _BLOCK):  # most crowds are joined up by one block
+            rows = slice(start, start + _BLOCK)
+            own, other = component[self.worker[rows]], component[anchor[self.task[rows]]]
+            if (new := own != other).any():
+                links = (np.ones(np.count_nonzero(new), dtype=bool), (own[new], other[new]))
+                graph = coo_array(links, shape=(int(component.max()) + 1,) * 2)
+                n_components, joined = connected_components(graph, directed=False)
+                component = joined[component]
+                if n_components == 1:
+                    break
+        return component
 
     def to_frame(self) -> pd.DataFrame:
         """The labels as a long table, in the user's spelling and units."""
@@ -103,4 +114,6 @@ class Annotations:
 
 def pair_codes(task: np.ndarray, worker: np.ndarray, n_workers: int) -> np.ndarray:
     """One integer for each task and worker pair."""
-    return task.astype(np.int64) * n_workers + worker
+    pairs = np.multiply(task, n_workers, dtype=np.int64)
+    pairs += worker
+    return pairs

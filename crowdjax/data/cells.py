@@ -5,18 +5,21 @@ Ids and classes are matched by spelling, so `1`, `1.0` and `"1"` are the same an
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from crowdjax.errors import DataError, quote
 
 Key = Callable[[Any], str]
 
-_NO_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "-", "–", "—")
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,17}))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(?:0|[1-9]\d*)?\.\d+", re.ASCII)
 
@@ -52,47 +55,142 @@ def means_no_number(value: Any) -> bool:
     return isinstance(value, str) and value.strip().lower() in _NO_NUMBER
 
 
+def loose_key(value: Any) -> str:
+    """The spelling of a class, without letter case, repeated spaces or the coding of accents."""
+    return " ".join(unicodedata.normalize("NFC", class_key(value)).casefold().split())
+
+
 def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """The column as floats, NaN where it has no number, and which cells hold something else."""
     no_text = np.zeros(len(column), dtype=bool)
     if column.dtype.kind in "iufb":
         return column.to_numpy(dtype=float, na_value=np.nan, copy=True), no_text
-    if column.dtype != object and pd.api.types.is_string_dtype(column.dtype):
-        try:
-            return np.array(pa.array(column).cast(pa.float64()), dtype=float), no_text
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass  # some cell is empty, padded or text: look at the distinct values
-    codes, distinct = _factorize(column)
+    if (text := _arrow_text(column)) is not None and (parsed := _parsed(text)) is not None:
+        return parsed, no_text
+    codes, distinct = factorize(column)
     cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    text = np.isnan(numbers)
-    text[text] = [not means_no_number(cell) for cell in cells[text]]
-    return np.append(numbers, np.nan)[codes], np.append(text, False)[codes]
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(
+        dtype=float, na_value=np.nan, copy=True
+    )
+    for position in np.flatnonzero(~np.isnan(numbers)):
+        with suppress(TypeError, ValueError):  # pandas' own parser can be off in the last digit
+            numbers[position] = float(cells.array[position])
+    other = np.isnan(numbers)
+    other[other] = [not means_no_number(cell) for cell in cells[other]]
+    return np.append(numbers, np.nan)[codes], np.append(other, False)[codes]
+
+
+def _parsed(text: pa.ChunkedArray) -> np.ndarray | None:
+    """Text as numbers, if every cell is one or stands for none."""
+    if pa.types.is_dictionary(text.type):
+        return None
+    numbers, start = np.empty(len(text)), 0
+    for chunk in text.chunks:
+        try:
+            parsed = chunk.cast(pa.float64())
+        except pa.ArrowInvalid:
+            chunk = pc.utf8_trim_whitespace(chunk)
+            none = pc.is_in(pc.utf8_lower(chunk), pa.array(_NO_NUMBER))
+            try:
+                parsed = pc.if_else(none, None, chunk).cast(pa.float64())
+            except pa.ArrowInvalid:
+                return None
+        numbers[start : (start := start + len(chunk))] = parsed.to_numpy(zero_copy_only=False)
+    return numbers
+
+
+def is_blank(column: pd.Series) -> np.ndarray:
+    """Which cells hold nothing but spaces."""
+    if (text := _arrow_text(column)) is not None and not pa.types.is_dictionary(text.type):
+        return np.asarray(pc.equal(pc.utf8_trim_whitespace(text), "").fill_null(True))
+    if column.dtype == object:
+        blank = (isinstance(cell, str) and not cell.strip() for cell in column)
+        return column.isna().to_numpy() | np.fromiter(blank, dtype=bool, count=len(column))
+    return encode(column, id_key)[0] < 0
 
 
 def encode(column: pd.Series, key: Key) -> tuple[np.ndarray, pd.Index]:
     """Each cell's position among the distinct spellings (-1 if empty), and one cell of each."""
-    codes, found = _factorize(column)
-    distinct = pd.Index(np.asarray(found), tupleize_cols=False)
+    if key is id_key and (text := _arrow_text(column)) is not None:
+        codes, found = _factorize_arrow(text)
+        trimmed = pc.utf8_trim_whitespace(found)
+        if not trimmed.equals(found) or pc.index(found, "").as_py() >= 0:
+            filled = pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+            merged, found = _factorize_arrow(pa.chunked_array([filled]))
+            codes = np.append(merged, np.int32(-1))[codes]
+        return codes, pd.Index(found.to_pandas())
+    codes, distinct = factorize(column)
     if distinct.dtype.kind in "iufbM":
-        return codes.astype(np.int32), distinct
+        return codes, distinct
+    merged, kept = merge(distinct, key)
+    return np.append(merged, np.int32(-1))[codes], kept
+
+
+def merge(distinct: pd.Index, key: Key) -> tuple[np.ndarray, pd.Index]:
+    """Each value's position among the distinct spellings (-1 if empty), and the first of each."""
     keys = np.array([key(cell) or None for cell in distinct.tolist()], dtype=object)
     merged, _ = pd.factorize(keys)
     positions, first = np.unique(merged, return_index=True)
     cells = distinct[first[positions >= 0]].tolist()
     kept = as_index([cell.strip() if isinstance(cell, str) else cell for cell in cells])
-    return np.append(merged, -1).astype(np.int32)[codes], kept
+    return merged.astype(np.int32), kept
 
 
-def _factorize(column: pd.Series) -> tuple[np.ndarray, Any]:
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the distinct cells (-1 if null), in order of first appearance."""
+    arrow = _arrow_text(column)
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "iu":
+        arrow = column.array.__arrow_array__()
+    if arrow is not None:
+        codes, found = _factorize_arrow(arrow)
+        return codes, pd.Index(found.to_pandas())
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "f":  # NaN is not null
+        column = pd.Series(column.to_numpy(dtype=float, na_value=np.nan), copy=False)
     try:
-        return pd.factorize(column)
-    except TypeError:
+        codes, found = pd.factorize(column)
+    except (TypeError, pa.ArrowNotImplementedError):
         row = next(row for row, cell in column.items() if not pd.api.types.is_hashable(cell))
         raise DataError(
             f"Row {row}, column {quote(column.name)} holds a list or the like. Give each value a "
             "row of its own, as DataFrame.explode does."
         ) from None
+    return codes.astype(np.int32), pd.Index(np.asarray(found), tupleize_cols=False)
+
+
+def _arrow_text(column: pd.Series) -> pa.ChunkedArray | None:
+    """The column's own Arrow array, if it has one of text."""
+    if not isinstance(column.array, pd.arrays.ArrowExtensionArray):
+        return None
+    array = column.array.__arrow_array__()
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    return array if pa.types.is_string(kind) or pa.types.is_large_string(kind) else None
+
+
+def _factorize_arrow(array: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    if not pa.types.is_dictionary(array.type):
+        chunks = array.dictionary_encode().chunks
+        found = chunks[-1].dictionary if chunks else pa.array([], array.type)
+        indices = [chunk.indices.fill_null(-1).to_numpy() for chunk in chunks]
+        return np.concatenate(indices or [np.empty(0, np.int32)]), found
+    # Each chunk has a dictionary of its own, in any order and perhaps with unused entries.
+    own = [chunk.dictionary for chunk in array.chunks]
+    merged, found = _factorize_arrow(pa.chunked_array(own, array.type.value_type))
+    codes, start, offset = np.empty(len(array), np.int32), 0, 0
+    for chunk in array.chunks:
+        lookup = np.append(merged[offset : (offset := offset + len(chunk.dictionary))], -1)
+        indices = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+        codes[start : (start := start + len(chunk))] = lookup[indices]
+    if _in_order(codes, len(found)):
+        return codes, found
+    codes, order = _factorize_arrow(pa.chunked_array([pa.array(codes, mask=codes < 0)]))
+    return codes, found.take(order)
+
+
+def _in_order(codes: np.ndarray, n_distinct: int) -> bool:
+    """Whether every code appears, and first does so after all the lower ones."""
+    highest = np.maximum.accumulate(codes)
+    n_rises = np.count_nonzero(highest[1:] != highest[:-1]) + np.count_nonzero(highest[:1] >= 0)
+    return bool(n_rises == n_distinct)
 
 
 def as_index(values: Iterable[Any]) -> pd.Index:
@@ -103,3 +201,13 @@ def positions_in(known: pd.Index, values: Any, key: Key) -> np.ndarray:
     """Where each value stands in `known`, matched by spelling; -1 where it does not."""
     lookup = {key(value): position for position, value in enumerate(known.tolist())}
     return np.array([lookup.get(key(value), -1) for value in values], dtype=np.int64)
+
+
+def class_positions(known: pd.Index, values: Any) -> np.ndarray:
+    """Where each class stands in `known`: as spelled, or else in the one other letter case."""
+    exact = positions_in(known, values, class_key)
+    if (exact >= 0).all():
+        return exact
+    loose = positions_in(known, values, loose_key)
+    shared = pd.Index([loose_key(value) for value in known.tolist()]).duplicated(keep=False)
+    return np.where((exact >= 0) | np.append(shared, True)[loose], exact, loose)

@@ -78,7 +78,7 @@ def _same_classes(new: Known, earlier: Known) -> tuple[Known, Known]:
 
     def recoded(known: Known) -> Known:
         labels, gold = known
-        position = cells.positions_in(classes, labels.classes, cells.class_key)
+        position = cells.class_positions(classes, labels.classes)
         if gold is not None:
             gold = np.append(position, np.nan)[np.nan_to_num(gold, nan=-1).astype(int)]
         return kinds.recode(labels, classes), gold

@@ -51,11 +51,11 @@ def with_rival_class(data: Annotations) -> Annotations:
 def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.Index:
     """The data's classes and any of `others` that it lacks, in their natural order."""
     assert data.classes is not None
-    known = {cells.class_key(value) for value in data.classes}
-    if not (new := [value for value in others if cells.class_key(value) not in known]):
+    others = list(others)
+    known = cells.class_positions(data.classes, others) >= 0
+    if not (new := [value for value, seen in zip(others, known, strict=True) if not seen]):
         return data.classes
-    misspelt = {key.casefold() for key in known} & {cells.class_key(v).casefold() for v in new}
-    if data._classes_declared or misspelt:
+    if data._classes_declared:
         raise DataError(
             f"{source} has {listing(new)}, but the classes are {listing(data.classes, 12)}. Spell "
             "them the same way, or declare them all in classes."
@@ -72,7 +72,7 @@ def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.In
 
 def recode(data: Annotations, classes: pd.Index) -> Annotations:
     """The same labels, as positions in a wider list of classes."""
-    position = cells.positions_in(classes, data.classes, cells.class_key).astype(np.int32)
+    position = cells.class_positions(classes, data.classes).astype(np.int32)
     return replace(data, label=position[data.label], classes=classes)
 
 

@@ -1,6 +1,5 @@
 """Decide what kind of labels a column holds, and check them against what was declared."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,14 +9,15 @@ import pandas as pd
 
 from crowdjax.data import cells
 from crowdjax.data.annotations import Kind
+from crowdjax.data.notes import note
 from crowdjax.data.tables import Table
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.errors import DataError, count, listing, quote
 
 Outside = Literal["error", "drop", "clip"]
 
 MOST_GUESSED_CLASSES = 11
 _MOST_FILLED_LEVELS = 101
-_WITH_COMMA = re.compile(r"[+-]?[\d.]*\d,\d[\d.,]*")
+_HEAD = 10_000
 _LARGEST = 1e150  # squares of anything larger overflow
 
 
@@ -35,37 +35,40 @@ class Labels:
         return ~np.isnan(self.values) if self.classes is None else self.values >= 0
 
 
-def guess_kind(table: Table, column: pd.Series) -> tuple[Kind, str | None]:
-    """The kind, and a notice if another was nearly as likely."""
+def may_be_numbers(kind: Kind | None, classes: pd.Index | None) -> bool:
+    """Whether labels such as 1,5 or 45% are to be read as numbers, and not kept as they stand."""
+    if classes is None:
+        return kind != "categorical"
+    return all(isinstance(cells.class_value(value), int | float) for value in classes)
+
+
+def guess_kind(table: Table, column: pd.Series) -> Kind:
+    """The kind, with a notice if another was nearly as likely."""
     if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
-        return "categorical", None
-    numbers, text = cells.to_numbers(column)
-    distinct = pd.unique(numbers[~np.isnan(numbers)])
+        return "categorical"
+    numbers, text = table.numbers(column)
+    head = numbers[:_HEAD]
+    if not text.any() and (head > np.floor(head)).any():
+        return "continuous"
+    distinct = (found := pd.unique(numbers))[~np.isnan(found)]
     whole = bool((distinct == np.floor(distinct)).all())
     few = len(distinct) <= MOST_GUESSED_CLASSES
     if text.any():
-        _refuse_commas(table, column, text)
         mostly_numbers = np.count_nonzero(~np.isnan(numbers)) > np.count_nonzero(text)
         if mostly_numbers and not (whole and few):
             raise not_a_number(table.locate(column, text))
-        note = f"{table.locate(column, text)} is not a number, so the labels were read as classes."
-        return "categorical", note if len(distinct) else None
+        if len(distinct):
+            where = table.locate(column, text)
+            note(f"{where} is not a number, so the labels were read as classes.")
+        return "categorical"
     if not whole or not len(distinct):
-        return "continuous", None
+        return "continuous"
     kind: Kind = "categorical" if few else "continuous"
-    return kind, (
+    note(
         f"The labels are whole numbers with {len(distinct):,} distinct values, so they were read "
         f"as {kind}. Set kind (--kind) to continuous, ordinal or categorical to choose."
     )
-
-
-def _refuse_commas(table: Table, column: pd.Series, text: np.ndarray) -> None:
-    """Numbers such as 1,5 must not pass for classes, and 1,234 could be either of two numbers."""
-    if all(_WITH_COMMA.fullmatch(str(cell).strip()) for cell in column[text].unique()):
-        raise DataError(
-            f"{table.locate(column, text)} looks like a number with a comma. Write numbers with a "
-            "decimal point and no commas, or set kind to categorical if these are classes."
-        )
+    return kind
 
 
 def not_a_number(cell: str) -> DataError:
@@ -77,10 +80,10 @@ def not_a_number(cell: str) -> DataError:
 
 def finite_numbers(table: Table, column: pd.Series) -> np.ndarray:
     """The column as floats with NaN for empty cells, refusing text and infinities."""
-    numbers, text = cells.to_numbers(column)
+    numbers, text = table.numbers(column)
     if text.any():
         raise DataError(f"{table.locate(column, text)} is not a number. Correct or empty the cell.")
-    if (huge := np.abs(numbers) > _LARGEST).any():
+    if (huge := (numbers > _LARGEST) | (numbers < -_LARGEST)).any():
         raise DataError(f"{table.locate(column, huge)} is too large. Correct or empty the cell.")
     return numbers
 
@@ -106,16 +109,20 @@ def read_numbers(
 def read_classes(
     table: Table, column: pd.Series, kind: Kind, declared: pd.Index | None, outside: Outside
 ) -> Labels:
-    codes, found = cells.encode(column, cells.class_key)
-    classes = _natural_classes(table, column, found, kind) if declared is None else declared
-    position = cells.positions_in(classes, found, cells.class_key)
+    codes, found = cells.factorize(column)
+    if declared is None:
+        classes = _natural_classes(table, column, _usual_spellings(codes, found), kind)
+    else:
+        classes = declared
+    position = cells.class_positions(classes, found)
+    _tell_of_merges(found, position, classes)
     blank = np.array([cells.means_no_number(cell) for cell in found], dtype=bool) & (position < 0)
     empty = np.append(blank, True)[codes]
     values = np.append(position, -1).astype(np.int32)[codes]
     unknown = (values < 0) & ~empty
     can_clip = kind == "ordinal" and classes.dtype.kind in "iuf"
     if outside == "clip" and can_clip:
-        numbers = cells.to_numbers(column)[0]
+        numbers = table.numbers(column)[0]
         values[numbers < classes.min()] = classes.argmin()
         values[numbers > classes.max()] = classes.argmax()
     if outside != "drop" and (refused := (values < 0) & ~empty).any():
@@ -127,10 +134,40 @@ def read_classes(
     return Labels(values, empty, int(unknown.sum()), classes)
 
 
+def _usual_spellings(codes: np.ndarray, found: pd.Index) -> pd.Index:
+    """One cell for each class: the commonest of those that differ only in case or spaces."""
+    if found.dtype.kind in "iufbM":
+        return found
+    exact, spellings = cells.merge(found, cells.class_key)
+    if len({cells.loose_key(cell) for cell in spellings}) == len(spellings):
+        return spellings
+    counts = np.bincount(np.append(exact, -1)[codes] + 1, minlength=len(spellings) + 1)[1:]
+    ranks = [(n, cells.class_key(cell)) for n, cell in zip(counts, spellings, strict=True)]
+    commonest = sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True)
+    return cells.merge(spellings[commonest], cells.loose_key)[1]
+
+
+def _tell_of_merges(found: pd.Index, position: np.ndarray, classes: pd.Index) -> None:
+    merged = [
+        f"{quote(cell)} into {quote(classes[at])}"
+        for cell, at in zip(found.tolist(), position, strict=True)
+        if at >= 0
+        and isinstance(cell, str)
+        and isinstance(classes[at], str)
+        and cell != classes[at]
+        and isinstance(cells.class_value(cell), str)
+    ]
+    if merged:
+        note(
+            f"Merged {count(len(merged), 'spelling')} of classes that differ only in case or "
+            f"spaces: {', '.join(merged[:6])}{', ...' * (len(merged) > 6)}."
+        )
+
+
 def _natural_classes(table: Table, column: pd.Series, found: pd.Index, kind: Kind) -> pd.Index:
     """The classes in an order that does not depend on the order of the rows."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        categories = cells.encode(pd.Series(column.dtype.categories), cells.class_key)[1]
+        categories = cells.encode(pd.Series(column.dtype.categories), cells.loose_key)[1]
         if kind == "categorical" or column.dtype.ordered:
             return categories
     if found.dtype.kind == "b":
@@ -139,7 +176,7 @@ def _natural_classes(table: Table, column: pd.Series, found: pd.Index, kind: Kin
     if values and all(isinstance(value, int | float) for value in values):
         if kind == "ordinal":
             return filled_levels(sorted(values))
-        if table.typed and pd.api.types.infer_dtype(column) == "string":  # text by choice
+        if table.typed and found.inferred_type == "string" and _all_text(column):  # text by choice
             return cells.as_index(map(str, sorted(values)))
         return cells.as_index(sorted(values))
     if kind == "ordinal" and values:
@@ -150,6 +187,10 @@ def _natural_classes(table: Table, column: pd.Series, found: pd.Index, kind: Kin
     spelled = [cell if isinstance(cell, str) else str(cells.class_value(cell)) for cell in found]
     as_text = any(isinstance(cell, str) for cell in found)
     return cells.as_index(sorted(spelled if as_text else found, key=cells.class_key))
+
+
+def _all_text(column: pd.Series) -> bool:
+    return column.dtype != object or pd.api.types.infer_dtype(column) == "string"
 
 
 def filled_levels(seen: list[Any]) -> pd.Index:

@@ -1,24 +1,41 @@
-"""From a long table to `Annotations`."""
+"""From a file or a table to `Annotations`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells, keyed, labels
+from crowdjax.data import cells, keyed, labels, layouts, names, notes, numerals
 from crowdjax.data.annotations import KINDS, Annotations, Kind, pair_codes
 from crowdjax.data.kinds import own_numbers
 from crowdjax.data.labels import Labels, Outside
+from crowdjax.data.layouts import Long, Request
+from crowdjax.data.notes import note
+from crowdjax.data.numerals import Decimal
 from crowdjax.data.tables import Source, Table, open_table
-from crowdjax.errors import DataError, count, listing, notice
+from crowdjax.data.times import read_times
+from crowdjax.data.wide import Wide, from_array
+from crowdjax.errors import DataError, count, listing
 
 Repeats = Literal["keep", "first", "last"]
 
+_THREADS_FROM = 100_000  # labels
+_MOST_COMPARED_IDS = 100_000
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A source that is yet to be opened, and the kind of the model that it is read for."""
+
+    source: Source | Table
+    kind: Kind | None
+
 
 def read(
-    source: Source | Table,
+    source: Source | Table | Expected,
     *,
     task: str | None = None,
     worker: str | None = None,
@@ -31,13 +48,18 @@ def read(
     features: keyed.Keyed | list[str] | None = None,
     outside: Outside = "error",
     repeats: Repeats = "keep",
+    wide: Wide | None = None,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
 ) -> Annotations:
-    """Read labels from a CSV or TSV file or a DataFrame with a row for each label.
+    """Read labels from a file, a platform's export or a table in memory.
 
     Args:
-        source: a path or a DataFrame.
-        task, worker, label: the columns, if they have other names than these. A list for `label`
-            reads several numeric attributes at once.
+        source: a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, perhaps gzipped; a folder of
+            Parquet parts; `-` for standard input; an open file; a pandas or Arrow table; or a
+            task-by-worker array with NaN where there is no label.
+        task, worker, label: the columns, where their names do not say. A list for `label` reads
+            several numeric attributes at once.
         kind: `continuous`, `ordinal` or `categorical`. `scale` implies the first and `classes`
             the last. Otherwise it is guessed, and the guess gives way to a model's own kind.
         scale: the lowest and highest possible label; for several attributes, one pair for all or
@@ -50,6 +72,10 @@ def read(
         outside: what to do with a label outside `scale` or `classes`: `error`, `drop` or `clip`.
         repeats: where a worker labelled a task more than once, `keep` all, the `first` or the
             `last`: by `time` if there is one, or else by row.
+        wide: `workers` if there is a column for each worker, or `tasks` if there is one for each
+            task. `label` then picks those columns, by a list or a pattern such as `Q*`.
+        sheet: the sheet of a workbook.
+        decimal: the labels' decimal mark, `.` or `,`, where the numbers do not show it.
 
     Raises:
         DataError: naming the file, row, column and remedy.
@@ -62,63 +88,66 @@ def read(
     """
     _choose("outside", outside, get_args(Outside))
     _choose("repeats", repeats, get_args(Repeats))
-    table = source if isinstance(source, Table) else open_table(source)
-    names = list(label) if isinstance(label, list | tuple) else [_or(label, "label")]
-    id_names = {"task": _or(task, "task"), "worker": _or(worker, "worker")}
-    _check_columns(table, id_names, names)
-    ends = labels.declared_scale(scale, names)
-    declared = _declared_kind(kind, ends, classes, names)
-    first = table.frame[names[0]]
-    known = declared or table.expected
-    kind, guess_note = (known, None) if known else labels.guess_kind(table, first)
-    columns = _read_labels(table, names, kind, ends, classes, outside)
-
-    kept = np.logical_or.reduce([column.usable for column in columns])
-    if not kept.any():
-        raise DataError(f"{table.name} has no usable label in {listing(names)}.")
-    if repeats != "keep":
-        kept[kept] = ~_repeated(table.keep(kept), id_names, time, repeats)
-    rows = table.keep(kept)
-    task_codes, tasks = _read_ids(rows, id_names["task"], "task")
-    worker_codes, workers = _read_ids(rows, id_names["worker"], "worker")
-    several = len(names) > 1
-    values = np.stack([c.values for c in columns], axis=1) if several else columns[0].values
-    data = Annotations(
-        task_codes,
-        worker_codes,
-        values if kept.all() else values[kept],
-        tasks,
-        workers,
-        kind,
-        classes=columns[0].classes,
-        scale=None if ends is None or kind != "continuous" else ends if several else ends[0],
-        attributes=tuple(map(str, names)) if several else None,
-        time=None if time is None else _read_time(rows, time),
-        groups=None if groups is None else _read_groups(rows, id_names["worker"], groups, workers),
-        features=_read_features(rows, id_names["task"], features, tasks),
-        guessed=declared is None,
-        _task_column=str(id_names["task"]),
-        _classes_declared=kind != "continuous"
-        and (classes is not None or ends is not None or first.dtype == "category"),
-        n_empty=_count_empty(table, id_names, columns),
-        n_outside=sum(column.n_outside for column in columns),
-        _first_text=None if declared or kind == "continuous" else _first_text(table, first),
-    )
-    _check_attributes(table, data)
-    n_dropped = int(np.logical_or.reduce([c.usable for c in columns]).sum()) - data.n_labels
-    notices = (*filter(None, [guess_note]), *_notices(data, outside, repeats, n_dropped))
-    for message in notices:
-        notice(message)
-    return replace(data, notices=notices)
+    for name, value, choices in (("wide", wide, Wide), ("decimal", decimal, Decimal)):
+        if value is not None:
+            _choose(name, value, get_args(choices))
+    named = None if label is None else list(label) if _is_list(label) else [label]
+    others = [*([] if time is None else [time]), *(features if isinstance(features, list) else ())]
+    with notes.gathering() as notices:
+        long = _open(source, Request(task, worker, named, wide, others), groups, sheet)
+        long, columns, fields = _read_labels(long, kind, scale, classes, outside, decimal)
+        kept = np.logical_or.reduce([column.usable for column in columns])
+        if not (n_usable := int(np.count_nonzero(kept))):
+            raise DataError(f"{long.table.name} has no usable label in {listing(long.labels)}.")
+        n_empty = _count_empty(long, columns)
+        if repeats != "keep":
+            kept[kept] = ~_repeated(replace(long, table=long.table.keep(kept)), time, repeats)
+        long = replace(long, table=long.table.keep(kept))
+        data = _with_ids(long, columns, kept, fields | {"n_empty": n_empty})
+        data = _with_details(data, long, time, groups, features)
+        del long, columns  # the cells may be most of the memory in use
+        for message in _notices(data, outside, repeats, n_usable - data.n_labels):
+            note(message)
+    return replace(data, notices=tuple(notices))
 
 
-def expecting(kind: Kind | None, source: Source) -> Table:
+def expecting(kind: Kind | None, source: Source | Table) -> Expected:
     """A source for `read` whose kind, unless declared, is a model's own and needs no guessing."""
-    return replace(open_table(source), expected=kind)
+    return Expected(source, kind)
 
 
-def _or(given: Any, default: str) -> Any:
-    return default if given is None else given
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | pd.Index | range | np.ndarray)
+
+
+def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long:
+    """The source as a long table, with none but the columns that are needed."""
+    source, expected = (
+        (source.source, source.kind) if isinstance(source, Expected) else (source, None)
+    )
+
+    def with_groups(header: Sequence[Any]) -> Request:
+        is_column = isinstance(groups, str) and names.matching(header, groups)
+        return replace(request, others=[*request.others, groups]) if is_column else request
+
+    if isinstance(source, Table):
+        table = source
+    elif hasattr(source, "__array_namespace__") or isinstance(source, np.ndarray):
+        table, request = from_array(source), replace(request, wide=request.wide or "workers")
+    else:
+        table = open_table(
+            source,
+            hints=request.names,
+            sheet=sheet,
+            needed=lambda header: with_groups(header).needed(header),
+        )
+    request = with_groups(table.frame.columns)
+    long = layouts.arrange(replace(table, expected=expected or table.expected), request)
+    if len(long.labels) > 1 and {"task", "worker"} & set(long.labels):
+        raise DataError("An attribute cannot be called 'task' or 'worker'. Rename that column.")
+    others = [long.table.column(name, "Check the spelling.").name for name in request.others]
+    needed = list(dict.fromkeys([long.task, long.worker, *long.labels, *others]))
+    return replace(long, table=replace(long.table, frame=long.table.frame[needed]))
 
 
 def _choose(name: str, value: str, choices: Sequence[str]) -> None:
@@ -126,20 +155,7 @@ def _choose(name: str, value: str, choices: Sequence[str]) -> None:
         raise DataError(f"{name} must be one of {listing(choices)}, not {value!r}.")
 
 
-def _check_columns(table: Table, id_names: dict[str, Any], names: list[Any]) -> None:
-    roles = [*id_names.items(), *(("label", name) for name in names)]
-    for role, name in roles:
-        table.column(name, f"Name the {role} column with {role}= (--{role}).")
-    if not names or len({name for _, name in roles}) < len(roles):
-        chosen = listing(name for _, name in roles)
-        raise DataError(f"task, worker and label each need a column of their own; got {chosen}.")
-    if len(names) > 1 and {"task", "worker"} & set(names):
-        raise DataError("An attribute cannot be called 'task' or 'worker'. Rename that column.")
-    if table.frame.empty:
-        raise DataError(f"{table.name} has column names but no labels.")
-
-
-def _declared_kind(kind: Kind | None, scale: Any, classes: Any, names: list[Any]) -> Kind | None:
+def _declared_kind(kind: Kind | None, scale: Any, classes: Any, columns: list[Any]) -> Kind | None:
     if kind is not None:
         _choose("kind", kind, KINDS)
     if scale is not None and classes is not None:
@@ -150,80 +166,114 @@ def _declared_kind(kind: Kind | None, scale: Any, classes: Any, names: list[Any]
         raise DataError(f"scale goes with numbers and classes with classes, but kind is {kind}.")
     if kind is None and classes is not None:
         kind = "categorical"
-    if len(names) > 1 and kind not in (None, "continuous"):
+    if len(columns) > 1 and kind not in (None, "continuous"):
         raise DataError(f"Several label columns must be continuous. Fit {kind} ones one by one.")
-    return kind or ("continuous" if scale is not None or len(names) > 1 else None)
+    return kind or ("continuous" if scale is not None or len(columns) > 1 else None)
 
 
 def _read_labels(
-    table: Table, names: list[Any], kind: Kind, ends: Any, classes: Any, outside: Outside
-) -> list[Labels]:
-    scales = [None] * len(names) if ends is None else ends
-    if kind != "continuous":
-        declared = labels.declared_classes(classes, scales[0])
-        return [labels.read_classes(table, table.frame[names[0]], kind, declared, outside)]
-    return [
-        labels.read_numbers(table, table.frame[name], scale, outside)
-        for name, scale in zip(names, scales, strict=True)
-    ]
+    long: Long, kind: Kind | None, scale: Any, classes: Any, outside: Outside, decimal: Any
+) -> tuple[Long, list[Labels], dict[str, Any]]:
+    """Each column of labels, and what `Annotations` says of them all."""
+    table, columns, several = long.table, long.labels, len(long.labels) > 1
+    ends = labels.declared_scale(scale, columns)
+    declared = _declared_kind(kind, ends, classes, columns)
+    known, scales = declared or table.expected, [None] * len(columns) if ends is None else ends
+    levels = None if known == "continuous" else labels.declared_classes(classes, scales[0])
+    if decimal or labels.may_be_numbers(known, levels):
+        for name in columns:
+            table = numerals.respelled(table, name, decimal, guessing=known is None)
+    first = table.frame[columns[0]]
+    kind = known or labels.guess_kind(table, first)
+    if kind == "continuous":
+        pairs = zip(columns, scales, strict=True)
+        read = [labels.read_numbers(table, table.frame[c], own, outside) for c, own in pairs]
+    else:
+        read = [labels.read_classes(table, first, kind, levels, outside)]
+    fields = {
+        "kind": kind,
+        "classes": read[0].classes,
+        "scale": None if ends is None or kind != "continuous" else ends if several else ends[0],
+        "attributes": tuple(map(str, columns)) if several else None,
+        "guessed": declared is None,
+        "n_outside": sum(column.n_outside for column in read),
+        "_classes_declared": kind != "continuous"
+        and (levels is not None or isinstance(first.dtype, pd.CategoricalDtype)),
+        "_first_text": None if declared or kind == "continuous" else _first_text(table, first),
+    }
+    return replace(long, table=replace(table)), read, fields
 
 
-def _read_ids(table: Table, name: Any, role: str) -> tuple[np.ndarray, pd.Index]:
-    codes, ids = cells.encode(table.frame[name], cells.id_key)
-    if (empty := codes < 0).any():
-        where = table.locate(table.frame[name], empty)
-        raise DataError(f"{where} is empty. Give every label a {role}, or remove the row.")
-    return codes, ids.rename(role)
+def _with_ids(
+    long: Long, columns: list[Labels], kept: np.ndarray, fields: dict[str, Any]
+) -> Annotations:
+    (task, tasks), (worker, workers) = _read_ids(long)
+    values = np.stack([c.values for c in columns], axis=1) if columns[1:] else columns[0].values
+    label = values if kept.all() else values[kept]
+    data = Annotations(task, worker, label, tasks, workers, _task_column=str(long.task), **fields)
+    if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
+        unusable = listing(np.array(data.attributes)[unused])
+        raise DataError(
+            f"{long.table.name} has no usable label in {unusable}. Leave that column out."
+        )
+    return data
 
 
-def _repeated(
-    table: Table, id_names: dict[str, Any], time: str | None, keep: Literal["first", "last"]
-) -> np.ndarray:
-    (task, _), (worker, workers) = (_read_ids(table, name, r) for r, name in id_names.items())
+def _with_details(
+    data: Annotations, long: Long, time: str | None, groups: Any, features: Any
+) -> Annotations:
+    table = long.table
+    return replace(
+        data,
+        time=None if time is None else read_times(table, time, long.dates),
+        groups=None if groups is None else _read_groups(table, long.worker, groups, data.workers),
+        features=_read_features(table, long.task, features, data.tasks),
+    )
+
+
+def _read_ids(long: Long) -> list[tuple[np.ndarray, pd.Index]]:
+    """The tasks and then the workers: each label's position, and the ids."""
+    columns = {"task": long.table.frame[long.task], "worker": long.table.frame[long.worker]}
+    with ThreadPoolExecutor(2) as pool:  # Arrow hashes without the interpreter's lock
+        each = pool.map if len(long.table.frame) > _THREADS_FROM else map
+        encoded = list(each(cells.encode, columns.values(), [cells.id_key] * 2))
+    for (role, column), (codes, _) in zip(columns.items(), encoded, strict=True):
+        if codes.min() < 0:
+            where = long.table.locate(column, codes < 0)
+            raise DataError(f"{where} is empty. Give every label a {role}, or remove the row.")
+    return [(codes, ids.rename(role)) for role, (codes, ids) in zip(columns, encoded, strict=True)]
+
+
+def _repeated(long: Long, time: str | None, keep: Literal["first", "last"]) -> np.ndarray:
+    (task, _), (worker, workers) = _read_ids(long)
     pairs = pd.Series(pair_codes(task, worker, len(workers)))
     if time is not None:
-        pairs = pairs.iloc[np.argsort(_read_time(table, time), kind="stable")]
+        pairs = pairs.iloc[np.argsort(read_times(long.table, time, long.dates), kind="stable")]
     return pairs.duplicated(keep).sort_index().to_numpy()
 
 
-def _count_empty(table: Table, id_names: dict[str, Any], columns: list[Labels]) -> int:
+def _count_empty(long: Long, columns: list[Labels]) -> int:
     """Rows without a label. A blank row, which has no ids either, is no label at all."""
-    ids = table.frame.loc[np.logical_and.reduce([c.empty for c in columns]), [*id_names.values()]]
-    named = [cells.encode(ids[name], cells.id_key)[0] >= 0 for name in ids]
-    return int(np.logical_or(*named).sum())
+    if not (empty := np.logical_and.reduce([column.empty for column in columns])).any():
+        return 0
+    ids = long.table.frame[empty]
+    return int((~(cells.is_blank(ids[long.task]) & cells.is_blank(ids[long.worker]))).sum())
 
 
 def _first_text(table: Table, column: pd.Series) -> str | None:
-    text = cells.to_numbers(column)[1]
+    text = table.numbers(column)[1]
     return table.locate(column, text) if text.any() else None
 
 
-def _check_attributes(table: Table, data: Annotations) -> None:
-    if data.attributes and (unused := np.isnan(data.label).all(axis=0)).any():
-        names = listing(np.array(data.attributes)[unused])
-        raise DataError(f"{table.name} has no usable label in {names}. Leave that column out.")
-
-
-def _read_time(table: Table, name: str) -> np.ndarray:
-    column = table.column(name, "Name a column of numbers or dates as time.")
-    seconds, text = cells.to_numbers(column)
-    if column.dtype.kind == "M" or text.any():
-        dates = pd.to_datetime(column.astype(object), errors="coerce", utc=True, format="ISO8601")
-        seconds = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(dtype=float)
-    if (unusable := ~np.isfinite(seconds)).any():
-        where = table.locate(column, unusable)
-        raise DataError(f"{where} is not a time. Use numbers, or dates such as 2024-03-01 14:30.")
-    return seconds
-
-
-def _by_id(table: Table, id_name: Any, role: str, names: list[Any]) -> pd.DataFrame:
+def _by_id(table: Table, id_name: Any, role: str, wanted: list[Any]) -> pd.DataFrame:
     """Columns of the labels' own table, as a table keyed by task or worker."""
-    columns = {name: table.column(name, "Check the spelling.") for name in names}
-    return pd.DataFrame({role: table.frame[id_name]} | columns)
+    columns = {name: table.column(name, "Check the spelling.") for name in wanted}
+    frame = pd.DataFrame({role: table.frame[id_name]} | columns)
+    return frame if table.stacked is None else frame.droplevel(1)
 
 
 def _read_groups(table: Table, id_name: Any, groups: keyed.Keyed, workers: pd.Index) -> pd.Series:
-    if isinstance(groups, str) and groups in table.frame.columns:
+    if isinstance(groups, str) and names.matching(table.frame.columns, groups):
         groups = _by_id(table, id_name, "worker", [groups])
     return keyed.read_groups(groups, id_name, workers)
 
@@ -260,6 +310,10 @@ def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: i
             f"Kept {count(data.n_repeated, 'label')} from a worker who had already labelled the "
             "task. Set repeats (--repeats) to 'first' or 'last' to keep one for each pair."
         )
+    if alike := _alike(data.workers):
+        notices.append(
+            f"Kept the workers {listing(alike)} apart, though their ids differ only in letter case."
+        )
     if len(sizes := np.bincount(data.components)) > 1:
         notices.append(
             f"The workers fall into {len(sizes):,} groups that share no task (the largest has "
@@ -267,3 +321,9 @@ def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: i
             "groups."
         )
     return notices
+
+
+def _alike(ids: pd.Index) -> list[Any]:
+    if len(ids) > _MOST_COMPARED_IDS or ids.inferred_type != "string":
+        return []
+    return sorted(ids[ids.str.casefold().duplicated(keep=False)], key=str.casefold)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells, keyed, kinds, labels
+from crowdjax.data import cells, keyed, kinds, labels, names
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.tables import Table
-from crowdjax.errors import DataError, count, listing, notice
+from crowdjax.errors import DataError, count, listing, notice, quote
 
 
 def read_truths(
@@ -17,7 +17,8 @@ def read_truths(
     A class that only the answers mention is real though no worker chose it, so the data comes
     back with it added.
     """
-    table, ids = keyed.open_keyed(source, what, (data._task_column, "task"), data.label[0].size)
+    table, ids = keyed.open_keyed(source, what, (data._task_column, "task"), data.attributes or 1)
+    _check_header(table, ids, data)
     task = cells.positions_in(data.tasks, ids, cells.id_key)
     if (task < 0).all():
         raise DataError(
@@ -27,9 +28,11 @@ def read_truths(
     if (unlabelled := task < 0).any():
         notice(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
     table = table.keep(task >= 0)
+    if data.classes is None or labels.may_be_numbers(data.kind, data.classes):
+        table = keyed.with_plain_numbers(table)
     columns = keyed.value_columns(table, data.attributes)
     if data.kind == "categorical":
-        data = _with_classes(data, cells.encode(columns[0], cells.class_key)[1].tolist(), what)
+        data = _with_classes(data, cells.encode(columns[0], cells.loose_key)[1].tolist(), what)
     if data.classes is None:
         values = np.stack([labels.finite_numbers(table, column) for column in columns], axis=1)
         if what == "gold":
@@ -43,6 +46,16 @@ def read_truths(
     truths = np.full((data.n_tasks, *data.label.shape[1:]), np.nan)
     truths[task[task >= 0]] = values.reshape(-1, *data.label.shape[1:])
     return data, truths
+
+
+def _check_header(table: Table, ids: pd.Index, data: Annotations) -> None:
+    if ids.name is None or names.role_of(ids.name) or ids.name == data._task_column:
+        return
+    if cells.positions_in(data.tasks, [ids.name], cells.id_key)[0] >= 0 and ids.name not in ids:
+        raise DataError(
+            f"{table.name} starts with the task {quote(ids.name)}, where the header should be. Add "
+            "a first row such as 'task,truth'."
+        )
 
 
 def _check_scale(
@@ -62,7 +75,7 @@ def _check_scale(
 def _with_classes(data: Annotations, found: list[object], what: str) -> Annotations:
     assert data.classes is not None
     found = [value for value in found if not cells.means_no_number(value)]
-    known = cells.positions_in(data.classes, found, cells.class_key) >= 0
+    known = cells.class_positions(data.classes, found) >= 0
     if known.all():
         return data
     new = [value for value, seen in zip(found, known, strict=True) if not seen]
