@@ -166,7 +166,10 @@ def label_studio(by=lambda worker: worker):
 
 
 def survey(*more_headers):
-    answers = [["2024-03-01 10:00", "IP Address", w, *BY_TASK[w].fillna("")] for w in BY_TASK]
+    answers = [
+        ["2024-03-01 10:00", "IP Address", w, *BY_TASK[w].astype(object).fillna("")]
+        for w in BY_TASK
+    ]
     preview = ["2024-03-01 09:00", "Survey Preview", "R_0", 1, 1, 1, 1]
     return text_of(
         [["StartDate", "Status", "ResponseId", *BY_TASK.index], *more_headers, preview, *answers]

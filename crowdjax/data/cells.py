@@ -8,14 +8,16 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.compute
 
 from crowdjax.errors import DataError, quote
+
+pc: Any = pyarrow.compute  # its functions are made on import, unseen by type checkers
 
 Key = Callable[[Any], str]
 
@@ -140,7 +142,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each cell's position among the distinct cells (-1 if null), in order of first appearance."""
     arrow = _arrow_text(column)
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "iu":
-        arrow = column.array.__arrow_array__()
+        arrow = cast(Any, column.array).__arrow_array__()
     if arrow is not None:
         codes, found = _factorize_arrow(arrow)
         return codes, pd.Index(found.to_pandas())

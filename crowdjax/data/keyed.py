@@ -2,19 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells, numerals
+from crowdjax.data import cells
 from crowdjax.data.labels import finite_numbers
 from crowdjax.data.names import candidates, matching, plain
 from crowdjax.data.notes import note
 from crowdjax.data.tables import Source, Table, open_table
 from crowdjax.errors import DataError, count, listing, quote
 
-Keyed = Source | pd.Series | Mapping[Any, Any]
+Keyed: TypeAlias = Source | pd.Series | Mapping[Any, Any]
 
 
 def open_keyed(
@@ -53,7 +53,7 @@ def open_keyed(
         )
     if n_values is not None:  # so that rows need agree in nothing else
         own = Table(frame, table.name)
-        columns = [group_column(own)] if key == "worker" else value_columns(own, wanted)
+        columns = [_named_column(own, what)] if key == "worker" else value_columns(own, wanted)
         frame = pd.concat(columns, axis=1)
     codes, distinct = cells.encode(ids, cells.id_key)
     rows = frame.set_axis(range(frame.shape[1]), axis=1).assign(id=codes)
@@ -86,16 +86,11 @@ def _id_columns(table: Table, keys: Sequence[Any], n_values: int | None) -> list
     return found
 
 
-def with_plain_numbers(table: Table) -> Table:
-    """The table with any decimal commas and the like respelled."""
-    for name in table.frame.columns:
-        table = numerals.respelled(table, table.column(name, "").name, None)
-    return table
-
-
-def group_column(table: Table) -> pd.Series:
+def _named_column(table: Table, what: str) -> pd.Series:
+    """The only column, or the one named for what it holds: `group` for groups."""
     columns = table.frame.columns
-    return table.column(columns[0] if len(columns) == 1 else "group", "Name the groups' column so.")
+    name = columns[0] if len(columns) == 1 else what.removesuffix("s")
+    return table.column(name, "Name the column of values so.")
 
 
 def value_columns(table: Table, attributes: Sequence[str] | None) -> list[pd.Series]:
@@ -132,7 +127,7 @@ def read_features(
                 f"{listing(tasks[absent])}. Every labelled task needs its features."
             )
         table, ids = replace(table, frame=table.frame.iloc[wanted]), tasks
-    table, columns = with_plain_numbers(table), {}
+    columns = {}
     for column in value_columns(table, names or [str(name) for name in table.frame.columns]):
         name = column.name
         columns[str(name)] = finite_numbers(table, column)
@@ -144,7 +139,7 @@ def read_features(
 def read_groups(source: Keyed, worker_column: Any, workers: pd.Index) -> pd.Series:
     """Each worker's group, as text. A worker who is not listed is a group of one."""
     table, ids = open_keyed(source, "groups", (worker_column, "worker"), 1)
-    codes, titles = cells.encode(group_column(table), cells.id_key)
+    codes, titles = cells.encode(table.frame.iloc[:, 0], cells.id_key)
     row = cells.positions_in(ids, workers, cells.id_key)
     if (row < 0).all():
         raise DataError(f"{table.name} names none of the workers ({listing(workers, 3)}).")

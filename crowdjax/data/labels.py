@@ -1,13 +1,13 @@
 """Decide what kind of labels a column holds, and check them against what was declared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells
+from crowdjax.data import cells, numerals
 from crowdjax.data.annotations import Kind
 from crowdjax.data.notes import note
 from crowdjax.data.tables import Table
@@ -81,6 +81,9 @@ def not_a_number(cell: str) -> DataError:
 def finite_numbers(table: Table, column: pd.Series) -> np.ndarray:
     """The column as floats with NaN for empty cells, refusing text and infinities."""
     numbers, text = table.numbers(column)
+    if text.any():
+        alone = numerals.respelled(replace(table, frame=column.to_frame()), column.name, None)
+        numbers, text = alone.numbers(alone.frame[column.name])
     if text.any():
         raise DataError(f"{table.locate(column, text)} is not a number. Correct or empty the cell.")
     if (huge := (numbers > _LARGEST) | (numbers < -_LARGEST)).any():

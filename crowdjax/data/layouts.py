@@ -69,7 +69,7 @@ def arrange(table: Table, request: Request) -> Long:
     if request.wide is None and not _is_own_layout(table, request):
         request = replace(request, wide=_evident_wide(table, request, platform))
     long = (_from_wide if request.wide else _from_long)(table, request, platform)
-    return replace(long, dates=platform and platform.dates)
+    return replace(long, dates=platform.dates if platform else None)
 
 
 def _with_index(table: Table, request: Request) -> Table:
@@ -227,7 +227,8 @@ def _from_wide(table: Table, request: Request, platform: Platform | None) -> Lon
             + (f" Left out {count(len(unused), 'column')}: {listing(unused, 4)}." if unused else "")
         )
     table, label, header = wide.stacked(table, request.wide, columns, carried, batch)
-    return Long(table, *((ids, header) if role == "task" else (header, ids)), [label])
+    task, worker = (ids, header) if role == "task" else (header, ids)
+    return Long(table, task, worker, [label])
 
 
 def _row_ids(

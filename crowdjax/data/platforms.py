@@ -1,7 +1,7 @@
 """The exports of crowd platforms and survey tools: which columns matter, and which rows do not."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -146,7 +146,7 @@ _PLATFORMS = (
 )
 
 
-def recognise(columns: Sequence[Any]) -> Platform | None:
+def recognise(columns: Iterable[Any]) -> Platform | None:
     """The platform whose export has these columns."""
     present = {str(column).strip().casefold() for column in columns}
     if any(name.startswith("input:") for name in present):

@@ -1,6 +1,6 @@
 """From a file or a table to `Annotations`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
@@ -126,7 +126,7 @@ def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long
         (source.source, source.kind) if isinstance(source, Expected) else (source, None)
     )
 
-    def with_groups(header: Sequence[Any]) -> Request:
+    def with_groups(header: Iterable[Any]) -> Request:
         is_column = isinstance(groups, str) and names.matching(header, groups)
         return replace(request, others=[*request.others, groups]) if is_column else request
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from crowdjax.data.annotations import Kind
 from crowdjax.data.formats import columnar, delimited, limits, records, sheets, streams
 from crowdjax.errors import DataError, listing, quote
 
-Source = str | os.PathLike[str] | IO[Any] | pd.DataFrame | pa.Table | np.ndarray
+Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame | pa.Table | np.ndarray
 
 _PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
@@ -47,9 +47,9 @@ class Table:
 
     def numbers(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """`cells.to_numbers` of one of the table's columns, worked out once."""
-        if column.name not in self._numbers:
-            self._numbers[column.name] = cells.to_numbers(column)
-        return self._numbers[column.name]
+        if (key := (column.name, len(column))) not in self._numbers:
+            self._numbers[key] = cells.to_numbers(column)
+        return self._numbers[key]
 
     def locate(self, column: pd.Series, faulty: np.ndarray) -> str:
         """Name the first faulty cell of a column, as the start of an error message."""

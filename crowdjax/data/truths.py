@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells, keyed, kinds, labels, names
+from crowdjax.data import cells, keyed, kinds, labels, names, numerals
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.tables import Table
 from crowdjax.errors import DataError, count, listing, notice, quote
@@ -28,8 +28,8 @@ def read_truths(
     if (unlabelled := task < 0).any():
         notice(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
     table = table.keep(task >= 0)
-    if data.classes is None or labels.may_be_numbers(data.kind, data.classes):
-        table = keyed.with_plain_numbers(table)
+    if data.classes is not None and labels.may_be_numbers(data.kind, data.classes):
+        table = numerals.respelled(table, table.frame.columns[0], None)
     columns = keyed.value_columns(table, data.attributes)
     if data.kind == "categorical":
         data = _with_classes(data, cells.encode(columns[0], cells.loose_key)[1].tolist(), what)

@@ -6,7 +6,7 @@ import platform
 
 import jax
 
-from experiments.benchmarks import classes, kara, multivariate
+from experiments.benchmarks import classes, kara, multivariate, reading
 
 BENCHMARKS = {
     "kara": kara.speed,
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "dawid-skene": classes.speed,
     "multivariate": multivariate.speed,
     "multivariate-growth": multivariate.growth,
+    "reading": reading.speed,
+    "reading-memory": reading.memory,
 }
 
 

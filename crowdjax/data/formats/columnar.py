@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from crowdjax.data.cells import pc
 from crowdjax.data.formats import limits
 from crowdjax.data.notes import note
 from crowdjax.errors import DataError, count, listing, quote

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from crowdjax.data import names, writing
+from crowdjax.data.cells import pc
 from crowdjax.data.formats import columnar, limits
 from crowdjax.data.notes import note
 from crowdjax.errors import DataError, count, listing, quote
