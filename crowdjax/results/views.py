@@ -1,0 +1,109 @@
+"""A fit's labels, consensus and known truths, lined up for flags, plots and the report."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.data import kinds
+from crowdjax.data.annotations import Annotations
+from crowdjax.data.keyed import Keyed
+from crowdjax.data.truths import read_truths
+from crowdjax.errors import DataError, listing
+
+if TYPE_CHECKING:
+    from crowdjax.results.fitted import Fit
+
+
+class Numbers(NamedTuple):
+    """One attribute of a fit to numbers or levels.
+
+    Attributes:
+        data: its labels as numbers in the user's units, with none missing.
+        tasks: by task: `consensus`, `sd`, `lower`, `upper`, `n_labels` and whether it is `gold`.
+    """
+
+    attribute: str | None
+    data: Annotations
+    tasks: pd.DataFrame
+
+
+def is_gold(fit: "Fit") -> np.ndarray:
+    """For each row of `fit.tasks`."""
+    return fit._problem.is_gold[: fit.data.n_tasks].ravel()
+
+
+def numbers(fit: "Fit", attribute: str | None = None) -> Numbers:
+    """A model of classes that was fitted to levels gives the expected level, and no interval."""
+    data, tasks = fit.data, fit._tasks.assign(gold=is_gold(fit))
+    if data.kind == "categorical":
+        raise DataError("This needs numbers or ordinal levels, and the labels are classes.")
+    if attribute not in (data.attributes or [None]):
+        choices = f"one of {listing(data.attributes)}" if data.attributes else "left out"
+        raise DataError(f"For this fit, attribute must be {choices}.")
+    if data.attributes:
+        i = data.attributes.index(str(attribute))
+        tasks = tasks.iloc[i :: len(data.attributes)].set_axis(data.tasks)
+        single = replace(data, label=data.label[:, i], attributes=None, scale=None)
+        data = kinds.take(single, ~np.isnan(single.label))
+    elif (levels := fit._problem.levels) is not None:
+        data = replace(data, label=levels[data.label])
+        if "sd" not in tasks:
+            expected = np.asarray(fit.probabilities) @ levels
+            tasks = tasks.assign(consensus=expected, sd=np.nan, lower=np.nan, upper=np.nan)
+    return Numbers(attribute, data, tasks)
+
+
+def attributes(fit: "Fit") -> list[str | None]:
+    """What `numbers` can be asked for."""
+    return list(fit.data.attributes or [None])
+
+
+def read_known(data: Annotations, truth: Keyed) -> pd.DataFrame:
+    """Truths by task in the user's spelling, with a column for each attribute or one, `truth`."""
+    numeric_levels = data.classes is not None and kinds.own_numbers(data.classes) is not None
+    if data.kind == "ordinal" and numeric_levels:  # a truth may lie between two levels
+        data = replace(data, classes=None, kind="continuous")
+    data, values = read_truths(truth, data, "truth")
+    names = list(data.attributes or ["truth"])
+    known = pd.DataFrame(values, data.tasks.rename("task"), names).dropna(how="all")
+    if data.classes is None:
+        return known
+    return known.assign(truth=data.classes[known["truth"].astype(int)])
+
+
+def of_classes(fit: "Fit") -> bool:
+    """Whether the consensus is a class, as it is for levels under a model of classes."""
+    return fit._problem.kind == "categorical"
+
+
+def against(
+    fit: "Fit", truth: Keyed, attribute: str | None = None, *, classes: bool = False
+) -> pd.DataFrame:
+    """The tasks that can be scored, with a column `truth`: as numbers, or else as `classes`."""
+    data = fit.data
+    tasks = fit._tasks.assign(gold=is_gold(fit)) if classes else numbers(fit, attribute).tasks
+    column = read_known(data, truth)[attribute or "truth"]
+    if not classes and data.classes is not None and kinds.own_numbers(data.classes) is None:
+        column = pd.Series(data.classes.get_indexer(column), column.index)
+    rows = tasks.iloc[data.tasks.get_indexer(column.index)].assign(truth=column.array)
+    return rows[~rows["gold"]].dropna(subset=["truth", "consensus"])
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Hold back notices, where a table of truths is read for a second time."""
+
+    def nothing(_: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("crowdjax")
+    logger.addFilter(nothing)
+    try:
+        yield
+    finally:
+        logger.removeFilter(nothing)
