@@ -1,0 +1,99 @@
+"""How labels were spent, and how a fit went."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.data.annotations import Annotations
+from crowdjax.errors import DataError
+from crowdjax.plot import canvas
+from crowdjax.plot.canvas import BLUE, LITERAL
+from crowdjax.results.fitted import Fit
+from crowdjax.results.wording import brief
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 40
+_OBJECTIVES = {"map": "log density", "vb": "bound on the evidence", "svi": "bound on the evidence"}
+
+
+def error_curves(replays: Any, *, ax: "Axes | None" = None) -> "Axes":
+    """Error against labels spent: the mean over runs, in a band that holds the middle 80% of them.
+
+    Args:
+        replays: what `crowdjax.replay` returns, or its `curve` with the columns `run`, `labels`
+            and `error`, or a dict of either by name.
+    """
+    several = isinstance(replays, Mapping)
+    given = replays if several else {"": replays}
+    if not (curves := {name: _by_run(replay) for name, replay in given.items()}):
+        raise DataError("There is no curve to draw.")
+    ax = canvas.axes(ax)
+    for name, runs in curves.items():
+        marker = "." if len(runs) <= 30 else None
+        (line,) = ax.plot(runs.index, runs.mean(axis=1), marker=marker, label=canvas.plain(name))
+        if runs.shape[1] > 1:
+            low, high = np.quantile(runs, [0.1, 0.9], axis=1)
+            ax.fill_between(runs.index, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    canvas.as_counts(ax.xaxis)
+    if several:
+        canvas.legend(ax, "upper right")
+    return canvas.name_axes(ax, "labels spent", "error")
+
+
+def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """How many labels each worker gave, from the busiest down.
+
+    Args:
+        labels: a fit, what `crowdjax.read` returns, or a frame with a `worker` for each label.
+    """
+    data = labels.data if isinstance(labels, Fit) else labels
+    if isinstance(data, Annotations):
+        counts = pd.Series(np.bincount(data.worker, minlength=data.n_workers), data.workers)
+    elif isinstance(data, pd.DataFrame) and "worker" in data and len(data):
+        counts = data["worker"].value_counts(sort=False)
+    else:
+        raise DataError("Give a fit, what cj.read returns, or labels with a column 'worker'.")
+    ax, counts = canvas.axes(ax), counts.sort_values(ascending=False, kind="stable")
+    if len(counts) <= _MOST_BARS:
+        ax.bar(range(len(counts)), counts, color=BLUE)
+        names = [brief(name, 16) for name in counts.index]
+        ax.set_xticks(range(len(counts)), names, rotation=90, fontsize="x-small", **LITERAL)
+        ax.margins(x=0.01)
+    else:
+        steps = np.r_[0, np.flatnonzero(np.diff(counts)) + 1]
+        ax.stairs(counts.iloc[steps], np.r_[steps, len(counts)], fill=True, color=BLUE)
+        ax.set_xlim(0, len(counts))
+        if counts.iloc[0] > 50 * counts.median():
+            ax.set(yscale="log", ylim=(0.7, None))
+        canvas.as_counts(ax.xaxis)
+    canvas.as_counts(ax.yaxis)
+    return canvas.name_axes(ax, "workers, from the busiest down", "labels given")
+
+
+def trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
+    """The objective after each iteration. It levels off as the fit converges."""
+    if not len(objective := canvas.checked(fit).trace):
+        raise DataError(
+            f"{fit.model} by {fit.method} climbs no objective, so has no trace. For a sampler, see "
+            "fit.diagnostics()."
+        )
+    ax, shown = canvas.axes(ax), canvas.some(len(objective))
+    ax.plot(shown + 1, objective[shown], color=BLUE, marker="." if len(shown) <= 50 else None)
+    canvas.as_counts(ax.xaxis)
+    ax.ticklabel_format(axis="y", useOffset=False, style="plain")
+    return canvas.name_axes(ax, "iteration", _OBJECTIVES.get(fit.method, "objective"))
+
+
+def _by_run(replay: Any) -> pd.DataFrame:
+    """Error by labels and run. Runs may measure at different counts, and one that ends stays so."""
+    curve = getattr(replay, "curve", replay)
+    if not isinstance(curve, pd.DataFrame) or not {"run", "labels", "error"} <= set(curve):
+        raise DataError("Give what cj.replay returns, or a frame of run, labels and error.")
+    runs = curve.pivot_table("error", "labels", "run")
+    if runs.empty:
+        raise DataError("The curve has no error to draw.")
+    return runs.interpolate("index").dropna()

@@ -1,0 +1,104 @@
+"""The sections on whether the fit can be trusted: its convergence, and its error."""
+
+import numpy as np
+import pandas as pd
+
+from crowdjax import plot
+from crowdjax.errors import count
+from crowdjax.report.about_tasks import MOST_ATTRIBUTES
+from crowdjax.report.blocks import Block, Gallery, Picture, Points, Section, Table, Tile, picture
+from crowdjax.results import summary, views
+from crowdjax.results.fitted import Fit
+from crowdjax.results.wording import brief, number, percent
+
+# Each of `Fit.score`'s figures: its name, what it means, and whether it is a share.
+_SCORES = {
+    "n_tasks": ("Tasks scored", "those with a truth, leaving out gold", False),
+    "mae": ("Mean absolute error", "the average distance from the truth", False),
+    "rmse": ("Root mean square error", "the same, with large errors counting for more", False),
+    "coverage": ("Truths inside their interval", "90% if the intervals are right", True),
+    "level_mae": ("Mean error of the level", "after rounding the consensus to a level", False),
+    "level_accuracy": ("Levels exactly right", "after rounding both to a level", True),
+    "accuracy": ("Accuracy", "how often the consensus is right", True),
+    "baseline_accuracy": ("Accuracy to beat", "that of always giving the commonest class", True),
+    "confidence": ("Mean confidence", "if it is above the accuracy, the fit is too sure", True),
+    "mcc": ("Matthews' correlation", "1 is perfect and 0 is guessing, however rare a class", False),
+    "log_loss": ("Log loss", "lower is better; a confident mistake costs most", False),
+    "sensitivity": ("Sensitivity", "how many tasks that are truly {} are found", True),
+    "specificity": ("Specificity", "how many of the other tasks are told from them", True),
+    "auc": ("Area under the ROC curve", "1 is a perfect ranking, and 0.5 a random one", False),
+}
+
+
+def convergence(fit: Fit) -> Section:
+    found = fit.diagnostics()
+    steps = f" after {count(fit.n_iterations, 'iteration')}" if fit.n_iterations else ""
+    if not fit.converged:
+        verdict = f"It did not converge, so its figures may be wrong. {' '.join(found.problems)}"
+    elif steps or len(found.sites):
+        verdict = f"It converged{steps}: running longer should not change the answer."
+    else:
+        verdict = "It is worked out in one step, so there is nothing to converge."
+    blocks: list[Block] = [f"The model is {fit.model}, fitted by {fit.method}. {verdict}"]
+    if notes := summary.notes(fit):
+        blocks.append(Points(notes))
+    if len(found.sites):
+        rows = [
+            ("Largest R-hat", f"{found.r_hat:.3f}", "near 1 if separate runs agree; at most 1.05"),
+            ("Least effective sample size", number(found.ess), "at least 100"),
+            ("Divergences", f"{found.divergences:,}", "none"),
+        ]
+        blocks.append(Table(["The sampler's check", "Found", "What it should be"], "lrl", rows))
+    if fit.n_iterations > 1:
+        caption = "How well the model explains the labels. A converged fit levels off."
+        blocks.append(Gallery([picture(caption, plot.trace, fit, wide=True)]))
+    tile = Tile("Converged", f"{brief(fit.model, 30)}, by {fit.method}", "good")
+    if not fit.converged:
+        tile = Tile("Not converged", tile.name, "bad")
+    return Section("convergence", "The model and its convergence", tile, blocks)
+
+
+def error(fit: Fit, known: pd.DataFrame) -> Section:
+    scores, classes = fit.score(known), fit.data.classes
+    positive = "" if classes is None else brief(classes[-1], 30)
+    rows = []
+    for key, value in scores.items():
+        measure, _, attribute = str(key).partition("[")
+        name, meaning, share = _SCORES.get(measure, (measure, "", False))
+        if attribute:
+            name = f"{name}: {brief(attribute[:-1], 30)}"
+        elif fit.data.attributes:
+            name = f"{name}: all attributes together"
+        shown = f"{value:.1%}" if share and pd.notna(value) else number(value)
+        rows.append((name, shown, meaning.format(positive)))
+    tile = None
+    if "accuracy" in scores:
+        tile = Tile(percent(scores["accuracy"]), "of known truths are matched")
+    elif "mae" in scores:
+        tile = Tile(number(scores["mae"]), "mean error against the truth")
+    blocks: list[Block] = [
+        "These truths were kept from the fit, and are used only to check it.",
+        Table(["Measure", "Value", "Meaning"], "lrl", rows),
+        Gallery(_pictures(fit, known, scores)),
+    ]
+    return Section("error", "Error against the truth", tile, blocks)
+
+
+def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]:
+    if views.of_classes(fit):
+        caption = "What the consensus is, for each true class. Right answers are on the diagonal."
+        pictures = [picture(caption, plot.consensus, fit, known)]
+        if pd.notna(scores.get("auc")) and np.size(fit.data.classes) == 2:
+            caption = "What moving the threshold would do. The top left corner is perfect."
+            pictures.append(picture(caption, plot.roc, fit, known))
+        return pictures
+    caption = "Each point is a task. The nearer to the dashed line, the better."
+    pictures = [
+        picture(caption, plot.consensus, fit, known, attribute=name)
+        for name in views.attributes(fit)[:MOST_ATTRIBUTES]
+        if len(views.against(fit, known, name))
+    ]
+    if not fit.data.attributes:
+        caption = "How many tasks are within each distance of the truth."
+        pictures.append(picture(caption, plot.cumulative_match, fit, known))
+    return pictures

@@ -1,0 +1,68 @@
+"""`write_report`."""
+
+import os
+from contextlib import suppress
+from importlib import resources
+
+import jinja2
+import pandas as pd
+
+import crowdjax
+from crowdjax.data.keyed import Keyed
+from crowdjax.errors import DataError
+from crowdjax.plot.canvas import checked
+from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
+from crowdjax.results import views
+from crowdjax.results.files import replacing
+from crowdjax.results.fitted import Fit
+from crowdjax.results.flags import flag_workers
+from crowdjax.results.wording import brief, printable
+
+
+def write_report(
+    fit: Fit, path: str | os.PathLike[str], truth: Keyed | None = None, *, title: str | None = None
+) -> None:
+    """Write one HTML page about a fit, atomically. It has no script, and fetches nothing.
+
+    Args:
+        truth: known truths, as `Fit.score` takes them, to add a section on the error.
+        title: the page's heading, such as the name of the data.
+    """
+    data = checked(fit).data
+    with suppress(OSError):
+        if isinstance(truth, str | os.PathLike) and os.path.samefile(truth, path):
+            raise DataError(f"{path} holds the truths and would be overwritten. Name another file.")
+    known = None if truth is None else views.read_known(data, truth)
+    page = render(fit, flag_workers(fit), known, title)
+    with replacing(path) as file:
+        file.write(page.encode())
+
+
+def render(fit: Fit, flags: pd.Series, known: pd.DataFrame | None, title: str | None) -> str:
+    """The page, given `flag_workers` and what `views.read_known` read."""
+    sections = [
+        about_labels.reading(fit),
+        about_tasks.consensus(fit),
+        about_tasks.in_need(fit),
+        about_workers.workers(fit, flags),
+        about_labels.agreement(fit),
+        about_fit.convergence(fit),
+    ]
+    if known is not None:
+        with views.muted():
+            sections.append(about_fit.error(fit, known))
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    source = resources.files("crowdjax.report").joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(source).render(
+        title=brief(title, 100) if title else "Consensus of crowd labels",
+        fit=fit,
+        sections=sections,
+        version=crowdjax.__version__,
+    )
