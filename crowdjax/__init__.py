@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from crowdjax import aggregation, metrics, models
+    from crowdjax import aggregation, metrics, models, plot
     from crowdjax.data.annotations import Annotations
     from crowdjax.data.reading import read
     from crowdjax.errors import ConvergenceWarning, DataError, ModelError
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from crowdjax.fitting.consensus import fit
     from crowdjax.fitting.simulation import Simulation, simulate
     from crowdjax.models.contract import ModelData, model
+    from crowdjax.report.page import write_report
     from crowdjax.results.diagnosis import Diagnostics
     from crowdjax.results.fitted import Fit, load
+    from crowdjax.results.flags import flag_workers
 
 __all__ = [
     "Annotations",
@@ -36,15 +38,18 @@ __all__ = [
     "check",
     "compare",
     "fit",
+    "flag_workers",
     "load",
     "metrics",
     "model",
     "models",
+    "plot",
     "read",
     "simulate",
+    "write_report",
 ]
 
-_MODULES = ("aggregation", "metrics", "models")
+_MODULES = ("aggregation", "metrics", "models", "plot")
 _HOMES = {
     "data.annotations": ("Annotations",),
     "data.reading": ("read",),
@@ -54,8 +59,10 @@ _HOMES = {
     "fitting.consensus": ("fit",),
     "fitting.simulation": ("Simulation", "simulate"),
     "models.contract": ("ModelData", "model"),
+    "report.page": ("write_report",),
     "results.diagnosis": ("Diagnostics",),
     "results.fitted": ("Fit", "load"),
+    "results.flags": ("flag_workers",),
 }
 
 
