@@ -1,6 +1,9 @@
+import errno
 import io
+import os
 import re
 import warnings
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -60,6 +63,8 @@ def test_simulate_then_fit_into_a_folder(run, tmp_path):
     saved = cj.load(tmp_path / "o/fit.crowdjax")
     workers = pd.read_csv(tmp_path / "o/workers.csv")
     assert workers.competence.tolist() == pytest.approx(saved.workers.competence.tolist())
+    assert workers.flag.fillna("").tolist() == cj.flag_workers(saved).tolist()
+    assert "Error against the truth" in (tmp_path / "o/report.html").read_text()
     assert "may be real data" in run("simulate", "--out", tmp_path / "crowd")[2]
 
 
@@ -86,6 +91,72 @@ def test_the_input_is_never_overwritten(run, labels):
     before = source.read_bytes()
     assert run("fit", source, "--out", source.parent)[0] == 2
     assert source.read_bytes() == before
+
+
+def test_standard_input_is_not_overwritten_either(run, labels, monkeypatch):
+    source = labels.rename(labels.with_name("workers.csv"))
+    with source.open() as redirected:
+        monkeypatch.setattr("sys.stdin", redirected)
+        assert "would be overwritten" in run("fit", "-", "--out", source.parent)[2]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_failed_run_leaves_earlier_results_whole(run, labels, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    assert run("fit", labels, "--model", "mean", "--out", out)[0] == 0
+    before = contents(out)
+    assert set(before) == {"tasks.csv", "workers.csv", "fit.crowdjax", "report.html"}
+    again = ["fit", labels, "--model", "median", "--out", out]
+
+    (tmp_path / "truth.csv").write_text("task,truth\nnobody,1\n")
+    status, _, errors = run(*again, "--truth", tmp_path / "truth.csv")
+    assert (status, "Fitted" in errors, contents(out)) == (2, False, before)
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def stuck(draft, target, replace=Path.replace):
+        return full() if Path(target).name == "report.html" else replace(draft, target)
+
+    for name, fault, file in [
+        ("zipfile.ZipFile.writestr", full, "fit.crowdjax"),
+        ("pathlib.Path.replace", stuck, "report.html"),  # after the other three are in place
+    ]:
+        with monkeypatch.context() as patch:
+            patch.setattr(name, fault)
+            status, _, errors = run(*again)
+        assert (status, contents(out)) == (2, before)
+        assert f"Cannot write {out / file}: No space" in errors
+
+
+@pytest.mark.parametrize("out", ["labels.csv", "labels.csv/below", "taken"])
+def test_a_folder_that_cannot_be_used_is_refused_before_the_fit(run, labels, tmp_path, out):
+    (tmp_path / "taken/report.html").mkdir(parents=True)
+    status, _, errors = run("fit", labels, "--out", tmp_path / out)
+    assert (status, len(errors.splitlines())) == (2, 1)
+
+
+def test_text_stays_text(run, labels, monkeypatch):
+    awkward = {"t0": "=1+1", "t1": "\x1b[2Jgone", "t2": "-5"}
+    ratings()[0].replace({"task": awkward}).to_csv(labels, index=False)
+
+    def first_tasks(*more):
+        rows = run("fit", labels, "--model", "mean", *more)[1].split("\n")
+        return [row.split(",")[0] for row in rows[1:4]]
+
+    assert first_tasks() == ["'=1+1", "\x1b[2Jgone", "-5"]
+    assert first_tasks("--no-neutralise") == list(awkward.values())
+    assert "\x1b" not in run("fit", labels.with_name("\x1b[2J.csv"))[2]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert first_tasks() == ["'=1+1", r"\x1b[2Jgone", "-5"]
+
+
+def test_notes_go_to_standard_error(run, labels, monkeypatch):
+    monkeypatch.setattr(cj.Fit, "notes", ("It chose well.",), raising=False)
+    assert "It chose well.\n" in run("fit", labels, "--model", "mean")[2]
 
 
 def test_a_model_from_a_file(run, labels):

@@ -8,26 +8,20 @@ import typer
 from typer import Option
 
 import crowdjax as cj
-from crowdjax.cli import environment, output
+from crowdjax.cli import environment, outcome, output
 from crowdjax.cli import options as shared
 from crowdjax.cli.model_files import find_model
 from crowdjax.cli.reading import Reading, files_in, read_labels, takes_reading_options
-from crowdjax.errors import DataError, count
+from crowdjax.errors import DataError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-_SAVED_FIT = "fit.crowdjax"
-_INTERVALS = {
-    "conditional": " Its uncertainty takes the workers' fitted values as known, so is too small.",
-    "posterior": "",
-    "standard error": "",
-}
 
 
 def main() -> None:
     environment.configure()
     try:
-        app(prog_name="crowdjax")
+        with output.plain_notices():
+            app(prog_name="crowdjax")
     except DataError as error:
         output.say(f"Error: {error}")
         sys.exit(2)
@@ -61,17 +55,19 @@ def fit(
     max_iterations: Annotated[int | None, Option(help="Stop after this many.")] = None,
     draws: Annotated[int | None, Option(help="Draws to keep; for nuts, from each chain.")] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the tables and the saved fit here.")
+        Path | None, Option(metavar="DIR", help="Write the tables, the fit and a report here.")
     ] = None,
+    neutralise: output.Neutralise = True,
     *,
     reading: Reading,
 ) -> None:
     """Infer each task's consensus, and print it as CSV."""
     if out is not None:
-        written = ["tasks.csv", "workers.csv", _SAVED_FIT]
-        output.check_folder(out, written, [file, gold, truth, prior, *files_in(reading)])
+        output.check_folder(out, outcome.FILES, [file, gold, truth, prior, *files_in(reading)])
     chosen = find_model(model)
     data = read_labels(file, reading, [chosen])
+    if truth is not None:
+        outcome.check_truth(data, truth)
     result = cj.fit(
         data,
         chosen,
@@ -82,20 +78,11 @@ def fit(
         max_iterations=max_iterations,
         draws=draws,
     )
-    output.say(
-        f"Fitted {result.model} by {result.method} to {count(data.n_labels, 'label')} of "
-        f"{count(data.n_tasks, 'task')} from {count(data.n_workers, 'worker')}."
-        f"{_INTERVALS[result.interval_kind]}"
-    )
+    outcome.announce(result)
     if out is None:
-        output.print_table(result.tasks)
+        outcome.print_fit(result, truth, neutralise)
     else:
-        output.write_tables(out, {"tasks.csv": result.tasks, "workers.csv": result.workers})
-        result.save(out / _SAVED_FIT)
-        output.say(f"Wrote {', '.join(written)} in {out}.")
-    if truth is not None:  # last, so that a faulty file of truths does not cost the fit
-        scores = ", ".join(f"{name} {value:.6g}" for name, value in result.score(truth).items())
-        output.say(f"Against {truth}: {scores}")
+        outcome.write_fit(result, file, truth, out, neutralise)
 
 
 @app.command()
@@ -109,13 +96,15 @@ def compare(
     folds: Annotated[int, Option(help="How many times each model is fitted.")] = 5,
     gold: shared.Gold = None,
     seed: shared.Seed = 0,
+    neutralise: output.Neutralise = True,
     *,
     reading: Reading,
 ) -> None:
     """Rank models by how well they predict held-out labels, and print the ranking as CSV."""
     chosen = [find_model(model) for model in models]
     data = read_labels(file, reading, chosen)
-    output.print_table(cj.compare(data, chosen, method=method, folds=folds, gold=gold, seed=seed))
+    ranking = cj.compare(data, chosen, method=method, folds=folds, gold=gold, seed=seed)
+    output.print_table(ranking, neutralise=neutralise)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 import crowdjax as cj
+from crowdjax.results.flags import flag_workers, is_fault
 
 # How many workers of each type, and their sites on the standardised scale.
 _TYPES = {
@@ -15,7 +16,6 @@ _TYPES = {
     "careless": (3, {"adverse": 0, "bias": 0.0, "precision": 0.1}),
 }
 _TASKS, _LABELS_PER_TASK, _SCALE = 400, 6, (0.0, 100.0)
-_NOTABLE_BIAS = 0.4
 
 
 def show(seed: int) -> None:
@@ -42,23 +42,14 @@ def show(seed: int) -> None:
     errors = Table("model", "mean absolute error", title="Error against the truth")
     for fit in fits:
         errors.add_row(fit.model, f"{fit.score(crowd.truth)['mae']:.2f}")
-    console.print(errors, _distrusted(fits[-1].workers.assign(type=types)))
-    console.print("Now try your own labels: crowdjax fit FILE --scale LO HI")
+    console.print(errors, _distrusted(fits[-1], types))
+    console.print("Now try your own labels: crowdjax fit FILE --scale LO HI --out DIR")
 
 
-def _distrusted(workers: pd.DataFrame) -> Table:
-    usual = workers["competence"].median()
-    points = (_SCALE[1] - _SCALE[0]) / 6
+def _distrusted(fit: "cj.Fit", types: np.ndarray) -> Table:
+    flags = flag_workers(fit)
+    workers = fit.workers.assign(flag=flags, type=types)[is_fault(flags)]
     table = Table("worker", "bits a label", "why", "simulated as", title="Workers it distrusts")
     for worker, row in workers.sort_values("competence").iterrows():
-        bias = row["bias"] - workers["bias"].median()
-        if row["competence"] < usual / 3:
-            why = "tells little about the truth"
-        elif row["sign"] < 0:
-            why = "answers in reverse"
-        elif abs(bias) > _NOTABLE_BIAS:
-            why = f"rates {abs(bias) * points:.0f} points too {'high' if bias > 0 else 'low'}"
-        else:
-            continue
-        table.add_row(str(worker), f"{row['competence']:.2f}", why, row["type"])
+        table.add_row(str(worker), f"{row['competence']:.2f}", row["flag"], row["type"])
     return table
