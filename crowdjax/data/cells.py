@@ -20,8 +20,10 @@ from crowdjax.errors import DataError, quote
 pc: Any = pyarrow.compute  # its functions are made on import, unseen by type checkers
 
 Key = Callable[[Any], str]
+Factors = tuple[np.ndarray, pd.Index]
 
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "-", "–", "—")
+_HEAD = 10_000
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,17}))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(?:0|[1-9]\d*)?\.\d+", re.ASCII)
 
@@ -62,14 +64,16 @@ def loose_key(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", class_key(value)).casefold().split())
 
 
-def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+def to_numbers(
+    column: pd.Series, factorizer: Callable[[pd.Series], Factors] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The column as floats, NaN where it has no number, and which cells hold something else."""
     no_text = np.zeros(len(column), dtype=bool)
     if column.dtype.kind in "iufb":
         return column.to_numpy(dtype=float, na_value=np.nan, copy=True), no_text
     if (text := _arrow_text(column)) is not None and (parsed := _parsed(text)) is not None:
         return parsed, no_text
-    codes, distinct = factorize(column)
+    codes, distinct = (factorizer or factorize)(column)
     cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
     numbers = pd.to_numeric(cells, errors="coerce").to_numpy(
         dtype=float, na_value=np.nan, copy=True
@@ -84,8 +88,8 @@ def to_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def _parsed(text: pa.ChunkedArray) -> np.ndarray | None:
     """Text as numbers, if every cell is one or stands for none."""
-    if pa.types.is_dictionary(text.type):
-        return None
+    if pa.types.is_dictionary(text.type) or len(text[:_HEAD].unique()) < len(text[:_HEAD]) / 20:
+        return None  # it is quicker to parse the few distinct cells
     numbers, start = np.empty(len(text)), 0
     for chunk in text.chunks:
         try:
@@ -138,7 +142,7 @@ def merge(distinct: pd.Index, key: Key) -> tuple[np.ndarray, pd.Index]:
     return merged.astype(np.int32), kept
 
 
-def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def factorize(column: pd.Series) -> Factors:
     """Each cell's position among the distinct cells (-1 if null), in order of first appearance."""
     arrow = _arrow_text(column)
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "iu":
@@ -182,10 +186,15 @@ def _factorize_arrow(array: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
         lookup = np.append(merged[offset : (offset := offset + len(chunk.dictionary))], -1)
         indices = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         codes[start : (start := start + len(chunk))] = lookup[indices]
+    return compact(codes, found)
+
+
+def compact(codes: np.ndarray, found: Any) -> tuple[np.ndarray, Any]:
+    """Codes renumbered in order of first appearance, and the values that are in use."""
     if _in_order(codes, len(found)):
         return codes, found
     codes, order = _factorize_arrow(pa.chunked_array([pa.array(codes, mask=codes < 0)]))
-    return codes, found.take(order)
+    return codes, found.take(order.to_numpy())
 
 
 def _in_order(codes: np.ndarray, n_distinct: int) -> bool:

@@ -50,7 +50,8 @@ def guess_kind(table: Table, column: pd.Series) -> Kind:
     head = numbers[:_HEAD]
     if not text.any() and (head > np.floor(head)).any():
         return "continuous"
-    distinct = (found := pd.unique(numbers))[~np.isnan(found)]
+    found = pd.unique(cells.to_numbers(pd.Series(table.factors(column)[1]))[0])
+    distinct = found[~np.isnan(found)]
     whole = bool((distinct == np.floor(distinct)).all())
     few = len(distinct) <= MOST_GUESSED_CLASSES
     if text.any():
@@ -112,7 +113,7 @@ def read_numbers(
 def read_classes(
     table: Table, column: pd.Series, kind: Kind, declared: pd.Index | None, outside: Outside
 ) -> Labels:
-    codes, found = cells.factorize(column)
+    codes, found = table.factors(column)
     if declared is None:
         classes = _natural_classes(table, column, _usual_spellings(codes, found), kind)
     else:

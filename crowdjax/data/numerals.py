@@ -36,16 +36,18 @@ def respelled(table: Table, name: Any, decimal: Decimal | None, guessing: bool =
         return table
     if decimal != "," and not table.numbers(column)[1].any():
         return table
-    codes, distinct = cells.factorize(column)
+    codes, distinct = table.factors(column)
     given = distinct.tolist()
     parts = {
         i: match
         for i, cell in enumerate(given)
         if isinstance(cell, str) and (match := _DRESSED.fullmatch(cell.strip()))
     }
+    if not parts:
+        return table
     counts = np.bincount(codes[codes >= 0], minlength=len(given))
     words = [isinstance(c, str) and not cells.means_no_number(c) for c in given]
-    if not parts or 2 * counts[list(parts)].sum() < counts[words].sum():
+    if 2 * counts[list(parts)].sum() < counts[words].sum():
         return table
 
     def where(positions: list[int]) -> str:

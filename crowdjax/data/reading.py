@@ -10,6 +10,7 @@ import pandas as pd
 
 from crowdjax.data import cells, keyed, labels, layouts, names, notes, numerals
 from crowdjax.data.annotations import KINDS, Annotations, Kind, pair_codes
+from crowdjax.data.cells import Factors
 from crowdjax.data.kinds import own_numbers
 from crowdjax.data.labels import Labels, Outside
 from crowdjax.data.layouts import Long, Request
@@ -22,7 +23,6 @@ from crowdjax.errors import DataError, count, listing
 
 Repeats = Literal["keep", "first", "last"]
 
-_THREADS_FROM = 100_000  # labels
 _MOST_COMPARED_IDS = 100_000
 
 
@@ -95,17 +95,19 @@ def read(
     others = [*([] if time is None else [time]), *(features if isinstance(features, list) else ())]
     with notes.gathering() as notices:
         long = _open(source, Request(task, worker, named, wide, others), groups, sheet)
-        long, columns, fields = _read_labels(long, kind, scale, classes, outside, decimal)
-        kept = np.logical_or.reduce([column.usable for column in columns])
-        if not (n_usable := int(np.count_nonzero(kept))):
-            raise DataError(f"{long.table.name} has no usable label in {listing(long.labels)}.")
-        n_empty = _count_empty(long, columns)
+        with ThreadPoolExecutor(2) as pool:  # Arrow hashes the ids while the labels are parsed
+            encoded = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
+            columns, fields = _read_labels(long, kind, scale, classes, outside, decimal)
+        ids = list(encoded)
+        kept = _usable(long, columns, ids)
+        n_usable = int(np.count_nonzero(kept))
         if repeats != "keep":
-            kept[kept] = ~_repeated(replace(long, table=long.table.keep(kept)), time, repeats)
-        long = replace(long, table=long.table.keep(kept))
-        data = _with_ids(long, columns, kept, fields | {"n_empty": n_empty})
-        data = _with_details(data, long, time, groups, features)
-        del long, columns  # the cells may be most of the memory in use
+            kept[kept] = ~_repeated(long, ids, kept, time, repeats)
+        data = _assembled(long, ids, columns, kept, fields)
+        if not (time is None and groups is None and features is None):
+            long = replace(long, table=long.table.keep(kept))
+            data = _with_details(data, long, time, groups, features)
+        del long, columns, ids  # the cells may be most of the memory in use
         for message in _notices(data, outside, repeats, n_usable - data.n_labels):
             note(message)
     return replace(data, notices=tuple(notices))
@@ -173,9 +175,10 @@ def _declared_kind(kind: Kind | None, scale: Any, classes: Any, columns: list[An
 
 def _read_labels(
     long: Long, kind: Kind | None, scale: Any, classes: Any, outside: Outside, decimal: Any
-) -> tuple[Long, list[Labels], dict[str, Any]]:
+) -> tuple[list[Labels], dict[str, Any]]:
     """Each column of labels, and what `Annotations` says of them all."""
-    table, columns, several = long.table, long.labels, len(long.labels) > 1
+    table = replace(long.table)  # so that what it remembers of its columns goes with it
+    columns, several = long.labels, len(long.labels) > 1
     ends = labels.declared_scale(scale, columns)
     declared = _declared_kind(kind, ends, classes, columns)
     known, scales = declared or table.expected, [None] * len(columns) if ends is None else ends
@@ -197,25 +200,57 @@ def _read_labels(
         "attributes": tuple(map(str, columns)) if several else None,
         "guessed": declared is None,
         "n_outside": sum(column.n_outside for column in read),
+        "_task_column": str(long.task),
         "_classes_declared": kind != "continuous"
         and (levels is not None or isinstance(first.dtype, pd.CategoricalDtype)),
         "_first_text": None if declared or kind == "continuous" else _first_text(table, first),
     }
-    return replace(long, table=replace(table)), read, fields
+    return read, fields
 
 
-def _with_ids(
-    long: Long, columns: list[Labels], kept: np.ndarray, fields: dict[str, Any]
+def _id_columns(long: Long) -> list[pd.Series]:
+    return [long.table.frame[long.task], long.table.frame[long.worker]]
+
+
+def _usable(long: Long, columns: list[Labels], ids: list[Factors]) -> np.ndarray:
+    """Which rows have a label. Each of them needs both its ids."""
+    usable = np.logical_or.reduce([column.usable for column in columns])
+    if not usable.any():
+        raise DataError(f"{long.table.name} has no usable label in {listing(long.labels)}.")
+    for role, column, (codes, _) in zip(("task", "worker"), _id_columns(long), ids, strict=True):
+        if codes.min() < 0 and (empty := (codes < 0) & usable).any():
+            where = long.table.locate(column, empty)
+            raise DataError(f"{where} is empty. Give every label a {role}, or remove the row.")
+    return usable
+
+
+def _repeated(
+    long: Long, ids: list[Factors], rows: np.ndarray, time: str | None, keep: Any
+) -> np.ndarray:
+    (task, _), (worker, workers) = ids
+    pairs = pd.Series(pair_codes(task[rows], worker[rows], len(workers)))
+    if time is not None:
+        times = read_times(long.table.keep(rows), time, long.dates)
+        pairs = pairs.iloc[np.argsort(times, kind="stable")]
+    return pairs.duplicated(keep).sort_index().to_numpy()
+
+
+def _assembled(
+    long: Long, ids: list[Factors], columns: list[Labels], kept: np.ndarray, fields: dict[str, Any]
 ) -> Annotations:
-    (task, tasks), (worker, workers) = _read_ids(long)
-    values = np.stack([c.values for c in columns], axis=1) if columns[1:] else columns[0].values
-    label = values if kept.all() else values[kept]
-    data = Annotations(task, worker, label, tasks, workers, _task_column=str(long.task), **fields)
+    label = np.stack([c.values for c in columns], axis=1) if columns[1:] else columns[0].values
+    if not kept.all():
+        empty = np.logical_and.reduce([column.empty for column in columns])
+        named = (ids[0][0] >= 0) | (ids[1][0] >= 0)  # a blank row is no label at all
+        fields = fields | {"n_empty": int(np.count_nonzero(empty & named))}
+        label, ids = label[kept], [cells.compact(codes[kept], found) for codes, found in ids]
+    (task, tasks), (worker, workers) = ids
+    data = Annotations(
+        task, worker, label, tasks.rename("task"), workers.rename("worker"), **fields
+    )
     if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
         unusable = listing(np.array(data.attributes)[unused])
-        raise DataError(
-            f"{long.table.name} has no usable label in {unusable}. Leave that column out."
-        )
+        raise DataError(f"{long.table.name} has no usable label in {unusable}. Leave that out.")
     return data
 
 
@@ -229,35 +264,6 @@ def _with_details(
         groups=None if groups is None else _read_groups(table, long.worker, groups, data.workers),
         features=_read_features(table, long.task, features, data.tasks),
     )
-
-
-def _read_ids(long: Long) -> list[tuple[np.ndarray, pd.Index]]:
-    """The tasks and then the workers: each label's position, and the ids."""
-    columns = {"task": long.table.frame[long.task], "worker": long.table.frame[long.worker]}
-    with ThreadPoolExecutor(2) as pool:  # Arrow hashes without the interpreter's lock
-        each = pool.map if len(long.table.frame) > _THREADS_FROM else map
-        encoded = list(each(cells.encode, columns.values(), [cells.id_key] * 2))
-    for (role, column), (codes, _) in zip(columns.items(), encoded, strict=True):
-        if codes.min() < 0:
-            where = long.table.locate(column, codes < 0)
-            raise DataError(f"{where} is empty. Give every label a {role}, or remove the row.")
-    return [(codes, ids.rename(role)) for role, (codes, ids) in zip(columns, encoded, strict=True)]
-
-
-def _repeated(long: Long, time: str | None, keep: Literal["first", "last"]) -> np.ndarray:
-    (task, _), (worker, workers) = _read_ids(long)
-    pairs = pd.Series(pair_codes(task, worker, len(workers)))
-    if time is not None:
-        pairs = pairs.iloc[np.argsort(read_times(long.table, time, long.dates), kind="stable")]
-    return pairs.duplicated(keep).sort_index().to_numpy()
-
-
-def _count_empty(long: Long, columns: list[Labels]) -> int:
-    """Rows without a label. A blank row, which has no ids either, is no label at all."""
-    if not (empty := np.logical_and.reduce([column.empty for column in columns])).any():
-        return 0
-    ids = long.table.frame[empty]
-    return int((~(cells.is_blank(ids[long.task]) & cells.is_blank(ids[long.worker]))).sum())
 
 
 def _first_text(table: Table, column: pd.Series) -> str | None:

@@ -31,7 +31,7 @@ class Table:
     expected: Kind | None = None  # the kind of the model that the labels are read for
     separator: str | None = None  # of a text file, which says what a comma in a cell may mean
     stacked: Any = None  # a column made of many; the index is then (row, column) in the source
-    _numbers: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def column(self, name: Any, remedy: str) -> pd.Series:
         """The one column of that name, in any letter case."""
@@ -47,9 +47,15 @@ class Table:
 
     def numbers(self, column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         """`cells.to_numbers` of one of the table's columns, worked out once."""
-        if (key := (column.name, len(column))) not in self._numbers:
-            self._numbers[key] = cells.to_numbers(column)
-        return self._numbers[key]
+        if (key := ("numbers", column.name, len(column))) not in self._known:
+            self._known[key] = cells.to_numbers(column, self.factors)
+        return self._known[key]
+
+    def factors(self, column: pd.Series) -> cells.Factors:
+        """Likewise `cells.factorize`."""
+        if (key := ("factors", column.name, len(column))) not in self._known:
+            self._known[key] = cells.factorize(column)
+        return self._known[key]
 
     def locate(self, column: pd.Series, faulty: np.ndarray) -> str:
         """Name the first faulty cell of a column, as the start of an error message."""

@@ -8,11 +8,13 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from crowdjax.data import names
+from crowdjax.data.cells import pc
 from crowdjax.data.formats import grids, limits
 from crowdjax.data.formats.grids import Row
 from crowdjax.data.notes import note
@@ -100,17 +102,13 @@ def _regular(
     content: bytes, name: str, separator: str, sample: list[Row], position: int
 ) -> pa.Table | None:
     """The cells under the header, if each row is one line and has as many cells as the header."""
-    width, quoted = len(sample[position]), b'"' in content
-    if quoted and any(f'{before} "'.encode() in content for before in (separator, " ", "\n")):
-        return None  # Arrow does not see a quotation mark that follows a space
     if any("\n" in cell or "\r" in cell for row in sample[: position + 1] for cell in row):
         return None
     ends = list(islice(_LINE_END.finditer(content), position + 1))
     start = ends[-1].end() if len(ends) > position else len(content)
+    width, quoted = len(sample[position]), content.find(b'"', start) >= 0
     if quoted or len(content) > min(limits.ROWS, limits.CELLS // width):
-        ending = b"\n" if content.find(b"\n", start) >= 0 else b"\r"
-        n_lines = content.count(ending, start) + (not content.endswith(ending))
-        limits.check_shape(name, n_lines, width)
+        limits.check_shape(name, n_lines := _count_lines(content, start), width)
     columns = [str(i) for i in range(width)]
     try:
         cells = pyarrow.csv.read_csv(
@@ -125,7 +123,23 @@ def _regular(
         )
     except pa.ArrowInvalid:
         return None
-    return None if quoted and cells.num_rows != n_lines else cells
+    if quoted and (cells.num_rows != n_lines or any(map(_has_padded_quote, cells.columns))):
+        return None
+    return cells
+
+
+def _count_lines(content: bytes, start: int) -> int:
+    ending = b"\n" if content.find(b"\n", start) >= 0 else b"\r"
+    codes = np.frombuffer(content, np.uint8)
+    blocks = (codes[at : at + limits.MIB] for at in range(start, len(codes), limits.MIB))
+    n_ends = sum(int(np.count_nonzero(block == ending[0])) for block in blocks)
+    return n_ends + (not content.endswith(ending))
+
+
+def _has_padded_quote(column: pa.ChunkedArray) -> bool:
+    """Arrow takes a quotation mark that follows a space for part of the cell."""
+    padded = column.filter(pc.starts_with(column, " "))
+    return bool(pc.any(pc.starts_with(pc.utf8_ltrim(padded, " "), '"')).as_py())
 
 
 def _rows(content: bytes, name: str, separator: str) -> Iterator[Row]:
