@@ -33,6 +33,7 @@ FORMS = {
     "thousands by commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "quoted decimal commas": LONG.to_csv(index=False, decimal=","),
     "a typeset minus": CLEAN.replace("-", "−"),
+    "full-width digits": CLEAN.replace("2.25", "２．２５"),
     "per cent": re.sub(r"(\.\d+)\n", r"\1%\n", CLEAN),
     "Excel's separator line": "sep=;\r\n" + EUROPEAN,
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")},
@@ -157,6 +158,14 @@ def test_numbers_in_json_and_xlsx_are_the_ids_that_a_csv_file_has():
         clean,
     )
     assert_same(read(workbook(A=[CELLS[0], ["12345678901234567891", 7, 1], [2.0, 7, 0]])), clean)
+
+
+def test_a_stray_nul_is_no_reason_to_refuse_a_file():
+    assert read(CLEAN.replace("007", "0\x007", 1)).tasks[0] == "0\x007"
+
+
+def test_cells_under_no_name_are_mentioned():
+    assert "under no column name" in told(read(f"{HEADER},\na,x,1,5\n"))
 
 
 def test_nested_keys_are_dotted_columns():

@@ -79,7 +79,9 @@ def test_declared_classes_set_the_spelling_and_may_differ_in_case():
     assert cj.read(by_worker(a=["a", "A"]), classes=["A", "a"]).label.tolist() == [1, 0]
 
 
-def test_workers_that_differ_in_case_are_mentioned():
+def test_ids_that_look_the_same_are_mentioned():
+    for other in ("cafe\u0301 1", "café\u00a01"):
+        assert "Kept the tasks" in told(cj.read(frame([("café 1", "x", 0.5), (other, "x", 0.5)])))
     assert "'Ann', 'ann' apart" in told(cj.read(by_worker(Ann=[0.5], ann=[0.5])))
 
 
@@ -109,6 +111,12 @@ def test_a_row_for_each_respondent():
     assert_same(data, ordered=False)
     assert data.groups.tolist() == [*"xxy"]
     assert "as a worker, named by 'Respondent', and 4 columns as tasks" in told(data)
+
+
+def test_classes_named_like_columns_are_not_taken_for_the_header():
+    table = pd.DataFrame({"task": [*"tu"], "ann": ["question", "answer"], "bob": "answer"})
+    for content in (table.to_csv(index=False), table.to_parquet()):
+        assert read(content).to_frame().label.tolist() == ["question", *["answer"] * 3]
 
 
 def test_wide_classes():
@@ -239,7 +247,9 @@ EXPORTS = {
         "'size' as the label",
     ),
     "qualtrics": (
-        survey(WORDING, [json.dumps({"ImportId": name}) for name in "abcdefg"]),
+        survey(
+            WORDING, [json.dumps({"ImportId": name, "timeZone": "Etc/GMT+1"}) for name in "abcdefg"]
+        ),
         "Left out 2 more header rows",
     ),
     "older qualtrics": (survey(WORDING), "Left out 1 preview, test or spam row"),

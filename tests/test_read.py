@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 import crowdjax as cj
 from tests.helpers import by_worker, frame, real
@@ -175,6 +176,16 @@ def test_workers_that_share_no_task_are_reported():
     assert data.components.tolist() == [0, 0, 0, 1]
     assert "2 groups that share no task" in data.notices[0]
     assert cj.read(frame(rows[:4])).notices == ()
+
+
+def test_components_are_joined_across_blocks_of_labels(monkeypatch):
+    monkeypatch.setattr("crowdjax.data.annotations._BLOCK", 7)
+    pairs = np.random.default_rng(0).integers(0, 60, (70, 2))
+    data = cj.read(frame([(task, worker, 0.5) for task, worker in pairs]))
+    labelled = pd.crosstab(data.worker, data.task).to_numpy()
+    expected = connected_components(labelled @ labelled.T, directed=False)[1]
+    assert data.components.tolist() == expected.tolist()
+    assert 1 < expected.max() < data.n_workers / 2
 
 
 def test_time_groups_and_features():

@@ -156,6 +156,8 @@ def _tell(table: Table, request: Request, chosen: dict[str, list[Any]]) -> None:
         if rivals or chosen[role] != [role]:
             passed_over = f" (not {listing(rivals)})" if rivals else ""
             told.append(f"{listing(chosen[role])}{passed_over} as the {role}")
+    if "" in list(table.frame.columns[1:]):
+        note(f"Left out cells of {table.name} that stand under no column name.")
     if told:
         note(f"Took the column {', '.join(told)}.")
 

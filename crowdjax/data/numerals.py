@@ -23,6 +23,7 @@ _WITH_MARK = {
     )
     for mark, other in (".,", ",.")
 }
+_NARROW = str.maketrans("０１２３４５６７８９．，＋－％", "0123456789.,+-%")
 _PAIR_OF_CODES = re.compile(r"([1-9]),([1-9])")
 
 
@@ -41,7 +42,7 @@ def respelled(table: Table, name: Any, decimal: Decimal | None, guessing: bool =
     parts = {
         i: match
         for i, cell in enumerate(given)
-        if isinstance(cell, str) and (match := _DRESSED.fullmatch(cell.strip()))
+        if isinstance(cell, str) and (match := _DRESSED.fullmatch(cell.translate(_NARROW).strip()))
     }
     if not parts:
         return table

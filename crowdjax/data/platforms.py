@@ -191,7 +191,13 @@ def _without_more_headers(table: Table, worker: str) -> Table:
     start = next((c for c in top if names.plain(c) == "startdate"), None)
     if start is None or top.empty:
         return table
-    n_more = sum(not re.search(r"\d", str(cell)) for cell in top[start])  # it is not a date
+    n_more = 0
+    for date, who in zip(top[start], table.column(worker, "").head(2), strict=True):
+        undated = pd.isna(date) or date == ""
+        wording = "ImportId" in str(date) or not re.search(r"\d", str(date))
+        if not (pd.isna(who) or who == "" if undated else wording):
+            break
+        n_more += 1
     if not n_more:
         return table
     note(f"Left out {count(n_more, 'more header row')} of {table.name}.")

@@ -1,5 +1,6 @@
 """From a file or a table to `Annotations`."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -316,10 +317,12 @@ def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: i
             f"Kept {count(data.n_repeated, 'label')} from a worker who had already labelled the "
             "task. Set repeats (--repeats) to 'first' or 'last' to keep one for each pair."
         )
-    if alike := _alike(data.workers):
-        notices.append(
-            f"Kept the workers {listing(alike)} apart, though their ids differ only in letter case."
-        )
+    for role, ids in (("tasks", data.tasks), ("workers", data.workers)):
+        if alike := _alike(ids, any_case=role == "workers"):
+            notices.append(
+                f"Kept the {role} {listing(alike)} apart, though their ids differ only in letter "
+                "case or in how a character is coded."
+            )
     if len(sizes := np.bincount(data.components)) > 1:
         notices.append(
             f"The workers fall into {len(sizes):,} groups that share no task (the largest has "
@@ -329,7 +332,9 @@ def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: i
     return notices
 
 
-def _alike(ids: pd.Index) -> list[Any]:
+def _alike(ids: pd.Index, any_case: bool) -> list[Any]:
+    """Ids that a person would take for the same."""
     if len(ids) > _MOST_COMPARED_IDS or ids.inferred_type != "string":
         return []
-    return sorted(ids[ids.str.casefold().duplicated(keep=False)], key=str.casefold)
+    looks = pd.Index([unicodedata.normalize("NFKC", one) for one in ids.tolist()], dtype=object)
+    return list(ids[(looks.str.casefold() if any_case else looks).duplicated(keep=False)])

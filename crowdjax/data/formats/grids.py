@@ -36,8 +36,9 @@ def filled(row: Row) -> int:
 def find_header(rows: Sequence[Row], hints: Sequence[Any]) -> int:
     """The first row that reads as a header, or else the first that spans the table."""
     for position, row in enumerate(rows):
-        if names.reads_as_header(row, hints):
-            return position
+        if names.reads_as_header(row, hints):  # or it has classes such as question and answer
+            rivals = (i for i in range(position) if filled(rows[i]) >= filled(row))
+            return next((i for i in rivals if any(map(names.role_of, rows[i]))), position)
     spans = Counter(extent(row) for row in rows if filled(row) > 1)
     usual = spans.most_common(1)[0][0] if spans else 1
     spanning = (

@@ -53,7 +53,7 @@ def as_utf8(content: bytes, name: str) -> bytes:
         if encoding := _wide_encoding(content[:256]):
             content = content.decode(encoding).encode()
         content = content.removeprefix(codecs.BOM_UTF8).removeprefix(codecs.BOM_UTF8)
-        if _CONTROL.search(content, 0, 32):
+        if len(_CONTROL.findall(content, 0, 1024)) > 0.03 * min(len(content), 1024):
             raise DataError(
                 f"Cannot read {name}: it is not CSV, TSV, JSON, Parquet or xlsx, nor the gzip of "
                 "one. Save it as one of those."
