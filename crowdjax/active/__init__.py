@@ -1,0 +1,25 @@
+"""Active labelling. A `Policy` is a score, a choice rule and a stopping rule; `policy` names some.
+
+`crowdjax.Campaign` runs one live, and `crowdjax.replay` against recorded labels.
+"""
+
+from crowdjax.active.policies import Policy, policy
+from crowdjax.active.rules import AtRandom, BestPair, InTurn, Stop, WorstTask
+from crowdjax.active.scores.cautious import Cautious
+from crowdjax.active.scores.derived import Information
+from crowdjax.active.scores.published import Honesty, Kara, Lindley
+
+__all__ = [
+    "AtRandom",
+    "BestPair",
+    "Cautious",
+    "Honesty",
+    "InTurn",
+    "Information",
+    "Kara",
+    "Lindley",
+    "Policy",
+    "Stop",
+    "WorstTask",
+    "policy",
+]

@@ -1,0 +1,1 @@
+"""Scores: running estimates of tasks and workers, and what one more label is worth."""
