@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from crowdjax import aggregation, metrics, models, plot
+    from crowdjax import active, aggregation, metrics, models, plot
+    from crowdjax.active.campaign import Campaign
+    from crowdjax.active.replaying import Replay, replay
     from crowdjax.data.annotations import Annotations
     from crowdjax.data.reading import read
     from crowdjax.errors import ConvergenceWarning, DataError, ModelError
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Annotations",
+    "Campaign",
     "Check",
     "ConvergenceWarning",
     "DataError",
@@ -33,7 +36,9 @@ __all__ = [
     "Fit",
     "ModelData",
     "ModelError",
+    "Replay",
     "Simulation",
+    "active",
     "aggregation",
     "check",
     "compare",
