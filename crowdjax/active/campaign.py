@@ -82,7 +82,7 @@ class Campaign:
         chosen, rules = catalogue.resolve(model), policies.policy(policy)
         nothing = DataError("A new campaign needs tasks, available pairs or labels to start from.")
         is_empty = tasks is None and available is None and labels is None
-        if is_empty and (path is None or not os.path.exists(path)):
+        if is_empty and (path is None or not os.path.exists(os.path.expanduser(path))):
             raise nothing
         self._books, self._lock = Books(), threading.RLock()
         self._journal = None if path is None else Journal(path)

@@ -1,6 +1,5 @@
 """From what a user tells a campaign to events in its books, or else to a refusal."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,9 +11,9 @@ import pandas as pd
 from crowdjax.active import terms
 from crowdjax.active.books import ANYONE, Books
 from crowdjax.active.terms import Ids, pair_keys
-from crowdjax.data import cells
+from crowdjax.data import cells, notes
 from crowdjax.data.annotations import Annotations, Kind
-from crowdjax.data.reading import expecting, read
+from crowdjax.data.reading import read
 from crowdjax.data.tables import Table, open_table
 from crowdjax.errors import DataError, listing, quote
 
@@ -30,15 +29,9 @@ def plain(value: Any) -> Any:
 @contextmanager
 def _quietly() -> Iterator[None]:
     """What `read` notices of a whole data set, such as unconnected workers, is normal early on."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    logging.getLogger("crowdjax").addFilter(drop)
-    try:
+    with notes.gathering() as held:
         yield
-    finally:
-        logging.getLogger("crowdjax").removeFilter(drop)
+        held.clear()
 
 
 def enrol(books: Books, role: str, ids: Ids | pd.Index, *, activate: Any = False) -> np.ndarray:
@@ -287,7 +280,7 @@ def annotations(books: Books, expected: Kind | None) -> Annotations:
     frame = frame.astype(float) if len(names) > 1 else frame
     frame = frame.assign(task=labels["task"], worker=labels["worker"])
     declared = {name: books.settings.get(name) for name in ("kind", "scale", "classes")}
-    table = replace(expecting(expected, frame), name="The campaign's labels")
+    table = Table(frame, "The campaign's labels", expected=expected)
     time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
     tasks = cells.as_index(books.tasks.ids).rename("task")
     workers = cells.as_index(books.workers.ids).rename("worker")

@@ -32,8 +32,9 @@ class Journal:
     """It holds no connection between calls, so there is nothing to close."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).resolve()
+        self.path = Path(path).expanduser().resolve()
         self.n_read = 0
+        self._was_a_byte = self.path.is_file() and self.path.stat().st_size == 1
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[tuple[list[Event], list[Event]]]:
@@ -66,7 +67,8 @@ class Journal:
             "SELECT *, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-        if not (application or version or n_tables or self.n_read):
+        # SQLite takes a file of one byte for an empty one.
+        if not (application or version or n_tables or self.n_read or self._was_a_byte):
             link.execute(f"PRAGMA application_id = {_APPLICATION}")
             link.execute(f"PRAGMA user_version = {FORMAT}")
             link.execute(_TABLE)

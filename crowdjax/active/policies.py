@@ -53,7 +53,7 @@ class Policy:
         return replace(self, choice=replace(self.choice, cost_weight=None))
 
 
-_ENOUGH = Stop(tau=20.0, delta=-0.03, min_labels=2, max_labels=30)
+_ENOUGH = Stop(tau=30.0, delta=-0.03, min_labels=2, max_labels=30)
 _TAU, _DELTA = Stop(tau=10.0), Stop(delta=-0.01)
 
 NAMED = {

@@ -31,6 +31,8 @@ _LINK_PRIOR = np.array([0.01, 0.01, 0.08, 0.1, 0.17, 0.21, 0.2, 0.14, 0.08])
 _CROWD_STRENGTH = 10.0  # in workers or tasks: the weight of each prior on what the crowd shares
 _CONFUSION_STRENGTH = 30.0  # in labels
 _WORKER_STRENGTH = 4.0  # in labels: how far a worker's habits are shrunk toward the crowd's
+_CHECKING = 0.15  # the weight of learning about a worker, beside learning about a task
+_MOST_AT_STAKE = 100  # labels
 _TAILS = 5.0  # the degrees of freedom of a numeric label
 _FARTHEST = 6.0  # labels are clipped this many of their worker's spreads from that worker's mean
 
@@ -78,7 +80,7 @@ class CautiousClasses(Cautious):
     def _start(self, sizes: Sizes) -> Belief:
         even, care = np.full(sizes.width, 1 / sizes.width), _CARE @ _CARE_PRIOR
         workers = {"care": np.full(sizes.n_workers, care), "score": np.zeros(sizes.n_workers)}
-        workers["habit"] = np.tile(even, (sizes.n_workers, 1))
+        workers |= {"habit": np.tile(even, (sizes.n_workers, 1)), "stake": workers["score"]}
         shared = {"prevalence": even, "confusion": _usual_confusion(sizes.width)}
         shared |= {"crowd": _CARE_PRIOR, "typical": np.ones(())}
         labels = {"care": np.full(sizes.n_labels, care)}
@@ -96,9 +98,10 @@ class CautiousClasses(Cautious):
         likelihood = _CARE * by_care + (1 - _CARE) * by_habit
         grid, recent = self._grids(shared["crowd"], evidence, jnp.log(likelihood))
         elsewhere = grid[evidence.worker] / likelihood
+        workers = {"care": recent @ _CARE, "habit": habit}
         return Belief(
             {"consensus": consensus},
-            belief.workers | {"care": recent @ _CARE, "habit": habit},
+            belief.workers | workers | {"stake": _stake(evidence, grid, _CARE)},
             shared | _shared_by_classes(evidence, consensus, grid, others * care * careful),
             {"care": (elsewhere * _CARE).sum(axis=1) / elsewhere.sum(axis=1)},
         )
@@ -117,7 +120,21 @@ class CautiousClasses(Cautious):
         return reinforced(belief.tasks["consensus"][task], pending * belief.shared["typical"])
 
     def _gain(self, belief: Belief, task: Any, worker: Any) -> jax.Array:
-        return information(belief.tasks["consensus"][task], _channel(belief, worker))
+        consensus, channel = belief.tasks["consensus"][task], _channel(belief, worker)
+        careful = (consensus[:, None] * belief.shared["confusion"]).sum(axis=0)
+        answers = (consensus[:, None] * channel).sum(axis=0)
+        test = ((careful - belief.workers["habit"][worker]) ** 2 / answers).sum()
+        return information(consensus, channel) + belief.workers["stake"][worker] * test
+
+
+def _stake(evidence: Evidence, grid: jax.Array, points: np.ndarray) -> jax.Array:
+    """What a unit of Fisher information about a worker is worth, in bits about tasks.
+
+    It grows with the labels that rest on the worker, so a busy one gets checked against others.
+    """
+    mean = grid @ points
+    doubt = ((grid @ points**2 - mean**2) * jnp.abs(mean)).T
+    return _CHECKING * (evidence.worker_labels.clip(max=_MOST_AT_STAKE) * doubt).T
 
 
 def _usual_confusion(n_classes: int) -> np.ndarray:
@@ -170,7 +187,7 @@ class CautiousNumbers(Cautious):
         tasks = {"consensus": np.zeros((sizes.n_tasks, sizes.width))}
         tasks["covariance"] = np.tile(eye, (sizes.n_tasks, 1, 1))
         each = np.ones((sizes.n_workers, sizes.width))
-        workers = {"mean": 0 * each, "spread": each, "doubt": 0.1 * each}
+        workers = {"mean": 0 * each, "spread": each, "doubt": 0.1 * each, "stake": 0 * each}
         workers |= {"correlation": usual * each, "score": np.zeros(sizes.n_workers)}
         shared = {"mean": 0 * one, "spread": one, "biases": 0.1 * one, "typical": one}
         shared |= {"covariance": eye, "crowd": np.outer(one, _LINK_PRIOR)}
@@ -199,6 +216,7 @@ class CautiousNumbers(Cautious):
         trust = ((_TAILS + 1) / (_TAILS + (elsewhere * squares).sum(axis=-1))).clip(max=1)
         workers = _habits_in_numbers(belief, evidence, seen * trust, z, (others, variance))
         shared = _shared_by_numbers(evidence, truth, covariance, workers, grid)
+        workers["stake"] = _stake(evidence, grid, _LINKS)
         consensus = shared["mean"] + shared.pop("slope") * truth
         return Belief(
             {"consensus": consensus, "covariance": covariance},
@@ -208,7 +226,7 @@ class CautiousNumbers(Cautious):
         )
 
     def _finish(self, belief: Belief, evidence: Evidence) -> Belief:
-        precision = _precision(belief.workers["correlation"], belief.workers["doubt"])
+        precision = _precision(belief.workers["correlation"])
         return belief._replace(
             workers=belief.workers | {"score": gaussian_gain(precision).sum(axis=1)},
             shared=belief.shared | {"typical": evidence.per_label(precision, 1.0)},
@@ -220,12 +238,14 @@ class CautiousNumbers(Cautious):
         return jnp.exp((growth - _log_det(covariance)) / len(covariance))
 
     def _gain(self, belief: Belief, task: Any, worker: Any) -> jax.Array:
-        precision = _precision(*(belief.workers[name][worker] for name in ("correlation", "doubt")))
-        return _log_growth(belief.tasks["covariance"][task], precision) / (2 * math.log(2))
+        link, covariance = belief.workers["correlation"][worker], belief.tasks["covariance"][task]
+        known = 1 - jnp.diag(covariance)
+        test = belief.workers["stake"][worker] * known / (1 - link**2 * known)
+        return _log_growth(covariance, _precision(link)) / (2 * math.log(2)) + test.sum()
 
 
-def _precision(correlation: jax.Array, doubt: jax.Array) -> jax.Array:
-    return correlation**2 / (1 - correlation**2 + doubt)
+def _precision(correlation: jax.Array) -> jax.Array:
+    return correlation**2 / (1 - correlation**2)
 
 
 def _inverse(matrices: jax.Array) -> jax.Array:
@@ -267,8 +287,8 @@ def _habits_in_numbers(
     doubt = 1 / (prior + evidence.by_worker(weight))
     gap = prior * (shared["mean"] - old["mean"]) / old["spread"]
     move = doubt * (gap + evidence.by_worker(weight * (z - expected)))
-    squares = old["spread"] ** 2 * evidence.by_worker(trust * z**2)
-    n = _WORKER_STRENGTH + evidence.by_worker(trust * (expected**2 + noise))
+    squares = old["spread"] ** 2 * evidence.by_worker((z**2).clip(max=9))
+    n = _WORKER_STRENGTH + evidence.by_worker((trust > 0) * (expected**2 + noise))
     spread = jnp.sqrt((_WORKER_STRENGTH * shared["spread"] ** 2 + squares) / n)
     return {
         "mean": old["mean"] + old["spread"] * move / 2,
