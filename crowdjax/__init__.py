@@ -50,12 +50,15 @@ __all__ = [
     "models",
     "plot",
     "read",
+    "replay",
     "simulate",
     "write_report",
 ]
 
-_MODULES = ("aggregation", "metrics", "models", "plot")
+_MODULES = ("active", "aggregation", "metrics", "models", "plot")
 _HOMES = {
+    "active.campaign": ("Campaign",),
+    "active.replaying": ("Replay", "replay"),
     "data.annotations": ("Annotations",),
     "data.reading": ("read",),
     "errors": ("ConvergenceWarning", "DataError", "ModelError"),
