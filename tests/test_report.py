@@ -1,6 +1,7 @@
 import html
 import re
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,13 @@ def test_text_stays_text_in_the_page_and_the_summary(report, tmp_path):
 )
 def test_alpha_is_undefined_with_the_reason(report, labels, model, reason):
     assert re.search(f"undefined .*{reason}", report(cj.fit(labels, model))["agreement"])
+
+
+def test_without_matplotlib_only_the_figures_are_lost(report, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    said = report(cj.fit(ratings()[0], "mean"))
+    assert "Install matplotlib" in said["consensus"]
+    assert "answers in reverse" in said["workers"]
 
 
 def test_a_failure_leaves_the_old_page_and_the_truths(tmp_path):

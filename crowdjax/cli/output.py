@@ -93,7 +93,9 @@ def write_tables(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(f"Cannot create {folder}: {error.strerror}.") from error
-    writers = {name: partial(_write_table, table, neutralise) for name, table in tables.items()}
+    writers: dict[str, Callable[[Path], None]] = {
+        name: partial(_write_table, table, neutralise) for name, table in tables.items()
+    }
     replace_together(
         {folder / name: write for name, write in {**writers, **(others or {})}.items()}
     )

@@ -66,7 +66,7 @@ def legend_on_top(ax: "Axes") -> None:
     """In a row, in room made for it, where points may lie anywhere."""
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(np.array(ax.get_ylim()))
-    ax.set_ylim(scale.inverted().transform(np.array([low, high + 0.1 * (high - low)])))
+    ax.set_ylim(*scale.inverted().transform(np.array([low, high + 0.1 * (high - low)])))
     legend(ax, "upper center", 3)
 
 

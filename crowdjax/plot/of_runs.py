@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 40
-_OBJECTIVES = {"map": "log density", "vb": "bound on the evidence", "svi": "bound on the evidence"}
 
 
 def error_curves(replays: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -77,15 +76,13 @@ def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = N
 def trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
     """The objective after each iteration. It levels off as the fit converges."""
     if not len(objective := canvas.checked(fit).trace):
-        raise DataError(
-            f"{fit.model} by {fit.method} climbs no objective, so has no trace. For a sampler, see "
-            "fit.diagnostics()."
-        )
+        raise DataError(f"{fit.model} by {fit.method} does not iterate, so has no trace.")
     ax, shown = canvas.axes(ax), canvas.some(len(objective))
     ax.plot(shown + 1, objective[shown], color=BLUE, marker="." if len(shown) <= 50 else None)
     canvas.as_counts(ax.xaxis)
     ax.ticklabel_format(axis="y", useOffset=False, style="plain")
-    return canvas.name_axes(ax, "iteration", _OBJECTIVES.get(fit.method, "objective"))
+    name = "bound on the evidence" if fit.method in ("vb", "svi") else "log density"
+    return canvas.name_axes(ax, "iteration", name)
 
 
 def _by_run(replay: Any) -> pd.DataFrame:

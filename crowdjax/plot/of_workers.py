@@ -48,7 +48,7 @@ def competence_by_workload(workers: pd.DataFrame, flagged: pd.Series, ax: "Axes 
     ax, points = canvas.axes(ax), workers[["n_labels", "competence"]].to_numpy(float)
     for chosen, style in _groups(flagged):
         shown = points[chosen[canvas.some(len(chosen), 1000)]]
-        ax.scatter(*shown.T, **style, **canvas.ink(len(points)))
+        ax.scatter(shown[:, 0], shown[:, 1], **style, **canvas.ink(len(points)))
     if points[:, 0].max() > 10 * max(points[:, 0].min(), 1):
         ax.set_xscale("log")
     ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])
@@ -116,7 +116,8 @@ def sensitivity_specificity(fit: Fit, *, positive: Any = None, ax: "Axes | None"
     ax.plot([0, 1], [1, 0], color=GREY, linestyle="--", linewidth=1, label="guessing")
     for chosen, style in _groups(flags.flag_workers(fit)):
         shown = chosen[canvas.some(len(chosen))]
-        ax.scatter(*points[shown].T, s=area[shown], alpha=0.6, linewidths=0, **style)
+        x, y = points[shown].T
+        ax.scatter(x, y, s=area[shown], alpha=0.6, linewidths=0, **style)
     canvas.as_shares(ax.xaxis, ax.yaxis)
     canvas.legend(ax, "lower left")
     title = f"detecting {brief(probabilities.columns[index], 40)}"

@@ -50,7 +50,10 @@ def convergence(fit: Fit) -> Section:
         ]
         blocks.append(Table(["The sampler's check", "Found", "What it should be"], "lrl", rows))
     if fit.n_iterations > 1:
-        caption = "How well the model explains the labels. A converged fit levels off."
+        sign = (
+            "A sampler wanders about a steady level" if len(found.sites) else "It should level off"
+        )
+        caption = f"How well the model explains the labels. {sign}."
         blocks.append(Gallery([picture(caption, plot.trace, fit, wide=True)]))
     tile = Tile("Converged", f"{brief(fit.model, 30)}, by {fit.method}", "good")
     if not fit.converged:
@@ -88,7 +91,7 @@ def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]
     if views.of_classes(fit):
         caption = "What the consensus is, for each true class. Right answers are on the diagonal."
         pictures = [picture(caption, plot.consensus, fit, known)]
-        if pd.notna(scores.get("auc")) and np.size(fit.data.classes) == 2:
+        if pd.notna(scores.get("auc")) and np.asarray(fit.probabilities).shape[1] == 2:
             caption = "What moving the threshold would do. The top left corner is perfect."
             pictures.append(picture(caption, plot.roc, fit, known))
         return pictures

@@ -81,8 +81,10 @@ def picture(
     caption: str, draw: Callable[..., Any], *args: Any, wide: bool = False, **kwargs: Any
 ) -> Picture:
     """Draw without pyplot and whatever the user's own style, as SVG to stand in a page."""
-    from matplotlib import figure, style
-
+    try:
+        from matplotlib import figure, style
+    except ImportError:  # a bare machine should not lose its fit for want of figures
+        return Picture(Markup(), "Install matplotlib to see this figure.", wide)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(Glyph .* missing|Matplotlib currently does not)")
         drawing, text = (

@@ -156,7 +156,7 @@ def spell(data: Annotations, label: float) -> str:
     if data.classes is None:
         return number(label, 6)
     if data.label.dtype.kind == "f":  # a level, as its number
-        label = np.searchsorted(kinds.level_numbers(data.classes), label)
+        label = int(np.searchsorted(kinds.level_numbers(data.classes), label))
     return brief(data.classes[int(label)], 30)
 
 
