@@ -75,7 +75,7 @@ def simulation() -> None:
 def entailment() -> None:
     """Accuracy on snow-rte, 10 runs."""
     labels, truth = files("snow-rte")
-    for name in ("auto", "least-confident", "random"):
+    for name in ("auto", "least-confident"):
         result = cj.replay(labels, name, truth=truth, budget=3200, runs=10)
         at = (f"{1 - result.error_at(n).mean():.4f} at {n:,}" for n in (1600, 2400, 3200))
         print(f"  {name}: {', '.join(at)}")

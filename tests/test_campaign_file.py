@@ -79,6 +79,7 @@ def test_a_file_holds_no_code(path):
     assert cj.Campaign(path=path, model=model, policy=rules).tasks.tolist() == TASKS
 
 
+@pytest.mark.slow
 def test_told_labels_survive_a_kill_and_writers_take_turns(path):
     cj.Campaign(range(5000), ["a", "b"], classes=[0, 1], path=path)
     with writer(path, "a", 500) as killed, writer(path, "b", 15) as other:

@@ -1,6 +1,6 @@
 """A policy at work on a live campaign: warm refits, a shortlist, and then a batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from crowdjax.active import fits, selection
 from crowdjax.active.books import ANYONE, Books
 from crowdjax.active.market import Dice, Tally, market
 from crowdjax.active.policies import Policy
-from crowdjax.active.rules import View
+from crowdjax.active.rules import View, WorstTask
 from crowdjax.active.scores.base import Belief, Evidence, Score, Sizes
 from crowdjax.active.scores.derived import Derived
 from crowdjax.active.selection import BUDGET, CAPPED, EXHAUSTED, SETTLED, SLACK
@@ -28,6 +28,7 @@ MOST_PAIRS = 1 << 20
 _MOST_DERIVED_PAIRS = 1 << 12
 _SLOTS = 256
 _ANCHORS = 16  # labelled tasks kept on a shortlist, for a new worker's second label
+_LABELS_SWEPT = 4_000_000, 100_000  # by a cold and a warm refit; the next one carries on
 _REFIT = Options(progress=False)
 
 
@@ -84,7 +85,8 @@ def refit(score: Score, books: Books, data: Annotations, units: Units | None, la
         _counts(data.worker, sizes.n_workers),
     )
     inputs = evidence, _counts(data.worker[seen:], sizes.n_workers) > 0
-    (belief, _), _ = iterate(_Sweep(score), inputs, (belief, True), _REFIT, cap=200, tolerance=1e-3)
+    cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, 15, 200))
+    (belief, _), _ = iterate(_Sweep(score), inputs, (belief, True), _REFIT, cap=cap, tolerance=1e-3)
     return Refit(score, to_host(belief), data.n_labels, reading)
 
 
@@ -115,6 +117,8 @@ class Adviser:
     """Works out one batch. `worker` is a position, `ANYONE`, or None to choose among them all."""
 
     def __init__(self, policy: Policy, belief: Belief, books: Books, worker: int | None) -> None:
+        if worker == ANYONE and isinstance(policy.choice, WorstTask):  # nobody to try out
+            policy = replace(policy, choice=replace(policy.choice, exploration=0.0))
         self.policy, self.books, self.worker = policy, books, worker
         self.belief = to_device(belief._replace(labels={}))
         self.n_tasks, self.n_workers = sizes_of(books, 0)[:2]

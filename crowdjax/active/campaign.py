@@ -283,6 +283,7 @@ class Campaign:
 
 def _opening(tasks: Any, workers: Any, available: Any, labels: Any, seed: int) -> dict[str, Any]:
     """Where a list was given, an id that is not on it is a mistake; otherwise it joins."""
+    labels = None if isinstance(labels, pd.DataFrame) and labels.empty else labels
     return {
         "seed": seed,
         "restricted": available is not None,
@@ -292,7 +293,7 @@ def _opening(tasks: Any, workers: Any, available: Any, labels: Any, seed: int) -
     }
 
 
-def _pairs(books: Books, task: list[int], worker: list[int]) -> pd.DataFrame:
+def _pairs(books: Books, task: list[Any], worker: list[Any]) -> pd.DataFrame:
     workers = [None if j == ANYONE else books.workers.ids[j] for j in worker]
     tasks = cells.as_index(books.tasks.ids[i] for i in task)
     return pd.DataFrame({"task": tasks, "worker": cells.as_index(workers)})

@@ -138,7 +138,7 @@ def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
 
 
 def adopt(books: Books, data: Annotations) -> pd.DataFrame:
-    """Take over how labels were read, with their features and groups; give them as a frame."""
+    """Take over how the labels were read, and give them as a frame."""
     if not data.guessed:
         scale = data.scale
         classes = data.classes if data._classes_declared and "scale" not in books.settings else None
@@ -148,6 +148,10 @@ def adopt(books: Books, data: Annotations) -> pd.DataFrame:
 
 
 def describe(books: Books, data: Annotations) -> None:
+    """Take the features and the groups, and any tasks and workers that have no label."""
+    for role, ids in (("task", data.tasks), ("worker", data.workers)):
+        if not books.settings[f"{role}s_listed"]:
+            enrol(books, role, ids, activate="unless removed")
     if data.features is not None:
         where, names = enrol(books, "task", data.tasks), list(data.features.columns)
         values = data.features.to_numpy()
@@ -162,6 +166,10 @@ def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) ->
     table = open_table(source, "labels")
     if table.frame.empty:
         return
+    usual = {
+        c: str(c).lower() for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)
+    }
+    table = replace(table, frame=table.frame.rename(columns=usual))
     names = _label_columns(books, table)
     batch = _read_batch(books, table, names, expected)
     where = {}
@@ -194,9 +202,8 @@ def _label_columns(books: Books, table: Table) -> list[Any]:
     if "label" not in others and len(others) > 1 and not books.n_labels:
         declare(books, attributes=books.settings.get("attributes", [str(n) for n in others]))
     names = books.settings.get("attributes", ["label"])
-    for name in names:
-        table.column(name, f"A campaign is told task, worker and {', '.join(names)}.")
-    return list(names)
+    remedy = f"A campaign is told task, worker and {', '.join(names)}."
+    return [table.column(name, remedy).name for name in names]
 
 
 def _read_batch(books: Books, table: Table, names: list[Any], expected: Kind | None) -> Annotations:
@@ -232,14 +239,16 @@ def _values(batch: Annotations) -> list[Any]:
     if batch.classes is not None:
         classes = [plain(one) for one in batch.classes.tolist()]
         return [classes[position] for position in batch.label]
-    return list(np.where(np.isnan(batch.label), None, batch.label).tolist())
+    values = batch.label.astype(object)
+    values[np.isnan(batch.label)] = None
+    return list(values.tolist())
 
 
 def _news(books: Books, table: Table, keys: np.ndarray, values: Any, starting: bool) -> list[int]:
     """The rows that are not yet known. Another answer for a known pair is refused."""
     answers: dict[int, list[str]] = {}
     old = pair_keys(books.labels["task"], books.labels["worker"])
-    for row in np.flatnonzero(np.isin(old, keys)):
+    for row in np.flatnonzero(np.isin(old, keys)).tolist():
         answers.setdefault(old[row], []).append(cells.class_key(books.labels["label"][row]))
     new = []
     for row, (key, value) in enumerate(zip(keys.tolist(), values, strict=True)):

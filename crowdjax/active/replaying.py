@@ -123,8 +123,7 @@ def replay(
     most = int(min(data.n_labels, money if costs is None else math.inf))
     answers = _answers(data, fit(data, model, seed=seed) if truth is None else None, truth)
     record = Record(offers, fits.labels_for(rules.score, data), data.time, answers, None, most)
-    if record.label.ndim == 1 and data.kind == "ordinal":
-        record = record._replace(levels=kinds.level_numbers(data.classes))
+    record = _as_classes(record, data) if rules.score._kind == "categorical" else record
     firsts = [_first_rows(data, start, np.random.default_rng([seed, run])) for run in range(runs)]
     state = _begin(rules, data, record, firsts, math.inf if costs is None else money, seed)
     with jax.enable_x64(True):
@@ -133,6 +132,13 @@ def replay(
             return _informed(step, informed, chosen, data, record, state, options)
         step = Buy(rules, batch or -(-data.n_labels // _REFITS))
         return _results(data, record, _runs_of(_drive(step, data, record, state, options)))
+
+
+def _as_classes(record: Record, data: Annotations) -> Record:
+    """Ordinal levels that a score takes as classes are still measured as numbers."""
+    if data.kind != "ordinal" or data.classes is None:
+        return record
+    return record._replace(label=data.label, levels=kinds.level_numbers(data.classes))
 
 
 def _one_label_a_pair(data: Annotations) -> Annotations:
@@ -208,7 +214,8 @@ def _begin(
                 len(rows),
                 np.full(slots + 1, np.nan),
                 by_worker > 0,
-                *np.outer([0.0, 1.0], np.ones(sizes.width)),
+                np.zeros(sizes.width),
+                np.ones(sizes.width),
                 np.random.SeedSequence([seed, run]).generate_state(1, np.uint64)[0],
                 -1,
             )
@@ -268,10 +275,7 @@ def _informed(
                 derived, belief = derive(score, fitted, sizes, options.seed)
                 now = Buy(replace(step.policy, score=derived), step.batch, refit=False)
                 run = run._replace(belief=belief, centre=0 * run.centre, step=run.step**0)
-                if derived._kind == "categorical" and data.kind == "ordinal":
-                    shown = record._replace(
-                        label=data.label, levels=kinds.level_numbers(data.classes)
-                    )
+                shown = _as_classes(record, data) if derived._kind == "categorical" else record
             (after, turn), _ = repeat(now, shown, (_stacked([run]), turn), 1, None)
             (run,) = _runs_of(to_host(after))
         finished.append(run)

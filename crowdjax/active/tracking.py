@@ -93,8 +93,8 @@ class Tracker:
             return self._blank(books)
         if isinstance(self.policy.score, Information):
             fit, sizes = self.fit(books, fits.provisional), advising.sizes_of(books, 0)
-            score, belief = derive(self.policy.score, fit, sizes, books.settings["seed"])
-            return replace(self.policy, score=score), belief
+            derived, belief = derive(self.policy.score, fit, sizes, books.settings["seed"])
+            return replace(self.policy, score=derived), belief
         rules, data = self._bound(self.data(books))
         score, units = rules.score, None
         if score._kind == "continuous":

@@ -262,7 +262,7 @@ def _log_det(matrix: jax.Array) -> jax.Array:
 
 def _log_growth(covariance: jax.Array, precision: jax.Array) -> jax.Array:
     """How far a label of this precision by attribute raises the log determinant of a task's."""
-    return _log_det(np.eye(len(covariance)) + covariance * precision)
+    return _log_det(covariance * precision + np.eye(len(covariance)))
 
 
 def _truths(
@@ -292,7 +292,7 @@ def _habits_in_numbers(
     spread = jnp.sqrt((_WORKER_STRENGTH * shared["spread"] ** 2 + squares) / n)
     return {
         "mean": old["mean"] + old["spread"] * move / 2,
-        "spread": jnp.sqrt(old["spread"] * spread),
+        "spread": jnp.sqrt(old["spread"] * spread).clip(1e-6),
         "doubt": doubt + 1 / (2 * n),
     }
 
