@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -206,6 +208,14 @@ def test_the_standardisation_stays_once_it_is_set():
     assert np.allclose(live.fit._problem.units, before)
     assert np.allclose(live.fit.tasks.consensus[:30] + 500, live.fit.tasks.consensus[30:])
     assert live.spent == 120
+
+
+def test_labels_that_were_read_keep_their_scale_even_if_simulated_beyond_it():
+    data = cj.read(ratings()[0], scale=(0, 100))
+    live = cj.Campaign(labels=replace(data, label=data.label + 50), model="mean")
+    assert live.fit.data.scale.tolist() == [0, 100]
+    with pytest.raises(cj.DataError, match="outside the scale"):
+        live.tell(frame([("t0", "new", 101)]))
 
 
 def test_a_shortlist_holds_the_neediest_tasks_and_misses_none(monkeypatch):

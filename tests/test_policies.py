@@ -118,8 +118,11 @@ def test_information_is_derived_for_other_shapes_of_model(model):
     live = cj.Campaign(labels=crowd.data, model=model, policy=rules)
     live.add(tasks=["fresh"])
     asked = live.ask(3)
-    assert asked.task[0] == "fresh"
     assert (asked.score > 0).all()
+    if (classes := live.fit.probabilities) is None:
+        assert asked.task[0] == "fresh"
+    else:  # a label cannot tell more than is unknown
+        assert (asked.score < entropy(classes.loc[asked.task], base=2, axis=1)).all()
 
 
 def test_karas_scores_are_those_of_the_fit_and_follow_warm_refits():

@@ -248,8 +248,7 @@ class Campaign:
         )
 
     def _take(self, books: Books, labels: Annotations | Source, *, starting: bool) -> None:
-        frame = intake.adopt(books, labels) if isinstance(labels, Annotations) else labels
-        intake.tell(books, frame, self._tracker.expected, starting=starting)
+        intake.tell(books, labels, self._tracker.expected, starting=starting)
         if isinstance(labels, Annotations):
             intake.describe(books, labels)
 

@@ -163,7 +163,8 @@ def describe(books: Books, data: Annotations) -> None:
 
 def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) -> None:
     """Starting labels cost nothing, and may repeat a pair or name tasks that are not on offer."""
-    table = open_table(source, "labels")
+    is_read = isinstance(source, Annotations)
+    table = open_table(adopt(books, source) if is_read else source, "labels")
     if table.frame.empty:
         return
     usual = {
@@ -171,7 +172,10 @@ def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) ->
     }
     table = replace(table, frame=table.frame.rename(columns=usual))
     names = _label_columns(books, table)
-    batch = _read_batch(books, table, names, expected)
+    _refuse_blanks(table, names, books.settings.get("classes", ()))
+    time = "time" if "time" in table.frame.columns else None
+    checked = is_read and source.scale is not None
+    batch = _read(books, replace(table, expected=expected), names, time, checked=checked)
     where = {}
     for role in ("task", "worker"):
         ids, listed = terms.id_column(table, role), books.settings[f"{role}s_listed"]
@@ -206,12 +210,10 @@ def _label_columns(books: Books, table: Table) -> list[Any]:
     return [table.column(name, remedy).name for name in names]
 
 
-def _read_batch(books: Books, table: Table, names: list[Any], expected: Kind | None) -> Annotations:
-    declared = {name: books.settings.get(name) for name in ("kind", "scale", "classes")}
+def _refuse_blanks(table: Table, names: list[Any], classes: Any) -> None:
     blank = np.ones(len(table.frame), bool)
     for name in names:
         codes, found = cells.encode(table.frame[name], cells.id_key)
-        classes = declared["classes"] or ()
         none = [cells.means_no_number(cell) and cell not in classes for cell in found]
         blank &= np.array([*none, True])[codes]
     if blank.any():
@@ -219,20 +221,26 @@ def _read_batch(books: Books, table: Table, names: list[Any], expected: Kind | N
             f"{table.locate(table.frame[names[0]], blank)} has no label. Leave the row out, or "
             "cancel its request."
         )
-    time = "time" if "time" in table.frame.columns else None
-    return _read(replace(table, expected=expected), names, time, declared)
 
 
-def _read(table: Table, names: list[Any], time: str | None, declared: Any) -> Annotations:
-    """As `read`, but an attribute may have no label yet."""
+def _read(
+    books: Books, table: Table, names: list[Any], time: str | None, *, checked: bool
+) -> Annotations:
+    """As `read`, but an attribute may have no label yet.
+
+    Numbers that are `checked` are not held to the scale again: simulated ones may lie outside it.
+    """
+    kind, scale, classes = (books.settings.get(name) for name in ("kind", "scale", "classes"))
+    ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
     unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
-    low = np.broadcast_to(declared["scale"] or 0.0, (len(names), 2))[:, 0]
-    filled = table.frame.assign(**{name: low[names.index(name)] for name in unused})
+    filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
+    table, spared = replace(table, frame=filled), checked and kind == "continuous" and scale
     with _quietly():
-        data = read(replace(table, frame=filled), label=names, time=time, **declared)
+        bounds = None if spared else scale
+        data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
     if unused:
         data = replace(data, label=np.where(np.isin(names, unused), np.nan, data.label))
-    return data
+    return replace(data, scale=ends if len(names) > 1 else ends[0]) if spared else data
 
 
 def _values(batch: Annotations) -> list[Any]:
@@ -288,7 +296,6 @@ def annotations(books: Books, expected: Kind | None) -> Annotations:
     frame = pd.DataFrame(labels["label"], columns=names)
     frame = frame.astype(float) if len(names) > 1 else frame
     frame = frame.assign(task=labels["task"], worker=labels["worker"])
-    declared = {name: books.settings.get(name) for name in ("kind", "scale", "classes")}
     table = Table(frame, "The campaign's labels", expected=expected)
     time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
     tasks = cells.as_index(books.tasks.ids).rename("task")
@@ -300,7 +307,7 @@ def annotations(books: Books, expected: Kind | None) -> Annotations:
         each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(workers)]
         groups = pd.Series(each, workers, name="group")
     return replace(
-        _read(table, names, None, declared),
+        _read(books, table, names, None, checked=True),
         task=np.array(labels["task"], np.int32),
         worker=np.array(labels["worker"], np.int32),
         tasks=tasks,
