@@ -152,8 +152,8 @@ def growth() -> None:
         compiled.extend([record.msg] * record.getMessage().startswith("Compiling"))
         return False
 
-    logging.getLogger("jax._src.interpreters.pxla").addFilter(tally)
-    logging.getLogger("jax._src.dispatch").addFilter(tally)
+    for source in ("interpreters.pxla", "dispatch", "compiler"):
+        logging.getLogger(f"jax._src.{source}").addFilter(tally)
     campaign = cj.Campaign(range(4000), range(50), classes=[0, 1], model="one-coin", budget=10_000)
     random, began = np.random.default_rng(0), time.perf_counter()
     with jax.log_compiles():

@@ -1,10 +1,12 @@
 """The compiled step of a replay: refit, measure, choose and buy, for every run at once."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from crowdjax.active.market import Dice, Market, Tally
 from crowdjax.active.policies import Policy
@@ -68,13 +70,16 @@ class Buy:
 
     def __call__(self, record: Record, state: tuple[Run, jax.Array]) -> Stepped:
         runs, turn = state
-        runs = jax.vmap(lambda run: self._advance(record, run, turn))(runs)
+        runs = jax.vmap(lambda run: self._advance(record, run, turn, runs.n.max()))(runs)
         return Stepped((runs, turn + 1), 0.0, (runs.reason < 0).any())
 
-    def _advance(self, record: Record, run: Run, turn: jax.Array) -> Run:
+    def _advance(self, record: Record, run: Run, turn: jax.Array, longest: jax.Array) -> Run:
         going = run.reason < 0
         if self.refit:
-            belief = self._refitted(record, run, turn)
+            # A score that keeps nothing by label need only read the filled end of the buffer.
+            lengths = [-(-len(run.bought) // k) for k in ((1,) if run.belief.labels else (4, 2, 1))]
+            refits = [partial(self._refitted, record, run, turn, length) for length in lengths]
+            belief = jax.lax.switch((longest > np.array(lengths)).sum(), refits)
             kept = jax.tree.map(lambda new, old: jnp.where(going, new, old), belief, run.belief)
             run = run._replace(belief=kept)
         errors = run.errors.at[run.n].set(error(record, run))
@@ -86,8 +91,9 @@ class Buy:
         reason = jnp.where(going, batch.reason, run.reason)
         return _paid(record.market, run, batch.pairs)._replace(errors=errors, reason=reason)
 
-    def _refitted(self, record: Record, run: Run, turn: jax.Array) -> Belief:
-        score, evidence = self.policy.score, _evidence(record, run)
+    def _refitted(self, record: Record, run: Run, turn: jax.Array, length: int) -> Belief:
+        score = self.policy.score
+        evidence = _evidence(record, run._replace(bought=run.bought[:length]))
         belief = jax.lax.fori_loop(
             0,
             jnp.where(turn == 0, _FIRST_SWEEPS, score._sweeps),

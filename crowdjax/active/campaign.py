@@ -251,6 +251,7 @@ class Campaign:
         intake.tell(books, labels, self._tracker.expected, starting=starting)
         if isinstance(labels, Annotations):
             intake.describe(books, labels)
+            self._tracker.guessed(labels)
 
     def _advise(self, books: Books, n: int, worker: int | None) -> Advice:
         rules, belief = self._tracker.state(books)

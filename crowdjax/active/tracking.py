@@ -22,6 +22,8 @@ from crowdjax.models import catalogue
 from crowdjax.models.contract import Model
 from crowdjax.results.fitted import Fit
 
+_GUESS = "The labels are read as {} so far. Declare kind, scale or classes."
+
 
 class Tracker:
     """Each result is kept until the labels, tasks or workers change."""
@@ -66,8 +68,12 @@ class Tracker:
             "data", books, lambda: intake.annotations(books, self.expected)
         )
         if data.guessed and not self.expected and data._first_text is None:
-            self._say(f"The labels are read as {data.kind} so far. Declare kind, scale or classes.")
+            self._say(_GUESS.format(data.kind))
         return data
+
+    def guessed(self, data: Annotations) -> None:
+        """`read` has already given notice of its guess."""
+        self._said.add(_GUESS.format(data.kind))
 
     def fit(self, books: Books, fitting: Callable[..., Fit] = fits.fit_in_units) -> Fit:
         if not books.n_labels:
