@@ -300,7 +300,7 @@ def _habits_in_numbers(
 def _shared_by_numbers(
     evidence: Evidence, truth: jax.Array, covariance: jax.Array, workers: Values, grid: jax.Array
 ) -> Values:
-    """The truths take the mean and the slope of the workers who are known to follow them."""
+    """The truths take the mean of the whole crowd, and the slope of those who follow them."""
 
     def pooled(weights: jax.Array, values: jax.Array, prior: Any) -> jax.Array:
         return ((weights * values).sum(axis=0) + prior / 10) / (weights.sum(axis=0) + 1 / 10)
@@ -308,7 +308,7 @@ def _shared_by_numbers(
     n, link = evidence.worker_labels[:, None], grid @ _LINKS
     known = n / (n + _WORKER_STRENGTH)
     followed = known * link.clip(0) ** 2
-    mean = pooled(followed, workers["mean"], 0.0)
+    mean = pooled(known, workers["mean"], 0.0)
     spread = jnp.exp(pooled(known, jnp.log(workers["spread"]), 0.0))
     biases = (workers["mean"] - mean) ** 2 + workers["doubt"] * workers["spread"] ** 2
     moments = jnp.tensordot(1.0 * (evidence.task_labels > 0), covariance, 1) + truth.T @ truth
