@@ -42,7 +42,8 @@ class Policy:
             raise ModelError(f"{name} takes one attribute. For several, use the policy auto.")
         data = kinds.as_kind(data, score._kind or data.kind, name)
         own, other = ("tau", "delta") if score._kind == "continuous" else ("delta", "tau")
-        if getattr(self.stop, own) is None and getattr(self.stop, other) is not None:
+        only_other = getattr(self.stop, own) is None and getattr(self.stop, other) is not None
+        if only_other and self.score._kind is not None:
             raise ModelError(f"{name} reads these labels as {score._kind}: stop by {own}.")
         return replace(self, score=score), data
 
