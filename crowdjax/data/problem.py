@@ -8,6 +8,7 @@ import numpy as np
 from crowdjax.data import cells, kinds, scales
 from crowdjax.data.annotations import Annotations, Kind
 from crowdjax.data.scales import Units
+from crowdjax.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,18 +80,27 @@ class Problem:
         return replace(
             self,
             data=kinds.take(single, given),
-            units=Units(self.units.centre[index], self.units.step[index]),
+            units=self.units.attribute(index),
             gold=None if self.gold is None else self.gold[:, index],
             n_labels=int(given[: self.n_labels].sum()),
         )
 
 
-def pose(data: Annotations, kind: Kind, gold: np.ndarray | None, observed_range: bool) -> Problem:
+def pose(
+    data: Annotations, kind: Kind, gold: np.ndarray | None, observed_range: bool, log: bool = False
+) -> Problem:
     """Standardise by the declared scale; without one, by the observed range or robustly."""
     problem = Problem(data, kind, None, gold, data.n_tasks, data.n_workers, data.n_labels)
     if kind != "continuous":
         return problem
-    if (levels := problem.levels) is not None:
+    if log:
+        numbers = problem.numbers(data.label)
+        if any((seen < 0).any() for seen in (numbers, gold) if seen is not None):
+            raise DataError(
+                "A log scale needs labels and gold of 0 or more, and some are negative."
+            )
+        units = scales.log_units(numbers)
+    elif (levels := problem.levels) is not None:
         units = scales.range_units(levels[0], levels[-1])
     elif data.scale is not None:
         units = scales.range_units(*data.scale.T)

@@ -1,4 +1,4 @@
-"""The linear map between the user's units and the scale that models see."""
+"""The map between the user's units and the scale that models see."""
 
 from typing import NamedTuple
 
@@ -8,19 +8,37 @@ HALF_RANGE = 3.0
 """A declared scale is mapped to [-HALF_RANGE, HALF_RANGE]."""
 
 _MAD_TO_SD = 1.4826
+_LARGEST_LOG = 345.0
 
 
 class Units(NamedTuple):
-    """label = centre + step * standardised; one value, or one for each attribute."""
+    """label = centre + step * standardised; one value, or one for each attribute.
+
+    With a `shift`, that is log(label + shift) instead.
+    """
 
     centre: np.ndarray
     step: np.ndarray
+    shift: np.ndarray | None = None
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
+        if self.shift is not None:
+            values = np.log(np.maximum(values + self.shift, np.finfo(float).tiny))
         return np.asarray((values - self.centre) / self.step)
 
     def restore(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(self.centre + self.step * values)
+        linear = np.asarray(self.centre + self.step * values)
+        if self.shift is None:
+            return linear
+        return np.asarray(np.exp(linear.clip(max=_LARGEST_LOG)) - self.shift).clip(0)
+
+    def slope(self, values: np.ndarray) -> np.ndarray:
+        """The user's units to one standardised unit, at these standardised values."""
+        return self.step if self.shift is None else self.step * (self.restore(values) + self.shift)
+
+    def attribute(self, index: int) -> "Units":
+        shift = None if self.shift is None else self.shift[index]
+        return Units(self.centre[index], self.step[index], shift)
 
 
 def range_units(low: np.ndarray, high: np.ndarray) -> Units:
@@ -39,3 +57,10 @@ def robust_units(values: np.ndarray) -> Units:
     distances = np.abs(values - centre).reshape(len(values), -1).T
     steps = [_MAD_TO_SD * np.median(d[d > 0]) if (d > 0).any() else 1.0 for d in distances]
     return Units(np.asarray(centre), np.reshape(steps, np.shape(centre)))
+
+
+def log_units(values: np.ndarray) -> Units:
+    """Robust units for the logs. Where there are zeros, half the smallest other value is added."""
+    smallest = np.where(values > 0, values, np.inf).min(axis=0)
+    shift = np.where((values == 0).any(axis=0), np.where(smallest < np.inf, smallest, 1) / 2, 0.0)
+    return robust_units(np.log(values + shift))._replace(shift=shift)

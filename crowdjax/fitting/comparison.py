@@ -17,7 +17,7 @@ from crowdjax.data.problem import Problem
 from crowdjax.data.reading import expecting, read
 from crowdjax.data.tables import Source
 from crowdjax.errors import DataError, ModelError, listing, notice
-from crowdjax.fitting import consensus
+from crowdjax.fitting import choosing, consensus
 from crowdjax.inference import engines
 from crowdjax.inference.loop import CONVERGED
 from crowdjax.inference.options import Options, check_whole
@@ -74,7 +74,7 @@ def compare(
         data = read(expecting(catalogue.shared_kind(model for _, model, _ in entries), data))
     plans: dict[str, tuple[Model, str, Problem]] = {}
     for name, given, how in entries:  # every refusal comes before the first fit
-        model = catalogue.resolve(given) or catalogue.choose(data)
+        model = catalogue.resolve(given) or choosing.choose(data).model
         how = engines.choose_method(model, how, settings)
         name = name or (model.name if model.name not in plans else f"{model.name} ({how})")
         name = name if name not in plans else f"{name} #{len(plans) + 1}"

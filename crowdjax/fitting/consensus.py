@@ -15,6 +15,7 @@ from crowdjax.data.reading import expecting, read
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
 from crowdjax.errors import ConvergenceWarning, DataError, ModelError, listing, notice
+from crowdjax.fitting import calibration, choosing
 from crowdjax.inference import engines, predictive
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.loop import CONVERGED
@@ -23,6 +24,7 @@ from crowdjax.inference.program import Program, analyse
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.models.contract import Model
+from crowdjax.models.hierarchical import Hierarchical
 from crowdjax.results.diagnosis import explain
 from crowdjax.results.fitted import Fit
 from crowdjax.results.part import Part
@@ -87,14 +89,18 @@ def fit(
     chosen = catalogue.resolve(model)
     if not isinstance(data, Annotations):
         data = read(expecting(catalogue.shared_kind([model]), data))
-    chosen = chosen or catalogue.choose(data)
+    notes: tuple[str, ...] = ()
+    if chosen is None:
+        chosen, reason = choosing.choose(data, method)
+        notes = (reason,)
     method = engines.choose_method(chosen, method, options)
     problem = prepare(data, chosen, gold, prior)
     chosen = chosen._bind(problem.data)
     with jax.enable_x64(True):
         parts = solve(chosen, problem, method, options)
     warn_if_unsettled(chosen, method, parts)
-    return Fit(Contents(chosen.name, chosen, method, problem, parts))
+    parts, more = calibration.calibrate(chosen, problem, parts)
+    return Fit(Contents(chosen.name, chosen, method, problem, parts, notes + more))
 
 
 def prepare(
@@ -115,12 +121,14 @@ def prepare(
     data = kinds.with_rival_class(data)
     if data.features is not None and not model._uses_features:
         notice(f"{model.name} does not use the features; classifier and regressor do.")
+    if data.groups is not None and not model._uses_groups:
+        notice(f"{model.name} does not use the groups; hierarchical, pooled and ordinal do.")
     if model._binary and data.classes is not None and len(data.classes) != 2:
         raise ModelError(
             f"{model.name} is for two classes, but there are {len(data.classes)}: "
             f"{listing(data.classes)}. Use dawid-skene or one-coin."
         )
-    return replace(pose(data, model.kind, known, model._observed_range), **own)
+    return replace(pose(data, model.kind, known, model._observed_range, model._log_scale), **own)
 
 
 def solve(model: Model, problem: Problem, method: str, options: Options) -> tuple[Part, ...]:
@@ -151,6 +159,8 @@ def _solve_one(program: Program, problem: Problem, method: str, options: Options
             f"Gold levels cannot pin the truth of {program.model.name}, which is a number on a "
             "scale of its own. Make its truth a Categorical over the levels."
         )
+    if isinstance(program.model, Hierarchical):  # its truth is the crowd's opinion; see calibration
+        data = replace(data, gold=None)
     posterior = engines.infer(program, data, method, options)
     if not latent_score or levels is None:
         return Part(problem, program.sites, posterior)

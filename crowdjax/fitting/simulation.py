@@ -84,17 +84,19 @@ def simulate(
     """
     chosen = catalogue.resolve(model) or MCBS()
     if n_classes is None:
-        n_classes = 5 if chosen.kind == "ordinal" else 2
+        n_classes = 5 if chosen.kind == "ordinal" and not chosen._binary else 2
     if n_attributes is None:
         n_attributes = chosen._usual_attributes
     size = _Size(n_tasks, n_workers, labels_per_task, n_classes, n_attributes, n_features, n_groups)
     _check(chosen, size, seed, scale)
-    blank = _blank(chosen, size, time, np.random.default_rng(seed))
+    blank = _blank(chosen, size, time or chosen._uses_time, np.random.default_rng(seed))
     problem = pose(blank, chosen.kind, None, False)
-    data = replace(model_data(problem), label=None)
+    data = replace(model_data(problem), label=None, bounds=None, weight=None)
     with jax.enable_x64(True):
         program = analyse(chosen, data)
-        values = _draw(program, data, _fixed(program, sites or {}), seed)
+        values = _draw(
+            program, data, _fixed(program, {**chosen._usual_sites, **(sites or {})}), seed
+        )
         label, truth = values.pop("label"), values["truth"]
         if chosen.kind == "ordinal" and program["truth"].role != "discrete":
             one_draw = {name: value[None] for name, value in values.items()}

@@ -8,7 +8,16 @@ from typing import Any
 from crowdjax import models
 from crowdjax.errors import ModelError, quote
 from crowdjax.inference import memory
-from crowdjax.inference.closed import baselines, confusion, kara, multivariate, regression, votes
+from crowdjax.inference.closed import (
+    baselines,
+    confusion,
+    hierarchical,
+    kara,
+    multivariate,
+    pooled,
+    regression,
+    votes,
+)
 from crowdjax.inference.options import DRAWS_A_CHAIN, Options
 from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Program, analyse
@@ -25,6 +34,11 @@ _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.MSH: {"map": kara.fit_map},
     models.MABS: {"map": kara.fit_map},
     models.MCBS: {"map": kara.fit_map},
+    models.Hierarchical: {"vb": hierarchical.fit_vb},
+    models.HierarchicalSpammer: {"vb": hierarchical.fit_vb},
+    models.HierarchicalDifficulty: {"vb": hierarchical.fit_vb},
+    models.Pooled: {"vb": pooled.fit_vb},
+    models.Ordinal: {"vb": pooled.fit_vb},
     models.Regressor: {"map": regression.fit_em},
     models.Majority: {"map": votes.fit_vote},
     models.WeightedMajority: {"map": votes.fit_vote},

@@ -1,10 +1,14 @@
 """From a `Problem` to the arrays that a model is given."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from crowdjax.data.problem import Problem
 from crowdjax.models.contract import ModelData
+
+_SMALLEST_PILE, _SHARE_IN_PILE = 5, 0.02
 
 
 def model_data(problem: Problem) -> ModelData:
@@ -12,7 +16,7 @@ def model_data(problem: Problem) -> ModelData:
     label = problem.for_model(data.label)
     observed = ~np.isnan(label) if data.attributes else None
     group, groups = (None, ()) if data.groups is None else pd.factorize(data.groups)
-    return ModelData(
+    given = ModelData(
         task=data.task,
         worker=data.worker,
         label=label if observed is None else np.where(observed, label, 0.0),
@@ -28,7 +32,29 @@ def model_data(problem: Problem) -> ModelData:
         n_classes=0 if data.classes is None or problem.kind == "continuous" else len(data.classes),
         n_attributes=len(data.attributes) if data.attributes else 1,
         n_groups=len(groups),
+        bounds=_bounds(problem, label),
     )
+    if len(groups) in (0, data.n_workers) or not data.n_labels:
+        return given
+    from crowdjax.inference.groups import label_weights  # SciPy's statistics are slow to import
+
+    return replace(given, weight=label_weights(given, data.kind != "categorical"))
+
+
+def _bounds(problem: Problem, label: np.ndarray) -> np.ndarray | None:
+    """The declared scale, or else an extreme at which labels pile up."""
+    data, levels = problem.data, problem.levels
+    if problem.units is None or data.attributes or not data.n_labels:
+        return None
+    low, high = label.min(), label.max()
+    if (declared := data.scale if levels is None else levels[[0, -1]]) is not None:
+        ends = problem.units.standardise(declared)
+        return ends if ends[0] <= low and high <= ends[1] else None  # simulations are not clipped
+    piles = np.array([np.count_nonzero(label == end) for end in (low, high)])
+    piled = piles >= max(_SMALLEST_PILE, _SHARE_IN_PILE * len(label))
+    if not piled.any() or piles.sum() >= len(label):
+        return None
+    return np.where(piled, [low, high], [-np.inf, np.inf])
 
 
 def standardise_features(features: pd.DataFrame, problem: Problem) -> np.ndarray:

@@ -103,7 +103,7 @@ def fit_nuts(program: Program, data: ModelData, start: Values, options: Options)
     keys = jax.random.split(jax.random.key(options.seed), options.chains + 1)
     state = _begin(step, n, inputs, keys[1:])
     title = "Sampling" if options.progress else None
-    state, run = repeat(step, inputs, state, options.warmup + n, title)
+    state, run = repeat(step, inputs, state, options.warmup + n, title, options)
     draws = to_host(_constrain(program, *inputs, state.positions))
     stats = {name: np.array(values).T for name, values in state.stats.items()}
     posterior = recovery.summarise(program, data, draws, run, keys[0], stats)

@@ -1,13 +1,19 @@
 """What a user may tell an engine."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+from jax.sharding import Mesh
+
 from crowdjax.errors import ModelError
 
 DRAWS_A_CHAIN = 1000
+
+AXIS = "tasks"
+"""The one axis of `Options.mesh`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +29,16 @@ class Options:
     target_accept: float = 0.9
     guide: Callable[..., Any] | None = None
     progress: bool = True
+    batch_size: int | None = None
+    precision: str = "float64"
+    accelerate: bool = True
+    mesh: Mesh | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_seconds: float = 60.0
 
     def __post_init__(self) -> None:
         least = {"seed": 0, "max_iterations": 1, "chains": 1, "warmup": 1, "draws": 4}
+        least["batch_size"] = 1
         for name, smallest in least.items():
             if (value := getattr(self, name)) is not None or name in ("seed", "chains", "warmup"):
                 check_whole(name, value, smallest)
@@ -33,6 +46,12 @@ class Options:
             isinstance(self.tolerance, Real) and self.tolerance >= 0
         ):
             raise ModelError(f"tolerance must be 0 or more, not {self.tolerance!r}.")
+        if self.precision not in ("float64", "float32"):
+            raise ModelError(f"precision must be 'float64' or 'float32', not {self.precision!r}.")
+        if not (isinstance(self.checkpoint_seconds, Real) and self.checkpoint_seconds >= 0):
+            raise ModelError(
+                f"checkpoint_seconds must be 0 or more, not {self.checkpoint_seconds!r}."
+            )
         if not 0 < self.target_accept < 1:
             raise ModelError(f"target_accept must be between 0 and 1, not {self.target_accept!r}.")
 

@@ -140,6 +140,20 @@ def _mixed_normal_wishart(random: np.random.Generator, n: int, *parameters: np.n
     return pattern, mean[at] + noise @ np.linalg.cholesky(spread)[at].mT, root @ root.mT
 
 
+def _gamma(random: np.random.Generator, n: int, shape: np.ndarray, rate: np.ndarray) -> _Draws:
+    return (random.gamma(shape, 1 / rate, (n, *rate.shape)),)
+
+
+def _typed_line(random: np.random.Generator, n: int, *parameters: np.ndarray) -> _Draws:
+    """A type for each worker, as a row of flags; then that type's Normal over a bias and a scale."""
+    flags, chance, *moments = parameters
+    (kind,) = _categorical(random, n, chance)
+    b, s, bb, ss, bs = (moment[np.arange(len(chance)), kind] for moment in moments)
+    scale = random.normal(s, np.sqrt(ss))
+    bias = random.normal(b + bs / ss * (scale - s), np.sqrt((bb - bs**2 / ss).clip(0)))
+    return (*np.moveaxis(flags[kind], -1, 0), bias, scale)
+
+
 # Saved fits name these, so a family's name and parameters never change.
 _FAMILIES: dict[str, Callable[..., _Draws]] = {
     "normal": _normal,
@@ -147,6 +161,8 @@ _FAMILIES: dict[str, Callable[..., _Draws]] = {
     "categorical-pair": _categorical_pair,
     "dirichlet": _dirichlet,
     "beta": _beta,
+    "gamma": _gamma,
+    "typed-line": _typed_line,
     "multivariate-normal": _multivariate_normal,
     "mixed-normal-wishart": _mixed_normal_wishart,
 }

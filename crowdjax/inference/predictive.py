@@ -79,10 +79,8 @@ def forward(
 
 def one_label(data: ModelData) -> ModelData:
     """The data cut to one label of the first task, for questions about tasks alone."""
-    names = [
-        name for name in ("worker", "label", "observed", "time") if getattr(data, name) is not None
-    ]
-    first = {name: getattr(data, name)[:1] for name in names}
+    names = ("worker", "label", "observed", "time", "weight")
+    first = {name: getattr(data, name)[:1] for name in names if getattr(data, name) is not None}
     return replace(data, task=0 * data.task[:1], gold=None, **first)
 
 

@@ -8,9 +8,10 @@ the table that is read, where `take` puts a zero.
 Row and owner counts are rounded up to a few sizes, so that similar data share compiled code.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,8 @@ import numpy as np
 from scipy.sparse import coo_array
 
 _WIDTHS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
+WIDEST = max(_WIDTHS)
+_ALIGNMENT, _BLOCK = 64, 1 << 15
 _SLOTS_PER_ROW = 2.5  # a row's share of the scatter, in units of one slot's cost
 _SMALL = 4096  # below this many labels, sharing compiled code matters more than the best width
 
@@ -31,20 +34,22 @@ class Rows:
         owner: [rows], or None if each owner has just the row of its own number.
         index: [rows, width], where each label looks in a table; the table's length if spare.
         values: each [rows, width], carried along with the labels; 0 if spare.
+        dtype: of the work on labels and within rows. Sums over rows are always float64.
     """
 
     owner: Any
     index: Any
     values: tuple[Any, ...]
     n_owners: int = field(metadata={"static": True})
+    dtype: str = field(default="float64", metadata={"static": True})
 
     def take(self, table: jax.Array) -> jax.Array:
         """`table[index]` for a vector, and 0 in spare slots."""
-        return _gather(_with_spare_row(table), self.index)
+        return _gather(_with_spare_row(table.astype(self.dtype)), self.index)
 
     def take_columns(self, table: jax.Array) -> list[jax.Array]:
         """`take` for each column of a matrix."""
-        padded = _with_spare_row(table)
+        padded = _with_spare_row(table.astype(self.dtype))
         return [_gather(padded[:, column], self.index) for column in range(table.shape[1])]
 
     def sums(self, *terms: jax.Array) -> tuple[jax.Array, ...]:
@@ -56,12 +61,18 @@ class Rows:
         return self._by_owner(jnp.stack(_row_sums(tuple(terms)), axis=1))
 
     def sum_rows_of(self, table: jax.Array) -> jax.Array:
-        """The rows `table[index]` of a matrix, summed by owner. The code grows with the width."""
-        padded = _with_spare_row(table)
-        first, *others = (_gather(padded, slot) for slot in self.index.T)
-        return self._by_owner(sum(others, first))
+        """The rows `table[index]` of a matrix, summed by owner. The code grows with the width.
+
+        If the labels carry a value, it weighs them.
+        """
+        padded = _with_spare_row(table.astype(self.dtype))
+        terms = [_gather(padded, slot) for slot in self.index.T]
+        for weight in self.values:
+            terms = [term * slot[:, None] for term, slot in zip(terms, weight.T, strict=True)]
+        return self._by_owner(sum(terms[1:], terms[0]))
 
     def _by_owner(self, by_row: jax.Array) -> jax.Array:
+        by_row = by_row.astype(float)
         if self.owner is None:
             return by_row
         return jax.ops.segment_sum(by_row, self.owner, self.n_owners, mode="promise_in_bounds")
@@ -91,52 +102,98 @@ def _gather(table: jax.Array, index: jax.Array) -> jax.Array:
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+class Shape(NamedTuple):
+    """`n_rows` is None where each owner has just the row of its own number."""
+
+    n_owners: int
+    width: int
+    n_rows: int | None
+    table_length: int
+
+
+def rows_needed(counts: np.ndarray, width: int) -> int:
+    return bucket(int((-(-counts // width)).sum()))
+
+
+def suits_one_each(counts: np.ndarray, width: int) -> bool:
+    full = len(counts) < 1.5 * np.count_nonzero(counts)
+    return bool(counts.sum() >= _SMALL and counts.max() <= width and full)
+
+
 def pack(
     owner: np.ndarray,
     n_owners: int,
     index: np.ndarray,
     table_length: int,
     values: Sequence[np.ndarray] = (),
-    widest: int = max(_WIDTHS),
+    widest: int = WIDEST,
 ) -> Rows:
     """Pack labels by `owner`, straight onto the device."""
     counts = np.bincount(owner, minlength=n_owners)
-    width = _best_width(counts, widest)
-    rows_each = -(-counts // width)
-    one_each = len(owner) >= _SMALL and counts.max() <= width and n_owners < 1.5 * rows_each.sum()
-    if one_each:
-        rows_each[:] = 1
-    n_rows = n_owners if one_each else bucket(int(rows_each.sum()))
-    spare = rows_each * width - counts
-    slots = np.repeat(np.cumsum(spare) - spare, counts)
-    slots += np.arange(len(owner))
-    order = stable_order(owner, n_owners)
+    width = best_width(counts, widest)
+    n_rows = None if suits_one_each(counts, width) else rows_needed(counts, width)
+    shape = Shape(n_owners, width, n_rows, table_length)
+    packed: Rows = jax.device_put(arrange(shape, counts, owner, index, values, np.dtype(float)))
+    return packed
 
-    def packed(column: np.ndarray, fill: float, dtype: type) -> np.ndarray:
-        flat: np.ndarray = np.full(n_rows * width, fill, dtype=dtype)
-        flat[slots] = column[order]
-        return flat.reshape(n_rows, width)
 
-    indices = packed(index, table_length, np.int32)
-    owners = pad(np.repeat(np.arange(n_owners, dtype=np.int32), rows_each), n_rows)
-    # Rows that read the same stretch of a long table go together, while it is in the cache.
-    rows = np.argsort(indices[:, 0]) if table_length > n_owners and not one_each else slice(None)
+def arrange(
+    shape: Shape,
+    counts: np.ndarray,
+    owner: np.ndarray,
+    index: np.ndarray,
+    values: Sequence[np.ndarray],
+    dtype: np.dtype,
+) -> Rows:
+    """Pack labels on the host, given how many each owner has."""
+    n_owners, width, n_rows, table_length = shape
+    rows_each = np.ones_like(counts) if n_rows is None else -(-counts // width)
+    owners = pad(np.repeat(np.arange(n_owners, dtype=np.int32), rows_each), n_rows or n_owners)
+    filled = np.full(len(owners), width)
+    filled[rows_each.sum() :] = 0
+    filled[np.cumsum(rows_each)[rows_each > 0] - 1] -= (rows_each * width - counts)[rows_each > 0]
+    used = np.arange(width) < filled[:, None]
+    source = np.zeros(used.shape, np.int32)  # which label each slot holds
+    source[used] = stable_order(owner, n_owners)
+    if n_rows is not None and table_length > n_owners and len(owner):
+        # Rows that read the same stretch of a long table go together, while it is in the cache.
+        order = np.argsort(index[source[:, 0]])
+        owners, used, source = owners[order], used[order], source[order]
+
+    def packed(column: np.ndarray, fill: float, dtype: Any) -> np.ndarray:
+        slots = _aligned(source.shape, dtype)
+        for at in range(0, len(slots) if len(column) else 0, _BLOCK):
+            slots[at : at + _BLOCK] = column[source[at : at + _BLOCK]]
+        slots[~used] = fill
+        return slots
+
     return Rows(
-        None if one_each else jax.device_put(owners[rows]),
-        jax.device_put(indices[rows]),
-        tuple(jax.device_put(packed(column, 0.0, float)[rows]) for column in values),
+        None if n_rows is None else owners,
+        packed(index, table_length, np.int32),
+        tuple(packed(column, 0.0, dtype) for column in values),
         n_owners,
+        dtype.name,
     )
+
+
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An empty array that JAX can use on a CPU without copying it."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + _ALIGNMENT, np.uint8)
+    skip = -room.ctypes.data % _ALIGNMENT
+    return room[skip : skip + size].view(dtype).reshape(shape)
 
 
 def stable_order(keys: np.ndarray, n_keys: int) -> np.ndarray:
     """A stable argsort of small integers in linear time, by way of SciPy's counting sort."""
     positions = np.arange(len(keys), dtype=np.int32)
+    if (keys[1:] >= keys[:-1]).all():
+        return positions
     entries = (np.ones(len(keys), dtype=bool), (keys, positions))
     return np.asarray(coo_array(entries, shape=(n_keys, len(keys))).tocsr().indices)
 
 
-def _best_width(counts: np.ndarray, widest: int) -> int:
+def best_width(counts: np.ndarray, widest: int) -> int:
     if counts.sum() < _SMALL:
         return 4
     owners = np.bincount(counts)

@@ -1,11 +1,15 @@
 """The built-in models. Each is a NumPyro program whose constructor sets its priors."""
 
 from crowdjax.models.baselines import Mean, Median
+from crowdjax.models.binary import MBinary
 from crowdjax.models.confusion import EBCC, DawidSkene, OneCoin, TwoCoin
 from crowdjax.models.difficulty import GLAD, Welinder
+from crowdjax.models.drift import HierarchicalDrift, OneCoinDrift
 from crowdjax.models.features import Classifier, Regressor
+from crowdjax.models.hierarchical import Hierarchical, HierarchicalDifficulty, HierarchicalSpammer
 from crowdjax.models.kara import MABS, MAH, MCBS, MSH, Raykar
 from crowdjax.models.multivariate import Multivariate, MultivariatePublished, MultivariateSpammer
+from crowdjax.models.pooled import Ordinal, Pooled
 from crowdjax.models.votes import Majority, WeightedMajority
 
 __all__ = [
@@ -17,6 +21,11 @@ __all__ = [
     "MSH",
     "Classifier",
     "DawidSkene",
+    "Hierarchical",
+    "HierarchicalDifficulty",
+    "HierarchicalDrift",
+    "HierarchicalSpammer",
+    "MBinary",
     "Majority",
     "Mean",
     "Median",
@@ -24,6 +33,9 @@ __all__ = [
     "MultivariatePublished",
     "MultivariateSpammer",
     "OneCoin",
+    "OneCoinDrift",
+    "Ordinal",
+    "Pooled",
     "Raykar",
     "Regressor",
     "TwoCoin",

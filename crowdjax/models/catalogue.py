@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from crowdjax import models
-from crowdjax.data.annotations import Annotations, Kind
+from crowdjax.data.annotations import Kind
 from crowdjax.errors import ModelError, quote
 from crowdjax.models.contract import FunctionModel, Model, ModelData
-from crowdjax.models.multivariate import MOST_ATTRIBUTES
 
 ModelLike = str | Model | Callable[[ModelData], Any]
 
@@ -41,12 +40,3 @@ def shared_kind(given: Iterable[ModelLike]) -> Kind | None:
     """The kind of label that all these models take, which saves guessing it from the labels."""
     kinds = {model.kind if model else None for model in map(resolve, given)}
     return kinds.pop() if len(kinds) == 1 else None
-
-
-def choose(data: Annotations) -> Model:
-    """What `auto` stands for."""
-    if data.features is not None:
-        return models.Classifier() if data.kind == "categorical" else models.Regressor()
-    if data.attributes and len(data.attributes) <= MOST_ATTRIBUTES:
-        return models.Multivariate()
-    return models.DawidSkene() if data.kind == "categorical" else models.MCBS()

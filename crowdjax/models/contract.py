@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, TypeVar, overload
 
@@ -38,6 +39,8 @@ class ModelData:
         features: a standardised row for each task.
         time: each label's time, from 0 for the first to 1 for the last.
         group: each worker's group, as an index.
+        weight: where there are groups, what each label counts for beside its group's others.
+        bounds: the standardised floor and ceiling of numbers, infinite if open; None if both are.
         gold: each task's known truth, or NaN. Inference applies it; a model need not.
         n_classes, n_groups: 0 where there are none.
     """
@@ -50,6 +53,8 @@ class ModelData:
     time: Any = None
     group: Any = None
     gold: Any = None
+    weight: Any = field(default=None, kw_only=True)
+    bounds: Any = field(default=None, kw_only=True)
     n_tasks: int = _static(0)
     n_workers: int = _static(0)
     n_classes: int = _static(0)
@@ -86,6 +91,10 @@ class Model:
     # Whether it takes exactly two classes.
     _binary: ClassVar[bool] = False
     _uses_features: ClassVar[bool] = False
+    _uses_groups: ClassVar[bool] = False
+    _uses_time: ClassVar[bool] = False
+    # Values to simulate with, for sites whose priors are too vague to draw from.
+    _usual_sites: ClassVar[Mapping[str, float]] = {}
     # How many attributes to simulate unless told.
     _usual_attributes: ClassVar[int] = 1
     # The settings that must be numbers, by what else they must be.
@@ -93,6 +102,7 @@ class Model:
     _positive_pairs: ClassVar[tuple[str, ...]] = ()
     _positive: ClassVar[tuple[str, ...]] = ()
     _non_negative: ClassVar[tuple[str, ...]] = ()
+    _shares: ClassVar[tuple[str, ...]] = ()
     # Names for the axes of sites, after the plate's.
     _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
@@ -109,6 +119,8 @@ class Model:
             self._require(name, lambda value: 0 < value < math.inf, "above 0")
         for name in self._non_negative:
             self._require(name, lambda value: 0 <= value < math.inf, "0 or more")
+        for name in self._shares:
+            self._require(name, lambda value: 0 < value < 1, "between 0 and 1")
 
     def _require(
         self, name: str, holds: Callable[[float], bool], wanted: str, size: int = 1
@@ -122,6 +134,11 @@ class Model:
 
     def __call__(self, data: ModelData) -> None:
         raise NotImplementedError
+
+    @property
+    def _log_scale(self) -> bool:
+        """Whether numbers are standardised after taking their logs."""
+        return False
 
     def _bind(self, data: Annotations) -> "Model":
         """The model, with any settings that depend on the labels worked out."""
@@ -159,7 +176,7 @@ class FunctionModel(Model):
     """
 
     _methods = ("svi", "map", "nuts")
-    _uses_features = True
+    _uses_features = _uses_groups = True
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
@@ -188,6 +205,11 @@ def model(function: Any = None, /, *, kind: Kind = "continuous") -> Any:
         return function
 
     return declare if function is None else declare(function)
+
+
+def weighing(data: ModelData) -> AbstractContextManager[Any]:
+    """Within the label plate: count each label for `data.weight`."""
+    return nullcontext() if data.weight is None else numpyro.handlers.scale(scale=data.weight)
 
 
 def sample(name: str, distribution: Distribution, obs: Any = None) -> jax.Array:

@@ -47,6 +47,11 @@ class Fit:
         return self._contents.method
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """In sentences: what `auto` chose, what gold and groups did, and what intervals mean."""
+        return self._contents.notes
+
+    @property
     def data(self) -> Annotations:
         """The labels that were fitted."""
         return self._problem.own
@@ -101,7 +106,9 @@ class Fit:
         """Kara's S_S: the precision of each numeric truth on the standardised scale."""
         if self._problem.units is None:
             raise DataError(f"Task scores are for models of numbers, and {self.model} is not one.")
-        step = np.resize(self._problem.units.step, len(self._tasks))
+        units, consensus = self._problem.units, self._tasks["consensus"].to_numpy()
+        at = units.standardise(consensus.reshape(-1, units.step.size))
+        step = np.broadcast_to(units.slope(at), at.shape).ravel()
         return ((step / self._tasks["sd"]) ** 2).rename("task_score")
 
     @property

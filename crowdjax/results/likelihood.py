@@ -1,5 +1,6 @@
 """The log probability of labels, in the user's units so that models can be compared."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from crowdjax.inference import predictive
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.program import Program, analyse
 from crowdjax.models.contract import Model, ModelData, Values
+from crowdjax.models.hierarchical import Hierarchical
 
 Measure = Literal["density", "mass", "mixed"]
 
@@ -25,17 +27,21 @@ class Pointwise(NamedTuple):
 def pointwise(
     model: Model, problem: Problem, draws: Values, seed: int, *, new_labels: bool
 ) -> Pointwise:
-    data = model_data(problem)
+    data = replace(model_data(problem), weight=None)  # each label by itself counts in full
     program = analyse(model, data)
     flat = predictive.flatten(program, draws, new_labels=new_labels)
     log_probs = predictive.label_log_probs(program, data, flat, seed)
     if problem.units is None:
         return Pointwise(log_probs, "mass")
     atoms = _atoms(program, data, flat, seed)
+    if isinstance(model, Hierarchical) and data.bounds is not None:
+        atoms = np.intersect1d(data.bounds, data.label)
     # A density shrinks as the units grow. A probability, such as a censored end's, does not.
     dense = ~np.isin(data.label.round(9), atoms.round(9))
     dense &= True if data.observed is None else data.observed
-    jacobian = (dense * np.log(problem.units.step)).reshape(data.n_labels, -1).sum(axis=1)
+    jacobian = (
+        (dense * np.log(problem.units.slope(data.label))).reshape(data.n_labels, -1).sum(axis=1)
+    )
     return Pointwise(log_probs - jacobian, "mixed" if len(atoms) else "density")
 
 

@@ -1,6 +1,7 @@
 """One fitted program with its labels. A fit has one part, or one for each attribute."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,29 @@ from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Site
 
 
+class Estimates(NamedTuple):
+    """By task, in the user's units."""
+
+    consensus: np.ndarray
+    sd: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`curve` maps a numeric truth behind ordinal labels to their levels; see `level_curve`."""
+    """A posterior, and how it is reported.
+
+    Attributes:
+        curve: maps a numeric truth behind ordinal labels to their levels; see `level_curve`.
+        estimates: what is reported of a numeric truth, where that is not its posterior as it is.
+    """
 
     problem: Problem
     sites: tuple[Site, ...]
     posterior: Posterior
     curve: np.ndarray | None = None
+    estimates: Estimates | None = None
 
     def in_units(self, truth: np.ndarray) -> np.ndarray:
         """Numeric truths in the user's units."""
@@ -27,7 +43,7 @@ class Part:
 
     def sd_in_units(self, truth: np.ndarray, sd: np.ndarray) -> np.ndarray:
         if self.problem.units is not None:
-            return np.asarray(sd * self.problem.units.step)
+            return np.asarray(sd * self.problem.units.slope(truth))
         return np.asarray(np.abs(self.in_units(truth + sd) - self.in_units(truth - sd)) / 2)
 
     @property
@@ -37,6 +53,8 @@ class Part:
         if posterior.probabilities is not None:
             return np.asarray(posterior.probabilities @ problem.levels)
         consensus = self.in_units(posterior.values["truth"])
+        if self.estimates is not None:
+            consensus = self.estimates.consensus
         if problem.gold is None:
             return consensus
         return np.where(problem.is_gold, problem.numbers(problem.gold), consensus)

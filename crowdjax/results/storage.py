@@ -2,6 +2,8 @@
 
 Every field is listed here by name, so that changing a class cannot silently change the format. A
 change to these lists needs a new `VERSION`, and a migration in `read`.
+
+Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`.
 """
 
 import os
@@ -19,9 +21,9 @@ from crowdjax.inference.program import Site
 from crowdjax.models.catalogue import BUILT_IN
 from crowdjax.models.contract import Model
 from crowdjax.results import archive
-from crowdjax.results.part import Part
+from crowdjax.results.part import Estimates, Part
 
-FORMAT, VERSION = "crowdjax fit", 1
+FORMAT, VERSION = "crowdjax fit", 2
 
 _DATA = (
     *("task", "worker", "label", "tasks", "workers", "kind", "classes", "scale", "attributes"),
@@ -33,6 +35,7 @@ _SITE = ("name", "role", "shape", "plate", "axis", "support", "positive", "count
 _POSTERIOR = ("interval_kind", "values", "probabilities", "draws", "stats")
 _RUN = ("stop_reason", "trace", "detail")
 _SPREAD = ("sd", "lower", "upper", "covariance")
+_ESTIMATES = ("consensus", "sd", "lower", "upper")
 _FACTOR = ("sites", "family", "parameters")
 
 
@@ -45,6 +48,7 @@ class Contents:
     method: str
     problem: Problem
     parts: tuple[Part, ...]
+    notes: tuple[str, ...] = ()
 
 
 def _pick(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
@@ -67,6 +71,7 @@ def write(
         "problem": _pick(problem, _PROBLEM),
         "units": problem.units,
         "parts": [_part_tree(part) for part in contents.parts],
+        "notes": contents.notes,
         "tables": tables,
     }
     archive.write(path, FORMAT, VERSION, tree)
@@ -77,6 +82,7 @@ def _part_tree(part: Part) -> dict[str, Any]:
     return {
         "sites": [_pick(site, _SITE) for site in part.sites],
         "curve": part.curve,
+        "estimates": None if part.estimates is None else _pick(part.estimates, _ESTIMATES),
         "posterior": _pick(posterior, _POSTERIOR),
         "run": _pick(posterior.run, _RUN),
         "spread": None if posterior.spread is None else _pick(posterior.spread, _SPREAD),
@@ -105,7 +111,7 @@ def _contents(tree: dict[str, Any]) -> Contents:
     )
     settings = tree["settings"]
     model = None if settings is None else BUILT_IN[tree["name"]](**settings)
-    return Contents(tree["name"], model, tree["method"], problem, parts)
+    return Contents(tree["name"], model, tree["method"], problem, parts, tree.get("notes", ()))
 
 
 def _part(problem: Problem, tree: dict[str, Any]) -> Part:
@@ -115,4 +121,5 @@ def _part(problem: Problem, tree: dict[str, Any]) -> Part:
         spread=tree["spread"] and Spread(**tree["spread"]),
         factors=tuple(Factor(**factor) for factor in tree["factors"]),
     )
-    return Part(problem, tuple(Site(**site) for site in tree["sites"]), posterior, tree["curve"])
+    sites, estimates = tuple(Site(**site) for site in tree["sites"]), tree.get("estimates")
+    return Part(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))

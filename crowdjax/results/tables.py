@@ -57,7 +57,9 @@ def _class_columns(part: Part) -> dict[str, Any]:
 def _number_columns(part: Part) -> dict[str, Any]:
     problem, consensus, levels = part.problem, part.consensus, part.problem.levels
     spread, probabilities = part.posterior.spread, part.posterior.probabilities
-    if spread is None:
+    if part.estimates is not None:
+        _, sd, *ends = part.estimates
+    elif spread is None:
         assert probabilities is not None
         assert levels is not None
         sd = np.sqrt((probabilities * (levels - consensus[:, None]) ** 2).sum(axis=1))

@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 from crowdjax.inference.loop import Run
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import TAILS, Posterior, Spread, normal_truth
+from crowdjax.inference.rows import stable_order
 from crowdjax.models.baselines import Average, Median
 from crowdjax.models.contract import ModelData
 
@@ -23,10 +24,12 @@ def task_means(data: ModelData) -> np.ndarray:
     return np.stack(means, axis=-1).reshape(data.n_tasks, *data.label.shape[1:])
 
 
-def _task_medians(data: ModelData, n: np.ndarray) -> np.ndarray:
-    ordered = np.append(data.label[np.lexsort((data.label, data.task))], 0.0)
-    first = np.cumsum(n) - n
-    return np.where(n > 0, (ordered[first + (n - 1) // 2] + ordered[first + n // 2]) / 2, 0.0)
+def middle_labels(data: ModelData) -> np.ndarray:
+    """Each task's lower and upper median; 0 where there is no label."""
+    by_label = np.argsort(data.label)
+    order = by_label[stable_order(data.task[by_label], data.n_tasks)]
+    ordered, n = np.append(data.label[order], 0.0), np.bincount(data.task, minlength=data.n_tasks)
+    return np.where(n > 0, ordered[np.cumsum(n) - n + np.stack([n - 1, n]) // 2], 0.0)
 
 
 def fit_average(model: Average, data: ModelData, options: Options) -> Posterior:
@@ -38,7 +41,7 @@ def fit_average(model: Average, data: ModelData, options: Options) -> Posterior:
     noise = np.sqrt(squares.sum() / spare_labels)
     inflation = np.ones(data.n_tasks)
     if isinstance(model, Median):
-        truth = _task_medians(data, n)
+        truth = middle_labels(data).mean(axis=0)
         noise = np.abs(data.label - truth[data.task]).sum() / spare_labels
         inflation[n > 2] = np.sqrt(np.pi / 2)  # the median of two labels is their mean
     error = inflation * np.sqrt(squares / freedom / n.clip(1))

@@ -44,10 +44,10 @@ def estimate(concentration: Any, variational: bool) -> Any:
     return mass / mass.sum(axis=-1, keepdims=True)
 
 
-def log_beta(concentration: np.ndarray) -> np.ndarray:
+def log_beta(concentration: Any) -> Any:
     """The log of a Dirichlet's normalising constant."""
-    total = concentration.sum(axis=-1)
-    return np.asarray(special.gammaln(concentration).sum(axis=-1) - special.gammaln(total))
+    function = special.gammaln if isinstance(concentration, np.ndarray) else log_gamma
+    return function(concentration).sum(axis=-1) - function(concentration.sum(axis=-1))
 
 
 # JAX's own two functions also serve negative numbers, which makes them most of a sweep's cost.

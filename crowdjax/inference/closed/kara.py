@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from crowdjax.data.scales import HALF_RANGE
-from crowdjax.inference.loop import Stepped, best_attempt, iterate, largest_change, to_host
+from crowdjax.inference.acceleration import accelerate
+from crowdjax.inference.loop import Run, Stepped, best_attempt, largest_change, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Posterior, Spread, normal_spread, normal_truth
-from crowdjax.inference.rows import Rows, bucket, pack, pad, settle
+from crowdjax.inference.rows import Rows, settle
+from crowdjax.inference.shards import Shards, most, total
 from crowdjax.models.contract import ModelData
 from crowdjax.models.kara import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
 
@@ -61,26 +63,31 @@ class Sums(NamedTuple):
         return jnp.maximum(self.yy - 2 * (slope * self.xy + intercept * self.y) + explained, 0)
 
 
-def prepare(data: ModelData) -> Inputs:
-    n_tasks, n_workers = bucket(data.n_tasks), bucket(data.n_workers)
+def prepare(data: ModelData, shards: Shards) -> Inputs:
+    n_tasks, n_workers = shards.n_tasks, shards.n_workers
     n, y, yy = (
-        np.bincount(data.worker, data.label**power, minlength=n_workers) for power in range(3)
+        shards.total(np.bincount(data.worker, data.label**power, n_workers)) for power in range(3)
     )
     return Inputs(
-        pack(data.task, n_tasks, data.worker, n_workers, [data.label]),
-        pack(data.worker, n_workers, data.task, n_tasks, [data.label]),
+        shards.pack(lambda part: (part.task, part.worker, part.label), n_tasks, n_workers),
+        shards.pack(lambda part: (part.worker, part.task, part.label), n_workers, n_tasks),
         n,
         y,
         yy,
-        None if data.gold is None else pad(data.gold, n_tasks, np.nan),
-        data.n_tasks,
+        None if data.gold is None else shards.by_task(data.gold, np.nan),
+        shards.total(data.n_tasks),
         data.n_workers,
     )
 
 
-def start(inputs: Inputs, sign: Any = 1.0) -> State:
-    one, truth = np.ones(inputs.by_worker.n_owners), np.zeros(inputs.by_task.n_owners)
+def start(data: ModelData, shards: Shards, sign: Any = 1.0) -> State:
+    one, truth = np.ones(shards.n_workers), shards.by_task(np.zeros(data.n_tasks))
     return State(truth, truth, Worker(one, sign * one, one, 0 * one))
+
+
+def label_sums(inputs: Inputs, truth: jax.Array) -> Sums:
+    x, (y,) = inputs.by_worker.take(truth), inputs.by_worker.values
+    return Sums(inputs.n, inputs.y, inputs.yy, *total(inputs.by_worker.sums(x, x * x, x * y)))
 
 
 @dataclass(frozen=True)
@@ -89,13 +96,21 @@ class Sweep:
 
     def __call__(self, inputs: Inputs, state: State) -> Stepped:
         truth, task_score = _update_truth(inputs, self.model._line(state.worker))
-        x, (y,) = inputs.by_worker.take(truth), inputs.by_worker.values
-        sums = Sums(inputs.n, inputs.y, inputs.yy, *inputs.by_worker.sums(x, x * x, x * y))
+        sums = label_sums(inputs, truth)
         worker = self._update_workers(state.worker, sums)
-        change = largest_change((state.truth, state.worker), (truth, worker))
+        change = most(largest_change((state.truth, state.worker), (truth, worker)))
         return Stepped(
             State(truth, task_score, worker), self._density(inputs, worker, sums), change
         )
+
+    def position(self, state: State) -> jax.Array:
+        precision, _, scale, bias = state.worker
+        return jnp.concatenate([jnp.log(precision), jnp.log(scale), bias])
+
+    def moved(self, state: State, position: jax.Array) -> State:
+        precision, scale, bias = position.reshape(3, -1)
+        worker = Worker(jnp.exp(precision), state.worker.sign, jnp.exp(scale), bias)
+        return state._replace(worker=worker)
 
     def _update_workers(self, worker: Worker, sums: Sums) -> Worker:
         model = self.model
@@ -127,14 +142,18 @@ class Sweep:
         return jnp.sum(terms, where=inputs.real_workers) - inputs.n_tasks * np.log(2 * HALF_RANGE)
 
 
-def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
-    """The precision-weighted mean of the corrected labels, and its precision S_S."""
+def task_sums(inputs: Inputs, line: Line) -> tuple[jax.Array, ...]:
+    """The precision-weighted sum of each task's corrected labels, and the precision S_S."""
     rows, weight = inputs.by_task, line.precision * line.slope
-    total, score = rows.sums(
+    return rows.sums(
         rows.take(weight) * rows.values[0] - rows.take(weight * line.intercept),
         rows.take(weight * line.slope),
     )
-    truth = jnp.clip(total / jnp.where(score > 0, score, 1), -HALF_RANGE, HALF_RANGE)
+
+
+def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
+    weighted, score = task_sums(inputs, line)
+    truth = jnp.clip(weighted / jnp.where(score > 0, score, 1), -HALF_RANGE, HALF_RANGE)
     if inputs.gold is not None:
         truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
     return truth, score
@@ -186,31 +205,39 @@ def _outer_roots(b: jax.Array, c: jax.Array, d: jax.Array) -> jax.Array:
     return w
 
 
-def starting_signs(data: ModelData, n_workers: int) -> list[Any]:
+def starting_signs(data: ModelData, n_workers: int, add: Any = np.asarray) -> list[Any]:
     """Everyone honest; with gold, also what it suggests, as most of the crowd may be adverse."""
     if data.gold is None:
         return [1.0]
     agreement = np.zeros((n_workers, *data.label.shape[1:]))
     np.add.at(agreement, data.worker, np.nan_to_num(data.gold)[data.task] * data.label)
+    agreement = add(agreement)
     return [1.0, *(np.where(agreement == 0, unknown, np.sign(agreement)) for unknown in (1, -1))]
 
 
-def fit_map(model: KaraModel, data: ModelData, options: Options) -> Posterior:
-    inputs = prepare(data)
-    state, run = best_attempt(
-        iterate(Sweep(model), inputs, start(inputs, sign), options, cap=20_000, tolerance=1e-8)
-        for sign in (starting_signs(data, len(inputs.n)) if isinstance(model, MAH) else [1.0])
+def climb(
+    model: KaraModel, data: ModelData, shards: Shards, inputs: Inputs, options: Options
+) -> tuple[State, Run]:
+    signs = starting_signs(data, shards.n_workers, shards.total)
+    starts = (start(data, shards, sign) for sign in (signs if isinstance(model, MAH) else [1.0]))
+    return best_attempt(
+        accelerate(Sweep(model), inputs, state, options, cap=20_000, tolerance=1e-8)
+        for state in starts
     )
-    state = to_host(state)
-    worker = Worker(*(part[: data.n_workers] for part in state.worker))
-    values = {"truth": state.truth[: data.n_tasks], "precision": worker.precision}
+
+
+def fit_map(model: KaraModel, data: ModelData, options: Options) -> Posterior:
+    shards = Shards(data, options)
+    state, run = climb(model, data, shards, prepare(data, shards), options)
+    worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
+    values = {"truth": shards.collect(state.truth), "precision": worker.precision}
     if isinstance(model, MAH):
         values |= {"adverse": (worker.sign < 0).astype(int), "sign": worker.sign}
     if isinstance(model, MSH):
         values["scale"] = worker.scale
     if isinstance(model, MABS):
         values["bias"] = worker.bias
-    score = state.task_score[: data.n_tasks]
+    score = shards.collect(state.task_score)
     sd = np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5  # the prior's, if there is no label
     if data.gold is None:
         values = model._orient(values)

@@ -12,6 +12,7 @@ from crowdjax.inference.loop import Stepped, iterate, largest_change, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Posterior, normal_spread, normal_truth
 from crowdjax.inference.rows import pad
+from crowdjax.inference.shards import Shards
 from crowdjax.models.contract import ModelData
 from crowdjax.models.features import INTERCEPT_SD, Regressor
 
@@ -82,7 +83,7 @@ class Sweep:
 
 
 def fit_em(model: Regressor, data: ModelData, options: Options) -> Posterior:
-    labels = kara.prepare(data)
+    labels = kara.prepare(data, Shards(data))
     features = np.zeros((data.n_tasks, 0)) if data.features is None else data.features
     design = pad(np.column_stack([np.ones(data.n_tasks), features]), labels.by_task.n_owners)
     prior_sd = np.array([INTERCEPT_SD] + [model.weight_sd] * features.shape[1], dtype=float)

@@ -1,5 +1,7 @@
 """Counting votes."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logit, softmax
 
@@ -12,10 +14,10 @@ from crowdjax.models.votes import Majority, Vote, WeightedMajority
 _SMALLEST_WEIGHT = 0.01
 
 
-def tally(data: ModelData, weight: np.ndarray | None = None) -> np.ndarray:
-    """Votes by task and class, each counting for its worker's weight."""
+def tally(data: ModelData, weight: np.ndarray | None = None, each: Any = None) -> np.ndarray:
+    """Votes by task and class, each counting for its worker's `weight` or for its own."""
     cell = data.task.astype(np.int64) * data.n_classes + data.label
-    each = None if weight is None else weight[data.worker]
+    each = each if weight is None else weight[data.worker]
     return np.bincount(cell, each, data.n_tasks * data.n_classes).reshape(data.n_tasks, -1)
 
 

@@ -1,0 +1,75 @@
+"""What a label counts for, when its worker's group shares its errors.
+
+n labels whose errors correlate ρ hold as much as n / (1 + (n - 1) ρ) independent ones. Each group's
+ρ is read off the labels: how far its members lie from each other, against how far they would if
+each erred alone.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
+
+from crowdjax.models.contract import ModelData
+
+_USUAL_CORRELATION = 0.5
+_PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
+
+
+def label_weights(data: ModelData, ordered: bool) -> np.ndarray:
+    codes = data.task.astype(np.int64) * data.n_groups + data.group[data.worker]
+    cells, cell, size = np.unique(codes, return_inverse=True, return_counts=True)
+    task, group = np.divmod(cells, data.n_groups)
+    correlation = _correlations(_points(data, ordered), cell, task, group, data.n_groups)
+    return np.asarray(1 / (1 + (size - 1) * correlation[group]))[cell]
+
+
+def _points(data: ModelData, ordered: bool) -> csr_array:
+    """Each label as a point: a corner for a class, or else its rank less its worker's offset."""
+    if not ordered:
+        return csr_array((np.ones(data.n_labels), (np.arange(data.n_labels), data.label)))
+    ranks = rankdata(data.label.reshape(data.n_labels, -1), axis=0) / data.n_labels
+    for column in ranks.T:
+        column -= _means(data.worker, column - _means(data.task, column))
+    return csr_array(ranks)
+
+
+def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.bincount(owner, values) / np.bincount(owner).clip(1))[owner]
+
+
+def _summer(owner: np.ndarray) -> csr_array:
+    return csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
+
+
+def _correlations(
+    points: csr_array, cell: np.ndarray, task: np.ndarray, group: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """A cell is one group's labels of one task. Sums of squared distances come with their count."""
+
+    def dot(a: csr_array, b: csr_array) -> np.ndarray:
+        return np.asarray(a.multiply(b).sum(axis=1))
+
+    def over_task(values: np.ndarray) -> np.ndarray:
+        return np.bincount(task, values)[task]
+
+    def mean(pairs: np.ndarray) -> np.ndarray:
+        distance, count = (np.bincount(group, part, n_groups) for part in pairs)
+        return np.asarray(distance / np.where(count > 0.5, count, np.nan))
+
+    n, square, own = (
+        np.bincount(cell),
+        np.bincount(cell, dot(points, points)),
+        _summer(cell) @ points,
+    )
+    rest = (_summer(task) @ own)[task] - own
+    n_rest, square_rest = over_task(n) - n, over_task(square) - square
+    within = np.stack([n * square - dot(own, own), n * (n - 1) / 2])
+    across = np.stack([n * square_rest + n_rest * square - 2 * dot(own, rest), n * n_rest])
+    among_others = np.stack([over_task(part) / 2 - part for part in across])
+    # Two outsiders' distance is twice an outsider's error; without two, share the distance evenly.
+    others = mean(among_others)
+    error = mean(across) - np.where(np.isnan(others), mean(across), others) / 2
+    found = (1 - mean(within) / 2 / error.clip(1e-12)).clip(0, 1)
+    evidence = np.where(np.isnan(found), 0, np.bincount(group, n > 1, n_groups))
+    weighted = evidence * np.nan_to_num(found) + _PRIOR_TASKS * _USUAL_CORRELATION
+    return np.asarray(weighted / (evidence + _PRIOR_TASKS))

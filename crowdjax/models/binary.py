@@ -1,0 +1,43 @@
+"""Yes-or-no labels in Kara's model of numbers."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpyro.distributions as dist
+from jax.scipy.special import log_ndtr
+
+from crowdjax.data.annotations import Kind
+from crowdjax.models.contract import Model, ModelData, sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class MBinary(Model):
+    """A task's truth is a degree, and a worker says yes if their m-cbs opinion of it is above 0.
+
+    The worker's scale cancels, which leaves P(yes) = Φ(√λ (x + b)). The consensus is the share of
+    the crowd that would give the second of the two levels.
+
+    Args:
+        precision_shape, precision_rate: λ ~ Gamma(shape, rate).
+        bias_sd: b ~ Normal(0, sd), where the truth x is Normal(0, 1).
+    """
+
+    precision_shape: float = 2.0
+    precision_rate: float = 0.9
+    bias_sd: float = 0.5
+
+    name = "m-binary"
+    kind: ClassVar[Kind] = "ordinal"
+    _methods = ("svi", "nuts")
+    _binary = True
+    _positive = ("precision_shape", "precision_rate", "bias_sd")
+
+    def __call__(self, data: ModelData) -> None:
+        with data.worker_plate:
+            precision = sample("precision", dist.Gamma(self.precision_shape, self.precision_rate))
+            bias = sample("bias", dist.Normal(0.0, self.bias_sd))
+        with data.task_plate:
+            truth = sample("truth", dist.Normal(0.0, 1.0))
+        with data.label_plate:
+            z = (precision**0.5)[data.worker] * (truth[data.task] + bias[data.worker])
+            sample("label", dist.Bernoulli(logits=log_ndtr(z) - log_ndtr(-z)), obs=data.label)

@@ -1,0 +1,92 @@
+"""Models in which a worker's competence drifts over the labels' times."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from scipy.special import expit
+
+from crowdjax.errors import ModelError
+from crowdjax.models.confusion import ClassModel, right_or_any_other
+from crowdjax.models.contract import ModelData, Values, sample
+from crowdjax.models.hierarchical import Hierarchical
+
+_PERIODS = 6
+
+
+def _drift(name: str, data: ModelData, step_sd: float) -> Any:
+    """For each label, how far its worker has moved: a random walk through evenly spaced times."""
+    if data.time is None:
+        raise ModelError(f"{name} needs each label's time. Name that column with time (--time).")
+    with data.worker_plate:
+        steps = sample("drift", dist.Normal(0.0, step_sd).expand([_PERIODS]).to_event(1))
+    return (steps[data.worker] * _taken(jnp.asarray(data.time))).sum(axis=-1)
+
+
+def _taken(time: Any) -> Any:
+    """How much of each step lies before a time, less how much does on average."""
+    periods = np.arange(_PERIODS)
+    return (time[..., None] * _PERIODS - periods).clip(0, 1) - (1 - (periods + 0.5) / _PERIODS)
+
+
+def _first_and_last(values: Values) -> np.ndarray:
+    return np.asarray(_taken(np.array([0.0, 1.0])) @ values["drift"].T)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchicalDrift(Hierarchical):
+    """The log of a worker's precision drifts over the labels' times.
+
+    Args:
+        drift_sd: the sd of its move over a sixth of the whole time. The other settings are as for
+            `Hierarchical`.
+    """
+
+    drift_sd: float = 0.5
+
+    name = "hierarchical-drift"
+    _methods = ("svi", "nuts")
+    _positive = (*Hierarchical._positive, "drift_sd")
+    _uses_time = True
+
+    def _ease(self, data: ModelData) -> Any:
+        return jnp.exp(_drift(self.name, data, self.drift_sd))
+
+    def _worker_columns(self, values: Values) -> Values:
+        first, last = values["precision"] * np.exp(_first_and_last(values))
+        ends = {"first_precision": first, "last_precision": last, "drift": None}
+        return super()._worker_columns(values) | ends
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneCoinDrift(ClassModel):
+    """The log odds that a worker's class is right drift over the labels' times.
+
+    Args:
+        skill_mean, skill_sd: the Normal prior on those log odds, averaged over time.
+        drift_sd: the sd of their move over a sixth of the whole time.
+        prevalence_prior: as for `OneCoin`.
+    """
+
+    skill_mean: float = 1.5
+    skill_sd: float = 1.0
+    drift_sd: float = 0.7
+
+    name = "one-coin-drift"
+    _positive = ("skill_sd", "drift_sd")
+    _finite = ("skill_mean",)
+    _uses_time = True
+
+    def __call__(self, data: ModelData) -> None:
+        with data.worker_plate:
+            skill = sample("skill", dist.Normal(self.skill_mean, self.skill_sd))
+        log_odds = skill[data.worker] + _drift(self.name, data, self.drift_sd)
+        truth = self._truth(data)
+        with data.label_plate:
+            sample("label", right_or_any_other(data, truth, log_odds), obs=data.label)
+
+    def _worker_columns(self, values: Values) -> Values:
+        first, last = expit(values["skill"] + _first_and_last(values))
+        return {"first_accuracy": first, "last_accuracy": last, "drift": None}

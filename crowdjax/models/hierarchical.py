@@ -1,0 +1,151 @@
+"""Models for numbers whose priors on bias and precision are learned from the crowd.
+
+    label = sign × scale × truth + bias + noise,   clipped to the floor and the ceiling
+
+The noise is Student's t, so a wild label counts for little. A label at the floor says only that the
+worker's opinion was that low or lower, so a worker who always answers 0 does not look precise.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import numpyro.distributions as dist
+
+from crowdjax.models.censoring import ClippedT
+from crowdjax.models.contract import Model, ModelData, Values, sample, weighing
+
+CENTRE_SD = 3.0
+PRECISION_RATE = 0.01
+"""Each of the crowd's three precisions is Exponential at this rate: nearly flat, but bounded."""
+
+TRUTH_FREEDOM = 4.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hierarchical(Model):
+    """What `auto` uses for numbers.
+
+    A worker's precision is Gamma(k, rate r) with r ~ Gamma(k, rate usual), which holds it near the
+    crowd's usual one and yet lets many labels prove it far higher or lower.
+
+    Args:
+        log: work on the log of the labels, for counts and prices.
+        freedom: the degrees of freedom of the noise. Fewer discount wild labels sooner.
+        likeness: k above; higher holds workers' precisions closer together.
+        scale_sd: a worker's scale is Normal about 1 with this sd.
+        adverse_share: the prior probability that a worker answers in reverse.
+        shrinkage: how much of the pull toward the average task stays in the consensus. Real crowds
+            lean toward the middle by themselves, so the default keeps little. 1 gives the
+            posterior mean.
+
+    Example:
+        >>> import crowdjax as cj
+        >>> crowd = cj.simulate("hierarchical", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> cj.fit(crowd.data, "hierarchical").interval_kind
+        'posterior'
+    """
+
+    log: bool = False
+    freedom: float = 8.0
+    likeness: float = 6.0
+    scale_sd: float = 0.1
+    adverse_share: float = 0.01
+    shrinkage: float = 0.1
+
+    name = "hierarchical"
+    _methods: ClassVar[tuple[str, ...]] = ("vb", "svi", "nuts")
+    _uses_groups = True
+    _positive: ClassVar[tuple[str, ...]] = ("freedom", "likeness", "scale_sd")
+    _shares: ClassVar[tuple[str, ...]] = ("adverse_share",)
+    _usual_sites: ClassVar[Mapping[str, float]] = {
+        "centre": 0.0,
+        "truth_precision": 1.0,
+        "bias_precision": 8.0,
+        "usual_precision": 4.0,
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("shrinkage", lambda value: 0 < value <= 1, "above 0 and at most 1")
+
+    def __call__(self, data: ModelData) -> None:
+        centre = sample("centre", dist.Normal(0.0, CENTRE_SD))
+        truth_precision, bias_precision, usual = (
+            sample(f"{name}_precision", dist.Exponential(PRECISION_RATE))
+            for name in ("truth", "bias", "usual")
+        )
+        with data.worker_plate:
+            rate = sample("precision_rate", dist.Gamma(self.likeness, usual))
+            precision = sample("precision", dist.Gamma(self.likeness, rate))
+            bias = sample("bias", dist.Normal(0.0, bias_precision**-0.5))
+            slope = sample("scale", dist.Normal(1.0, self.scale_sd)) * self._sign(
+                {name: sample(name, dist.Bernoulli(p)) for name, p in self._types().items()}
+            )
+        with data.task_plate:
+            truth = sample("truth", dist.StudentT(TRUTH_FREEDOM, centre, truth_precision**-0.5))
+        noise = (precision[data.worker] * self._ease(data)) ** -0.5
+        mean = slope[data.worker] * truth[data.task] + bias[data.worker]
+        free = dist.StudentT(self.freedom, mean, noise)
+        with data.label_plate, weighing(data):
+            answer = free if data.bounds is None else ClippedT(free, data.bounds)
+            sample("label", answer, obs=data.label)
+
+    def _types(self) -> dict[str, float]:
+        """What a worker may be besides honest, and the prior probability of each."""
+        return {"adverse": self.adverse_share}
+
+    @staticmethod
+    def _sign(types: Values) -> Any:
+        return (1 - 2 * types["adverse"]) * (1 - types.get("spammer", 0))
+
+    def _ease(self, data: ModelData) -> Any:
+        """What each label's precision is multiplied by."""
+        return 1.0
+
+    @property
+    def _log_scale(self) -> bool:
+        return bool(self.log)
+
+    def _worker_columns(self, values: Values) -> Values:
+        return {
+            "precision": values["precision"],
+            "sign": np.where(values["adverse"] > 0.5, -1, 1),
+            "precision_rate": None,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchicalSpammer(Hierarchical):
+    """A worker may be a spammer, whose labels ignore the truth.
+
+    Args:
+        spammer_share: the prior probability of that. The other settings are as for `Hierarchical`.
+    """
+
+    spammer_share: float = 0.1
+
+    name = "hierarchical-spammer"
+    _shares = ("adverse_share", "spammer_share")
+
+    def _types(self) -> dict[str, float]:
+        return {"adverse": self.adverse_share, "spammer": self.spammer_share}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HierarchicalDifficulty(Hierarchical):
+    """A task has an `ease`, which multiplies the precision of all its labels.
+
+    Args:
+        ease_likeness: k in ease ~ Gamma(k, k). The other settings are as for `Hierarchical`.
+    """
+
+    ease_likeness: float = 4.0
+
+    name = "hierarchical-difficulty"
+    _positive = (*Hierarchical._positive, "ease_likeness")
+
+    def _ease(self, data: ModelData) -> Any:
+        with data.task_plate:
+            return sample("ease", dist.Gamma(self.ease_likeness, self.ease_likeness))[data.task]
