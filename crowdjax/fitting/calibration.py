@@ -18,10 +18,11 @@ from crowdjax.inference.inputs import model_data
 from crowdjax.inference.posterior import TAILS, Posterior
 from crowdjax.models.contract import Model, ModelData, Values
 from crowdjax.models.hierarchical import TRUTH_FREEDOM, Hierarchical
-from crowdjax.models.pooled import PooledModel
+from crowdjax.models.pooled import Pooled
 from crowdjax.results.part import Estimates, Part
 
 _WILD = 6.0  # noise sds from the truth
+_TELLING = 0.04  # nats a label: two classes, and right 64% of the time
 _CORRELATIONS = np.linspace(0, 1, 21)
 _CORRELATION_SD = 0.2  # of the prior about the model's own setting
 _OPINION = (
@@ -35,9 +36,9 @@ def calibrate(
 ) -> tuple[tuple[Part, ...], tuple[str, ...]]:
     """The parts as they are reported, and notes on what was done."""
     notes = []
-    if model._uses_groups and isinstance(model, Hierarchical | PooledModel):
+    if model._uses_groups and isinstance(model, Hierarchical | Pooled):
         notes += _group_notes(parts[0].problem)
-    if isinstance(model, PooledModel):
+    if isinstance(model, Pooled):
         part, note = _temper(model, parts[0])
         return (part,), (*notes, *note)
     if isinstance(model, Hierarchical):
@@ -58,7 +59,7 @@ def _group_notes(problem: Problem) -> list[str]:
     ]
 
 
-def _temper(model: PooledModel, part: Part) -> tuple[Part, list[str]]:
+def _temper(model: Pooled, part: Part) -> tuple[Part, list[str]]:
     """Count a task's labels for less, as far as their errors are correlated."""
     data, posterior = model_data(part.problem), part.posterior
     assert posterior.probabilities is not None
@@ -80,12 +81,11 @@ def _temper(model: PooledModel, part: Part) -> tuple[Part, list[str]]:
 
 
 def _effective_labels(data: ModelData, confusion: np.ndarray) -> np.ndarray:
-    """How many equal labels a task's are like. An expert among guessers is nearly alone."""
+    """How many of a task's labels say anything. An expert among guessers is nearly alone."""
     answers = confusion.mean(axis=1, keepdims=True)
-    told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1).clip(1e-12)[data.worker]
-    weight = 1.0 if data.weight is None else data.weight
-    strength, square = (np.bincount(data.task, weight * t, data.n_tasks) for t in (told**0.5, told))
-    return np.asarray(strength**2 / square.clip(1e-300)).clip(1)
+    told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)
+    share = (told / _TELLING).clip(0, 1)[data.worker] * (1 if data.weight is None else data.weight)
+    return np.asarray(np.bincount(data.task, share, data.n_tasks)).clip(1)
 
 
 def _correlation_from_gold(
@@ -176,7 +176,7 @@ def _clipped_mean(mean: np.ndarray, sd: float, bounds: np.ndarray) -> np.ndarray
 
 
 def _split_tasks(model: Hierarchical, data: ModelData, values: Values) -> np.ndarray:
-    """Where half a task's labels were set aside as wild, they may be the right ones: their range."""
+    """Where half a task's labels were set aside as wild, their range: they may be right."""
     expected = _slopes(model, values)[data.worker] * values["truth"][data.task]
     expected += values["bias"][data.worker]
     if data.bounds is not None:

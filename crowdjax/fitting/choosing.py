@@ -47,13 +47,13 @@ def _candidates(data: Annotations) -> list[Choice]:
     if data.kind == "ordinal":
         if 1 < n_classes <= _MOST_LEVELS and affordable:
             return [Choice(models.Ordinal(), "for ordered levels"), other]
-        return [Choice(models.Hierarchical(), "taking the levels as numbers"), other]
+        return [Choice(models.HierarchicalSpammer(), "taking the levels as numbers"), other]
     columns = data.label.reshape(data.n_labels, data.label[:1].size or 1).T
     if data.scale is None and all(_errs_in_proportion(data, column) for column in columns):
         reason = "on a log scale, because workers disagree in proportion to the size of the labels"
-        return [Choice(models.Hierarchical(log=True), reason), other]
+        return [Choice(models.HierarchicalSpammer(log=True), reason), other]
     reason = "for each attribute in turn" if data.attributes else "for numbers"
-    return [Choice(models.Hierarchical(), reason), other]
+    return [Choice(models.HierarchicalSpammer(), reason), other]
 
 
 def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:

@@ -1,11 +1,12 @@
 """`fit`: from labels to a `Fit`."""
 
+import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import jax
+from jax.sharding import Mesh
 
 from crowdjax.data import history, kinds
 from crowdjax.data.annotations import Annotations
@@ -15,7 +16,7 @@ from crowdjax.data.reading import expecting, read
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
 from crowdjax.errors import ConvergenceWarning, DataError, ModelError, listing, notice
-from crowdjax.fitting import calibration, choosing
+from crowdjax.fitting import calibration, choosing, placement
 from crowdjax.inference import engines, predictive
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.loop import CONVERGED
@@ -49,22 +50,35 @@ def fit(
     target_accept: float = 0.9,
     guide: Callable[..., Any] | None = None,
     progress: bool = True,
+    batch_size: int | None = None,
+    precision: str = "float64",
+    device: str | None = None,
+    mesh: Mesh | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
 ) -> Fit:
     """Infer each task's truth and each worker's quality.
 
     Args:
         data: what `read` returned, or a path or DataFrame for it to read.
         model: a name, a configured model from `crowdjax.models`, or a NumPyro function.
-        method: `map` (MAP or EM), `vb`, `svi` or `nuts`. By default a published model uses its
-            paper's, and a function `svi`.
+        method: `map` (MAP or EM), `vb`, `svi`, `nuts` or `gibbs`. By default a published model
+            uses its paper's, and a function `svi`.
         gold: known truths in the labels' units: a Series or dict by task, or a frame or file.
         prior: an earlier fit, of other tasks, whose evidence about returning workers goes on
             counting. The result can be the prior of the next in turn.
         max_iterations, tolerance: when `map`, `vb` and `svi` stop.
-        chains, warmup, target_accept: for `nuts`.
-        draws: how many to keep: for each chain of `nuts` (1,000), or in all for `svi` (2,000).
+        chains, warmup, target_accept: for `nuts`; the first two also for `gibbs`.
+        draws: how many to keep: for each chain of a sampler (1,000), or in all for `svi` (2,000).
         guide: for `svi`, a function of `data` or a class from `numpyro.infer.autoguide`.
         progress: whether a long fit shows a bar when standard error is a terminal.
+        batch_size: for `svi`, how many tasks each step looks at. By default, all.
+        precision: `float32` does the work on labels in single precision, which is faster.
+        device: `cpu` or `gpu`. By default JAX's own choice: a GPU if it finds one.
+        mesh: devices to deal the tasks to. If it spans processes, each calls `fit` with its own
+            tasks' labels, and gets their consensus.
+        checkpoint: a folder in which to save progress every `checkpoint_seconds`. The same call
+            goes on from there.
 
     Warns:
         ConvergenceWarning: if the result cannot be trusted; `fit.converged` is then False.
@@ -85,21 +99,38 @@ def fit(
         target_accept=target_accept,
         guide=guide,
         progress=progress,
+        batch_size=batch_size,
+        precision=precision,
+        mesh=placement.flat_mesh(mesh),
+        checkpoint=checkpoint,
+        checkpoint_seconds=checkpoint_seconds,
     )
+    with placement.running(placement.find_device(device), options.mesh):
+        result = _fit(data, model, method, gold, prior, options)
+    warn_if_unsettled(result._program, result.method, result._parts)
+    return result
+
+
+def _fit(
+    data: Annotations | Source,
+    model: ModelLike,
+    method: str,
+    gold: Keyed | None,
+    prior: Fit | None,
+    options: Options,
+) -> Fit:
     chosen = catalogue.resolve(model)
     if not isinstance(data, Annotations):
         data = read(expecting(catalogue.shared_kind([model]), data))
+    data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
     notes: tuple[str, ...] = ()
     if chosen is None:
         chosen, reason = choosing.choose(data, method)
         notes = (reason,)
     method = engines.choose_method(chosen, method, options)
     problem = prepare(data, chosen, gold, prior)
-    chosen = chosen._bind(problem.data)
-    with jax.enable_x64(True):
-        parts = solve(chosen, problem, method, options)
-    warn_if_unsettled(chosen, method, parts)
-    parts, more = calibration.calibrate(chosen, problem, parts)
+    chosen = placement.bind(chosen, problem.data, options.mesh)
+    parts, more = calibration.calibrate(chosen, problem, solve(chosen, problem, method, options))
     return Fit(Contents(chosen.name, chosen, method, problem, parts, notes + more))
 
 

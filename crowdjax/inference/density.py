@@ -154,9 +154,13 @@ def free_density(
     total = log_density(program, data, values)
     if jacobian:
         total += sum(jnp.sum(terms) for terms in jacobians.values())
-    if _has_numeric_gold(program, data):
-        total += _idle_density(data, free["truth"], jacobians["truth"] * jacobian)
-    return total
+    return total + idle_density(program, data, free, jacobians if jacobian else {"truth": 0.0})
+
+
+def idle_density(program: Program, data: ModelData, free: Values, jacobians: Values) -> Any:
+    if not _has_numeric_gold(program, data):
+        return 0.0
+    return _idle_density(data, free["truth"], jacobians["truth"])
 
 
 class _ShowContinuous(Messenger):

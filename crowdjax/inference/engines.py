@@ -18,6 +18,8 @@ from crowdjax.inference.closed import (
     regression,
     votes,
 )
+from crowdjax.inference.gibbs import confusion as confusion_gibbs
+from crowdjax.inference.gibbs import kara as kara_gibbs
 from crowdjax.inference.options import DRAWS_A_CHAIN, Options
 from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Program, analyse
@@ -25,15 +27,22 @@ from crowdjax.models.contract import Model, ModelData
 
 ClosedForm = Callable[[Any, ModelData, Options], Posterior]
 
+_KARA: dict[str, ClosedForm] = {"map": kara.fit_map, "gibbs": kara_gibbs.fit_gibbs}
+_CONJUGATE: dict[str, ClosedForm] = {
+    "map": confusion.fit_em,
+    "vb": confusion.fit_vb,
+    "gibbs": confusion_gibbs.fit_gibbs,
+}
+
 # By exact type: a subclass may have another density, so it goes to the general engines.
 _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.Mean: {"map": baselines.fit_average},
     models.Median: {"map": baselines.fit_average},
-    models.Raykar: {"map": kara.fit_map},
-    models.MAH: {"map": kara.fit_map},
-    models.MSH: {"map": kara.fit_map},
-    models.MABS: {"map": kara.fit_map},
-    models.MCBS: {"map": kara.fit_map},
+    models.Raykar: _KARA,
+    models.MAH: _KARA,
+    models.MSH: _KARA,
+    models.MABS: _KARA,
+    models.MCBS: _KARA,
     models.Hierarchical: {"vb": hierarchical.fit_vb},
     models.HierarchicalSpammer: {"vb": hierarchical.fit_vb},
     models.HierarchicalDifficulty: {"vb": hierarchical.fit_vb},
@@ -42,14 +51,18 @@ _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.Regressor: {"map": regression.fit_em},
     models.Majority: {"map": votes.fit_vote},
     models.WeightedMajority: {"map": votes.fit_vote},
-    models.OneCoin: {"map": confusion.fit_em, "vb": confusion.fit_vb},
-    models.TwoCoin: {"map": confusion.fit_em, "vb": confusion.fit_vb},
-    models.DawidSkene: {"map": confusion.fit_em, "vb": confusion.fit_vb},
+    models.OneCoin: _CONJUGATE,
+    models.TwoCoin: _CONJUGATE,
+    models.DawidSkene: _CONJUGATE,
     models.EBCC: {"vb": confusion.fit_vb},
     models.Multivariate: {"vb": multivariate.fit_vb},
     models.MultivariatePublished: {"vb": multivariate.fit_vb},
     models.MultivariateSpammer: {"vb": multivariate.fit_vb},
 }
+
+_PACKED = (kara.fit_map, confusion.fit_em, confusion.fit_vb, pooled.fit_vb)
+_SHARDED = (*_PACKED, hierarchical.fit_vb)
+_IN_FLOAT32 = (*_PACKED, kara_gibbs.fit_gibbs, confusion_gibbs.fit_gibbs)
 
 # The module of each general engine. They load on demand, as optax is slow to import.
 _GENERAL = {"map": "optimise", "svi": "svi", "nuts": "nuts"}
@@ -58,13 +71,14 @@ _GENERAL = {"map": "optimise", "svi": "svi", "nuts": "nuts"}
 def methods_of(model: Model) -> tuple[str, ...]:
     """The methods that can fit the model, its default first."""
     closed = _CLOSED_FORMS.get(type(model), {})
-    return tuple(method for method in model._methods if method in closed or method in _GENERAL)
+    stated = tuple(method for method in model._methods if method in closed or method in _GENERAL)
+    return (*stated, "gibbs") if "gibbs" in closed else stated
 
 
 def choose_method(model: Model, method: str, options: Options) -> str:
     methods = methods_of(model)
     if method == "auto":
-        method = "svi" if options.guide and "svi" in methods else methods[0]
+        method = "svi" if (options.guide or options.batch_size) and "svi" in methods else methods[0]
     if method not in methods:
         raise ModelError(
             f"{model.name} cannot be fitted by {quote(method)}. Its methods are "
@@ -72,7 +86,22 @@ def choose_method(model: Model, method: str, options: Options) -> str:
         )
     if options.guide and method != "svi":
         raise ModelError(f"A guide is for method 'svi', not {method!r}.")
+    if options.batch_size and method != "svi":
+        raise ModelError(f"batch_size is for method 'svi', not {method!r}.")
+    if options.mesh is not None:
+        _require(model, method, _SHARDED, "be sharded over a mesh")
+    if options.precision != "float64":
+        _require(model, method, _IN_FLOAT32, "run in float32")
     return method
+
+
+def _require(model: Model, method: str, able: tuple[ClosedForm, ...], ability: str) -> None:
+    if _CLOSED_FORMS.get(type(model), {}).get(method) not in able:
+        names = [kind.name for kind, forms in _CLOSED_FORMS.items() if {*forms.values()} & {*able}]
+        raise ModelError(
+            f"{model.name} by {method} cannot {ability}. These can, by their default methods: "
+            f"{', '.join(names)}."
+        )
 
 
 def _bytes_needed(program: Program, data: ModelData, method: str, options: Options) -> float:
@@ -81,7 +110,8 @@ def _bytes_needed(program: Program, data: ModelData, method: str, options: Optio
         "nuts": options.chains * (options.draws or DRAWS_A_CHAIN),
     }
     closed_form = method in _CLOSED_FORMS.get(type(program.model), {})
-    return memory.needed(program, data, closed_form, draws.get(method, 0))
+    size = memory.needed(program, data, closed_form, draws.get(method, 0))
+    return size * options.chains if method == "gibbs" else size
 
 
 def _check_memory(program: Program, data: ModelData, method: str, options: Options) -> None:
@@ -115,6 +145,10 @@ def infer(program: Program, data: ModelData, method: str, options: Options) -> P
     quick = closed.get("vb") or closed.get("map")
     brief = Options(seed=options.seed, max_iterations=500, progress=options.progress)
     fitted = quick(model, data, brief).values if quick else None
+    if options.batch_size:
+        from crowdjax.inference import minibatch
+
+        return minibatch.fit_svi(program, data, fitted, options)
     from crowdjax.inference.starting import find_start
 
     start = find_start(program, data, fitted, options.seed)

@@ -30,16 +30,17 @@ class Mixing(NamedTuple):
 
 def measure(sites: Iterable[Site], posterior: Posterior) -> dict[str, Mixing]:
     """For each continuous site that varies."""
+    return measure_draws({s.name: posterior.draws[s.name] for s in sites if s.role == "continuous"})
+
+
+def measure_draws(sites: Values) -> dict[str, Mixing]:
     figures = {}
-    for site in sites:
-        if site.role != "continuous":
-            continue
-        draws = posterior.draws[site.name]
+    for name, draws in sites.items():
         draws = draws.reshape(*draws.shape[:2], -1)
         draws = draws[..., np.ptp(draws, axis=(0, 1)) > 0]  # gold and structural zeros stand still
         starts = range(0, draws.shape[-1], _COLUMNS_AT_ONCE)
         if parts := [_mixing(draws[..., i : i + _COLUMNS_AT_ONCE]) for i in starts]:
-            figures[site.name] = Mixing(max(p.r_hat for p in parts), min(p.ess for p in parts))
+            figures[name] = Mixing(max(p.r_hat for p in parts), min(p.ess for p in parts))
     return figures
 
 

@@ -145,7 +145,7 @@ def _gamma(random: np.random.Generator, n: int, shape: np.ndarray, rate: np.ndar
 
 
 def _typed_line(random: np.random.Generator, n: int, *parameters: np.ndarray) -> _Draws:
-    """A type for each worker, as a row of flags; then that type's Normal over a bias and a scale."""
+    """A type for each worker, as a row of flags; then that type's Normal over bias and scale."""
     flags, chance, *moments = parameters
     (kind,) = _categorical(random, n, chance)
     b, s, bb, ss, bs = (moment[np.arange(len(chance)), kind] for moment in moments)

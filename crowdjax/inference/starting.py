@@ -30,7 +30,7 @@ def find_start(program: Program, data: ModelData, fitted: Values | None, seed: i
         return free
     if program["truth"].role == "discrete":
         # With the vote standing in for gold, each class of the model takes the labels' meaning.
-        free = _climb(program, replace(data, gold=_vote(data)), free)
+        free = _climb(program, replace(data, gold=vote(data)), free)
     return _climb(program, data, free)
 
 
@@ -86,7 +86,7 @@ def _hints(program: Program, data: ModelData) -> Values:
     return {"truth": task_means(data)}
 
 
-def _vote(data: ModelData) -> np.ndarray:
+def vote(data: ModelData) -> np.ndarray:
     """Each task's gold, or else its most common label; NaN for a tie."""
     leading = winners(data)
     return np.where(leading.max(axis=1) == 1, leading.argmax(axis=1), np.nan)

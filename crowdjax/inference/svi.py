@@ -29,11 +29,22 @@ _FIRST_RATE, _LAST_RATE, _CUT = 0.03, 5e-4, 0.35
 _PATIENCE = 3
 
 
-class _State(NamedTuple):
-    svi: Any
+class Pace(NamedTuple):
     rate: Any = _FIRST_RATE
     best: Any = -math.inf
     stalls: Any = 0
+
+    def after(self, bounds: jax.Array) -> tuple["Pace", jax.Array]:
+        """The pace after a block of steps with these bounds, and their mean."""
+        bound, noise = jnp.nanmean(bounds), jnp.nanstd(bounds) / math.sqrt(len(bounds))
+        stalls = jnp.where(bound > self.best + noise, 0, self.stalls + 1)
+        rate = jnp.where(stalls >= _PATIENCE, self.rate * _CUT, self.rate)
+        return Pace(rate, jnp.maximum(bound, self.best), stalls % _PATIENCE), bound
+
+
+class _State(NamedTuple):
+    svi: Any
+    pace: Pace = Pace()
 
 
 @dataclass(frozen=True)
@@ -56,13 +67,10 @@ class _Ascent:
     def __call__(self, inputs: tuple[ModelData, Values], state: _State) -> Stepped:
         data, start = inputs
         svi, _ = self.build(data, start, jax.random.key(0))
-        paced = optax.tree.set(state.svi, learning_rate=state.rate)
+        paced = optax.tree.set(state.svi, learning_rate=state.pace.rate)
         after, losses = jax.lax.scan(lambda s, _: svi.stable_update(s, data), paced, length=_BLOCK)
-        bound, noise = -jnp.nanmean(losses), jnp.nanstd(losses) / math.sqrt(_BLOCK)
-        stalls = jnp.where(bound > state.best + noise, 0, state.stalls + 1)
-        rate = jnp.where(stalls >= _PATIENCE, state.rate * _CUT, state.rate)
-        state = _State(after, rate, jnp.maximum(bound, state.best), stalls % _PATIENCE)
-        return Stepped(state, bound, rate)
+        pace, bound = state.pace.after(-losses)
+        return Stepped(_State(after, pace), bound, pace.rate)
 
 
 def _is_automatic(guide: Callable[..., Any]) -> bool:

@@ -7,12 +7,13 @@ worker's opinion was that low or lower, so a worker who always answers 0 does no
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
 
+from crowdjax.data.annotations import Annotations
 from crowdjax.models.censoring import ClippedT
 from crowdjax.models.contract import Model, ModelData, Values, sample, weighing
 
@@ -22,10 +23,25 @@ PRECISION_RATE = 0.01
 
 TRUTH_FREEDOM = 4.0
 
+_MOST_JUDGED = 20_000  # tasks
+
+
+def _are_copies(data: Annotations) -> bool:
+    """Whether a label's exact value is rare, and yet often that of another label of its task."""
+    kept = data.task < _MOST_JUDGED
+    task, label = data.task[kept], data.label[kept]
+    value = np.unique(label, axis=0, return_inverse=True)[1].ravel()
+    n, alike = np.bincount(task), np.unique_counts(task.astype(np.int64) * len(task) + value).counts
+    shared = n[n > 1].sum()
+    rare = shared >= 20 and ((np.bincount(value) / len(value)) ** 2).sum() < 0.02
+    return bool(
+        rare and alike[alike > 1].sum() > 0.3 * shared and alike @ (alike - 1) > 0.15 * n @ (n - 1)
+    )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hierarchical(Model):
-    """What `auto` uses for numbers.
+    """A bias, a scale, a sign and a precision for each worker, drawn toward the crowd's.
 
     A worker's precision is Gamma(k, rate r) with r ~ Gamma(k, rate usual), which holds it near the
     crowd's usual one and yet lets many labels prove it far higher or lower.
@@ -35,6 +51,9 @@ class Hierarchical(Model):
         freedom: the degrees of freedom of the noise. Fewer discount wild labels sooner.
         likeness: k above; higher holds workers' precisions closer together.
         scale_sd: a worker's scale is Normal about 1 with this sd.
+        copies: whether labels are facts that workers copy, so mostly exact and otherwise far off.
+            Then `freedom` is 1 and all scales are 1. By default, whether a task's labels agree
+            exactly far more often than chance has them.
         adverse_share: the prior probability that a worker answers in reverse.
         shrinkage: how much of the pull toward the average task stays in the consensus. Real crowds
             lean toward the middle by themselves, so the default keeps little. 1 gives the
@@ -50,9 +69,10 @@ class Hierarchical(Model):
     log: bool = False
     freedom: float = 8.0
     likeness: float = 6.0
-    scale_sd: float = 0.1
+    scale_sd: float = 0.13
+    copies: bool | None = None
     adverse_share: float = 0.01
-    shrinkage: float = 0.1
+    shrinkage: float = 0.05
 
     name = "hierarchical"
     _methods: ClassVar[tuple[str, ...]] = ("vb", "svi", "nuts")
@@ -69,6 +89,10 @@ class Hierarchical(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("shrinkage", lambda value: 0 < value <= 1, "above 0 and at most 1")
+
+    def _bind(self, data: Annotations) -> "Hierarchical":
+        copies = _are_copies(data) if self.copies is None else self.copies
+        return replace(self, copies=True, freedom=1.0, scale_sd=1e-3) if copies else self
 
     def __call__(self, data: ModelData) -> None:
         centre = sample("centre", dist.Normal(0.0, CENTRE_SD))
@@ -118,13 +142,13 @@ class Hierarchical(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class HierarchicalSpammer(Hierarchical):
-    """A worker may be a spammer, whose labels ignore the truth.
+    """What `auto` uses for numbers: a worker may be a spammer, whose labels ignore the truth.
 
     Args:
         spammer_share: the prior probability of that. The other settings are as for `Hierarchical`.
     """
 
-    spammer_share: float = 0.1
+    spammer_share: float = 0.02
 
     name = "hierarchical-spammer"
     _shares = ("adverse_share", "spammer_share")

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from scipy.special import expit
 
 from crowdjax.data.annotations import Kind
 from crowdjax.models.confusion import ClassModel, PrevalencePrior
@@ -32,24 +33,39 @@ class Trait(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PooledModel(ClassModel):
-    strength: float = 40.0
-    shared_error: float = 0.35
+class Pooled(ClassModel):
+    """What `auto` uses for classes.
 
+    The log odds of a worker's habits are the crowd's `mixups`, plus the worker's `skill` for the
+    right answer, plus their `leaning` toward each answer.
+
+    Args:
+        strength: how many labels of each class a worker's habits count for.
+        smoothing: a count added to every cell, so that no answer is thought impossible.
+        shared_error: the correlation between workers' errors on a task. The model takes them as
+            independent, which real ones are not, so the reported probabilities count n like labels
+            as n / (1 + (n - 1) shared_error). Gold adjusts it; 0 gives the plain posterior.
+        prevalence_prior: as for `OneCoin`.
+    """
+
+    strength: float = 40.0
+    smoothing: float = 0.2
+    shared_error: float = 0.43
+    prevalence_prior: PrevalencePrior = "vote"
+
+    name = "pooled"
     _methods = ("vb", "svi", "nuts")
     _uses_groups = True
-    _positive: ClassVar[tuple[str, ...]] = ("strength",)
+    _positive: ClassVar[tuple[str, ...]] = ("strength", "smoothing")
+    _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        **ClassModel._axes,
+        "mixups": ("class", "answer"),
+        "leaning": ("answer",),
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("shared_error", lambda value: 0 <= value <= 1, "from 0 to 1")
-
-    def _traits(self, n_classes: int) -> dict[str, Trait]:
-        raise NotImplementedError
-
-    def _habits(self, traits: Values) -> jax.Array:
-        """Worker by true class by label."""
-        raise NotImplementedError
 
     def __call__(self, data: ModelData) -> None:
         traits: Values = {}
@@ -58,94 +74,76 @@ class PooledModel(ClassModel):
             plate: Any = data.worker_plate if by_worker else nullcontext()
             with plate:
                 traits[name] = sample(name, prior.expand(shape).to_event(len(shape)))
+        n_labels = jnp.bincount(data.worker, data.weight, length=data.n_workers)
         with data.worker_plate:
-            rows = dist.Dirichlet(self.strength * self._habits(traits))
-            confusion = sample("confusion", rows.to_event(1))
+            confusion = sample(
+                "confusion", dist.Dirichlet(self._rows(traits, n_labels)).to_event(1)
+            )
         truth = self._truth(data)
         with data.label_plate, weighing(data):
             sample("label", dist.Categorical(confusion[data.worker, truth[data.task]]), data.label)
 
-    def _confusion(self, values: Values, n_classes: int) -> np.ndarray:
-        return np.asarray(values["confusion"])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pooled(PooledModel):
-    """What `auto` uses for classes.
-
-    The log odds of a worker's habits are the crowd's `mixups`, plus the worker's `skill` for the
-    right answer, plus their `leaning` toward each answer.
-
-    Args:
-        strength: how many labels of each class a worker's habits count for.
-        shared_error: the correlation between workers' errors on a task. The model takes them as
-            independent, which real ones are not, so the reported probabilities count n like labels
-            as n / (1 + (n - 1) shared_error). Gold adjusts it; 0 gives the plain posterior.
-        prevalence_prior: as for `OneCoin`.
-    """
-
-    prevalence_prior: PrevalencePrior = "vote"
-
-    name = "pooled"
-    _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        **ClassModel._axes,
-        "mixups": ("class", "answer"),
-        "leaning": ("answer",),
-    }
-
     def _traits(self, n_classes: int) -> dict[str, Trait]:
         return {
-            "usual_skill": Trait(1.5 + float(np.log(n_classes - 1)), 0.7),
+            "usual_skill": self._usual_skill(n_classes),
             "mixups": Trait(0.0, 0.4, (n_classes, n_classes)),
             "skill": Trait("usual_skill", 1.0, by_worker=True),
             "leaning": Trait(0.0, 0.5, (n_classes,), by_worker=True),
         }
 
-    def _habits(self, traits: Values) -> jax.Array:
-        right = traits["skill"][:, None, None] * np.eye(len(traits["mixups"]))
-        return jax.nn.softmax(traits["mixups"] + right + traits["leaning"][:, None], axis=-1)
+    def _rows(self, traits: Values, n_labels: Any) -> jax.Array:
+        """The Dirichlets' concentrations: worker by true class by label."""
+        n = len(traits["mixups"])
+        own = traits["skill"][:, None, None] * np.eye(n) + traits["leaning"][:, None]
+        habits = jax.nn.softmax(self._nearness(n) + traits["mixups"] + own, axis=-1)
+        return jnp.asarray(self._strength(n_labels)[:, None, None] * habits + self.smoothing)
+
+    def _usual_skill(self, n_classes: int) -> Trait:
+        return Trait(1.5 + float(np.log(n_classes - 1)), 0.7)
+
+    def _nearness(self, n_classes: int) -> np.ndarray:
+        return np.zeros((n_classes, n_classes))
+
+    def _strength(self, n_labels: Any) -> Any:
+        return self.strength + 0 * n_labels
+
+    def _confusion(self, values: Values, n_classes: int) -> np.ndarray:
+        return np.asarray(values["confusion"])
 
     def _worker_columns(self, values: Values) -> Values:
-        return _accuracy(values) | {"leaning": None}
+        recall = np.diagonal(values["confusion"], axis1=1, axis2=2)
+        share = values.get("prevalence", np.full(recall.shape[1], 1 / recall.shape[1]))
+        return {"accuracy": recall @ share, "confusion": None, "leaning": None}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ordinal(PooledModel):
+class Ordinal(Pooled):
     """What `auto` uses for ordinal levels: ordered thresholds, so near misses are the likeliest.
 
-    The levels lie side by side on a line, each with a learned width. A worker sees the middle of
-    the true level, moved by their `bias` and by logistic noise of scale exp(-`skill`), and answers
-    the level in which that falls. Settings as for `Pooled`.
+    The levels lie side by side on a line. A worker sees the true level through logistic noise, and
+    answers the level between whose thresholds that falls. Those log probabilities are added to the
+    traits of `Pooled`. A worker's habits count for their own number of labels more than `strength`,
+    which keeps the levels from drifting away from what workers mean by them.
+
+    Args:
+        noise: the scale of that noise in levels, where there are up to 5; it grows with more.
+            The other settings are as for `Pooled`.
     """
 
-    shared_error: float = 0.1
+    noise: float = 0.6
+    shared_error: float = 0.2
 
     name = "ordinal"
     kind: ClassVar[Kind] = "ordinal"
-    _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {**ClassModel._axes, "log_width": ("class",)}
+    _positive = (*Pooled._positive, "noise")
 
-    def _traits(self, n_classes: int) -> dict[str, Trait]:
-        reach = max(n_classes / 5, 0.6)  # of a slip, in levels
-        return {
-            "usual_skill": Trait(float(np.log(2 / reach)), 0.4),
-            "log_width": Trait(0.0, 0.2, (n_classes,)),
-            "skill": Trait("usual_skill", 0.5, by_worker=True),
-            "bias": Trait(0.0, 0.5 * reach, by_worker=True),
-        }
+    def _usual_skill(self, n_classes: int) -> Trait:
+        return Trait(0.3, 0.4)
 
-    def _habits(self, traits: Values) -> jax.Array:
-        width = jnp.exp(traits["log_width"])
-        top = jnp.cumsum(width)
-        gap = top[:-1] - (top - width / 2)[:, None] - traits["bias"][:, None, None]
-        below = jax.nn.sigmoid(gap * jnp.exp(traits["skill"])[:, None, None])
-        inside = jnp.diff(below, axis=-1, prepend=0.0, append=1.0)
-        return (1 - _SLIP) * inside + _SLIP / len(width)
+    def _nearness(self, n_classes: int) -> np.ndarray:
+        gap = np.arange(n_classes - 1) + 0.5 - np.arange(n_classes)[:, None]
+        below = expit(gap / (self.noise * max(n_classes / 5, 1)))
+        return np.log((1 - _SLIP) * np.diff(below, prepend=0, append=1) + _SLIP / n_classes)
 
-    def _worker_columns(self, values: Values) -> Values:
-        return _accuracy(values)
-
-
-def _accuracy(values: Values) -> Values:
-    recall = np.diagonal(values["confusion"], axis1=1, axis2=2)
-    share = values.get("prevalence", np.full(recall.shape[1], 1 / recall.shape[1]))
-    return {"accuracy": recall @ share, "confusion": None}
+    def _strength(self, n_labels: Any) -> Any:
+        return self.strength + n_labels

@@ -13,7 +13,7 @@ from crowdjax.data.problem import Problem
 from crowdjax.errors import DataError
 from crowdjax.inference.posterior import TAILS, likeliest
 from crowdjax.models.contract import TASKS, WORKERS, Model, Values
-from crowdjax.results import competence, confusion
+from crowdjax.results import competence, confusion, drift
 from crowdjax.results.part import Part
 
 _WIDEST_SITE = 16  # larger sites are left to `fit.sites`
@@ -82,6 +82,8 @@ def workers_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.D
         "n_labels": np.bincount(data.worker[: problem.n_labels], minlength=data.n_workers)
     }
     columns |= _judgement(problem, parts)
+    if data.time is not None:
+        columns |= drift.judge(data, _agreement(problem, parts))
     if len(parts) == 1:
         columns = with_sites(columns, model, parts[0], WORKERS)
     else:
@@ -89,6 +91,14 @@ def workers_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.D
             own = with_sites({}, model, part, WORKERS)
             columns |= {f"{name}[{attribute}]": column for name, column in own.items()}
     return pd.DataFrame(columns).iloc[: problem.n_workers].set_axis(problem.own.workers)
+
+
+def _agreement(problem: Problem, parts: Sequence[Part]) -> np.ndarray:
+    data, probabilities = problem.data, parts[0].probabilities
+    if problem.kind == "categorical" and probabilities is not None:
+        return drift.class_agreement(data, probabilities)
+    consensus = np.column_stack([part.consensus for part in parts])
+    return drift.number_agreement(data, problem.numbers(data.label), consensus)
 
 
 def _judgement(problem: Problem, parts: Sequence[Part]) -> dict[str, Any]:

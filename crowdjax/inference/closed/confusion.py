@@ -83,7 +83,7 @@ def prepare(
     return Inputs(
         by_task,
         by_worker,
-        shards.total(np.bincount(data.worker, minlength=n_workers)),
+        shards.total(np.bincount(data.worker, data.weight if weighted else None, n_workers)),
         None if data.gold is None else shards.by_task(data.gold, np.nan),
         shards.by_task(np.ones(data.n_tasks, bool)),
         data.n_workers,

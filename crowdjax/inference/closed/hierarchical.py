@@ -180,7 +180,7 @@ class Sweep:
         nu, crowd, lines = self.model.freedom, state.crowd, state.lines.moments(signs(self.model))
         b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
         x, pull = state.truth[inputs.task], pull * precision
-        # What a label really tells: less for the t's tails, for a bound, and for doubt of its worker.
+        # What a label really tells: less for the t's tails, a bound, and doubt of its worker.
         told = pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
         told *= w * w / (1 + told * (vb + (vw * x + 2 * cov) * x))
         weighted, score, told = inputs.by_task(
@@ -262,7 +262,10 @@ def prepare(model: Hierarchical, data: ModelData, options: Options) -> tuple[Sha
     # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
     low, high = middle_labels(data)
     truth = shards.by_task(np.where(np.abs(low) < np.abs(high), low, high))
-    one, k = shards.by_task(np.ones(data.n_tasks), 1.0), np.full(shards.n_workers, model.likeness)
+    one, k = (
+        shards.by_task(np.ones(data.n_tasks), 1.0),
+        np.full(shards.n_workers, float(model.likeness)),
+    )
     usual = Crowd().usual_precision
     state = State(
         truth,

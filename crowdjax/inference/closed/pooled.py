@@ -1,8 +1,8 @@
 """Variational Bayes for the pooled and ordinal models.
 
 Classes and confusion rows have the same updates as under Dawid-Skene. The traits behind the rows'
-priors are point estimates: with the rows integrated out, each sweep takes one scaled gradient step
-on them, and keeps it only if the bound rises.
+priors are point estimates: with the rows integrated out, each sweep takes one gradient step on
+them, scaled by a bound on the curvature.
 """
 
 from dataclasses import dataclass, replace
@@ -19,11 +19,12 @@ from crowdjax.inference.closed import confusion, dirichlet
 from crowdjax.inference.loop import Stepped, best_attempt, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Factor, Posterior, discrete_truth
+from crowdjax.inference.rows import settle
 from crowdjax.inference.shards import Shards, most
 from crowdjax.models.contract import ModelData, Values
-from crowdjax.models.pooled import PooledModel
+from crowdjax.models.pooled import Pooled
 
-_CURVATURE = 0.3  # about the most that a label bends the bound along a trait
+_CURVATURE = 0.45  # a label bends the bound by up to 1/4 along a trait, and three move at once
 
 
 class Inputs(NamedTuple):
@@ -34,26 +35,25 @@ class Inputs(NamedTuple):
 class State(NamedTuple):
     beliefs: confusion.State
     traits: Values
-    rate: Any = 1.0
 
 
 @dataclass(frozen=True)
 class Sweep:
-    model: PooledModel
+    model: Pooled
 
     def __call__(self, inputs: Inputs, state: State) -> Stepped:
         labels, counts = inputs.labels, state.beliefs.counts
-        traits, rate = self._climb(labels, state)
-        prior = {"worker": self._rows(traits)}
+        traits = self._climb(labels, state)
+        prior = {"worker": settle(self._rows(labels, traits))}
         if inputs.prevalence_prior is not None:
             prior["prevalence"] = inputs.prevalence_prior
         beliefs, bound, change = confusion.sweep(labels, prior, state.beliefs, variational=True)
         bound += self._log_prior(labels, traits, counts["worker"].shape[1])
         moves = [jnp.abs(traits[name] - state.traits[name]).max() for name in traits]
-        return Stepped(State(beliefs, traits, rate), bound, most(change + sum(moves) / 100))
+        return Stepped(State(beliefs, traits), bound, most(change + sum(moves) / 100))
 
-    def _rows(self, traits: Values) -> jax.Array:
-        return self.model.strength * self.model._habits(traits)[:, :, None]
+    def _rows(self, labels: confusion.Inputs, traits: Values) -> jax.Array:
+        return self.model._rows(traits, labels.n)[:, :, None]
 
     def _log_prior(self, labels: confusion.Inputs, traits: Values, n_classes: int) -> Any:
         height = 0.0
@@ -62,28 +62,26 @@ class Sweep:
             height += (terms.T * labels.real_workers if by_worker else terms).sum()
         return height
 
-    def _climb(self, labels: confusion.Inputs, state: State) -> tuple[Values, Any]:
-        counts, strength = state.beliefs.counts["worker"], self.model.strength
+    def _climb(self, labels: confusion.Inputs, state: State) -> Values:
+        counts, strength = state.beliefs.counts["worker"], self.model._strength(labels.n)[:, None]
         table = self.model._traits(counts.shape[1])
 
-        def height(traits: Values) -> jax.Array:
-            rows = self._rows(traits)
-            terms = dirichlet.log_gamma(rows + counts) - dirichlet.log_gamma(rows)
-            return jnp.asarray(terms.sum() + self._log_prior(labels, traits, counts.shape[1]))
+        def parts(traits: Values) -> tuple[Any, Any]:
+            return self._rows(labels, traits), self._log_prior(labels, traits, counts.shape[1])
 
+        (rows, _), pull_back = jax.vjp(parts, state.traits)
+        after, before = settle(dirichlet.digamma(settle(jnp.stack([rows + counts, rows]))))
+        (slope,) = pull_back((after - before, 1.0))
         n = counts.sum(axis=(2, 3))
-        worth = _CURVATURE * n * (strength + 1) / (strength + n)  # worker by true class
-        before, slope = jax.value_and_grad(height)(state.traits)
+        worth = settle(_CURVATURE * n * (strength + 1) / (strength + n))  # worker by true class
         moved = {}
         for name, (_, sd, _, by_worker) in table.items():
             children = [trait.sd**-2 for trait in table.values() if trait.mean == name]
-            bend = worth.sum(axis=1) if by_worker else worth.sum(axis=0)
-            bend = labels.n_workers * sum(children) if children else bend
-            step = (slope[name].T / (bend + sd**-2)).T
-            moved[name] = state.traits[name] + state.rate * step.clip(-1, 1)
-        rose = height(moved) >= before - 1e-12 * jnp.abs(before)
-        traits = {name: jnp.where(rose, moved[name], state.traits[name]) for name in moved}
-        return traits, jnp.where(rose, state.rate, state.rate / 2)
+            bend = labels.n_workers * sum(children) if children else worth.sum(axis=int(by_worker))
+            moved[name] = settle(
+                state.traits[name] + (slope[name].T / (bend + sd**-2)).T.clip(-1, 1)
+            )
+        return moved
 
     def position(self, state: State) -> jax.Array:
         return jnp.concatenate([confusion.position(state.beliefs), ravel_pytree(state.traits)[0]])
@@ -91,10 +89,10 @@ class Sweep:
     def moved(self, state: State, position: jax.Array) -> State:
         flat, unravel = ravel_pytree(state.traits)
         beliefs = confusion.moved(state.beliefs, position[: -len(flat)])
-        return State(beliefs, unravel(position[-len(flat) :]), state.rate)
+        return State(beliefs, unravel(position[-len(flat) :]))
 
 
-def _first_traits(model: PooledModel, n_classes: int, n_workers: int) -> Values:
+def _first_traits(model: Pooled, n_classes: int, n_workers: int) -> Values:
     means: Values = {}
     traits = {}
     for name, (mean, _, shape, by_worker) in model._traits(n_classes).items():
@@ -103,7 +101,7 @@ def _first_traits(model: PooledModel, n_classes: int, n_workers: int) -> Values:
     return traits
 
 
-def fit_vb(model: PooledModel, data: ModelData, options: Options) -> Posterior:
+def fit_vb(model: Pooled, data: ModelData, options: Options) -> Posterior:
     shards, prevalence = Shards(data, options), model._prevalence_prior(data.n_classes)
     inputs = Inputs(confusion.prepare(data, shards, weighted=True), prevalence)
     # What differs from one set of labels to the next stays out of the compiled code.

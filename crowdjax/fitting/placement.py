@@ -1,0 +1,135 @@
+"""Where a fit runs: on which kind of device, over which mesh, and with which other processes."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from crowdjax.data import cells, kinds
+from crowdjax.data.annotations import Annotations
+from crowdjax.errors import DataError, ModelError, listing, quote
+from crowdjax.inference import processes
+from crowdjax.inference.options import AXIS
+from crowdjax.models.confusion import ClassModel
+from crowdjax.models.contract import Model
+from crowdjax.models.hierarchical import Hierarchical
+
+_TASKS_COMPARED = 10_000
+
+
+def find_device(device: str | None) -> Any:
+    if device is None:
+        return None
+    if device not in ("cpu", "gpu"):
+        raise ModelError(f"device must be 'cpu' or 'gpu', not {quote(device)}.")
+    try:
+        return jax.local_devices(backend=device)[0]
+    except RuntimeError:
+        raise ModelError(
+            f"JAX finds no {device.upper()}. For an NVIDIA GPU, install crowdjax with its extra "
+            "`cuda` and check the driver with nvidia-smi; or leave out device (--device)."
+        ) from None
+
+
+def flat_mesh(mesh: Mesh | None) -> Mesh | None:
+    """All the mesh's devices along the one axis of tasks."""
+    if mesh is None:
+        return None
+    if not isinstance(mesh, Mesh):
+        raise ModelError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}.")
+    devices = sorted(mesh.devices.flat, key=lambda device: (device.process_index, device.id))
+    return Mesh(np.array(devices), (AXIS,))
+
+
+@contextmanager
+def running(device: Any, mesh: Mesh | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(jax.enable_x64(True))
+        if device is not None:
+            stack.enter_context(jax.default_device(device))
+        try:
+            yield
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            if not processes.several(mesh) or isinstance(error, DataError):
+                raise
+            raise ConnectionError(
+                f"The fit could not go on with its other processes; one may have died "
+                f"({quote(error, 120)}). Start them all again: with a checkpoint folder, the fit "
+                "resumes where it was."
+            ) from error
+
+
+def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annotations:
+    """This process's labels, with the workers and classes of all. All refuse bad input together."""
+    if not processes.several(mesh):
+        return data
+    extras = extras | {name: getattr(data, name) for name in ("groups", "features", "attributes")}
+    parts = processes.gather_plain(
+        mesh,
+        {
+            "unsupported": [name for name, value in extras.items() if value is not None],
+            "reading": [data.kind, data.guessed, data.scale is not None and data.scale.tolist()],
+            "classes": [] if data.classes is None else _plain(data.classes),
+            "workers": _plain(data.workers),
+            "tasks": sorted(data.tasks.map(cells.id_key), key=_hash)[:_TASKS_COMPARED],
+        },
+    )
+    _check(parts)
+    workers = _union([worker for part in parts for worker in part["workers"]], cells.id_key)
+    position = cells.positions_in(workers, data.workers, cells.id_key).astype(np.int32)
+    data = replace(data, worker=position[data.worker], workers=workers.rename("worker"))
+    if data.classes is None:
+        return data
+    classes = [value for part in parts for value in part["classes"]]
+    return kinds.recode(data, kinds.classes_with(data, _union(classes, cells.class_key), "A part"))
+
+
+def _plain(values: Any) -> list[Any]:
+    return [v if isinstance(v, bool | int | float | str) else str(v) for v in values.tolist()]
+
+
+def _hash(task: str) -> int:
+    return zlib.crc32(task.encode())
+
+
+def _union(values: list[Any], key: cells.Key) -> Any:
+    return cells.as_index({key(value): value for value in values}.values())
+
+
+def _check(parts: list[dict[str, Any]]) -> None:
+    if unsupported := sorted({name for part in parts for name in part["unsupported"]}):
+        raise DataError(f"A fit over several processes cannot use {listing(unsupported)}.")
+    kind, guessed, scale = parts[0]["reading"]
+    if guessed or any(part["reading"] != parts[0]["reading"] for part in parts):
+        raise DataError("Every process must read its labels with the same declared kind and scale.")
+    if kind == "continuous" and not scale:
+        raise DataError("Over several processes, numbers need a declared scale to share.")
+    # The same hash picks the tasks to compare in every part, so a careless split shows.
+    tasks, counts = np.unique(
+        [task for part in parts for task in part["tasks"]], return_counts=True
+    )
+    if (counts > 1).any():
+        raise DataError(
+            f"Several processes have labels of the tasks {listing(tasks[counts > 1], 3)}. Split "
+            "the data by task, so that a task's labels stay together."
+        )
+
+
+def bind(model: Model, data: Annotations, mesh: Mesh | None) -> Model:
+    """`model._bind`, with one outcome for all processes."""
+    bound = model._bind(data)
+    if not processes.several(mesh):
+        return bound
+    if isinstance(model, ClassModel) and model.prevalence_prior == "vote":
+        votes = processes.gather(mesh, np.array(vars(bound)["prevalence_prior"]) - 1).sum(axis=0)
+        return replace(model, prevalence_prior=tuple((1 + votes).tolist()))
+    if isinstance(bound, Hierarchical):
+        return replace(model, copies=processes.gather_plain(mesh, bool(bound.copies))[0])._bind(
+            data
+        )
+    return bound

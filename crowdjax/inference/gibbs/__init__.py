@@ -1,0 +1,1 @@
+"""Blocked Gibbs samplers, which read the labels through the closed forms' packed rows."""
