@@ -12,7 +12,11 @@ from tests.helpers import ratings, votes
 METHODS = ["map", "vb", "svi", "nuts", "gibbs"]
 SUPPORTED = [
     pytest.param(
-        name, method, marks=[] if method in _CLOSED_FORMS.get(model, ()) else pytest.mark.slow
+        name,
+        method,
+        marks=[]
+        if method in _CLOSED_FORMS.get(model, ()) and method != "gibbs"
+        else pytest.mark.slow,
     )
     for name, model in BUILT_IN.items()
     for method in methods_of(model())
@@ -21,21 +25,23 @@ SUPPORTED = [
 
 def crowd(model):
     """Labels of the model's kind, and their truth."""
-    if model.kind == "categorical":
+    time = "at" if model._uses_time else None
+    if model.kind != "continuous":
         labels, truth = votes(n_classes=2, accuracy=(0.95, 0.9, 0.85, 0.8, 0.8), per_task=5)
+        hint = truth.to_frame("hint") if model._uses_features else None
         return cj.read(
-            labels, features=truth.to_frame("hint") if model._uses_features else None
+            labels.assign(at=labels.index), kind=model.kind, features=hint, time=time
         ), truth
     labels, truth = ratings()
     labels = labels.query("worker != 'w0'")
     if model._usual_attributes == 1:
-        return cj.read(labels, scale=(0, 100)), truth
+        return cj.read(labels.assign(at=labels.index), scale=(0, 100), time=time), truth
     both = labels.assign(other=100 - labels.label * np.linspace(0.9, 1, len(labels)))
     truths = pd.DataFrame({"label": truth, "other": 100 - 0.95 * truth})
     return cj.read(both, label=["label", "other"], scale=(0, 100)), truths
 
 
-@pytest.mark.filterwarnings("ignore:.* by nuts did not converge")  # the runs are short
+@pytest.mark.filterwarnings("ignore:.* by (nuts|gibbs) did not converge")  # the runs are short
 @pytest.mark.parametrize(("name", "method"), SUPPORTED)
 def test_fits_reports_and_saves(name, method, tmp_path):
     model = BUILT_IN[name]()
@@ -49,8 +55,10 @@ def test_fits_reports_and_saves(name, method, tmp_path):
         assert fit.score(truth)["accuracy"] > 0.9
         np.testing.assert_allclose(fit.confusion.sum(axis=1), 1)
         assert fit.prevalence.eval("lower <= prevalence <= upper").all()
+    elif model.kind == "ordinal":
+        assert (fit.tasks.level == truth).mean() > 0.9
     else:
-        assert list(fit.tasks.columns) == ["consensus", "sd", "lower", "upper", "n_labels"]
+        assert list(fit.tasks.columns[:5]) == ["consensus", "sd", "lower", "upper", "n_labels"]
         assert fit.score(truth)["mae"] < 7 * model._usual_attributes
         assert fit.tasks.eval("lower <= consensus <= upper").all()
     fit.save(tmp_path / "fit")
@@ -61,7 +69,18 @@ def test_fits_reports_and_saves(name, method, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.arviz
-@pytest.mark.parametrize("name", ["median", "majority", "one-coin", "ebcc", "multivariate-spammer"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "median",
+        "majority",
+        "one-coin",
+        "ebcc",
+        "hierarchical-spammer",
+        "ordinal",
+        "multivariate-spammer",
+    ],
+)
 def test_exports_to_arviz(name):
     data, _ = crowd(BUILT_IN[name]())
     tree = cj.fit(data, name).to_arviz(draws=20)

@@ -8,6 +8,7 @@ import crowdjax as cj
 from crowdjax.inference import rows
 from crowdjax.inference.closed import kara
 from crowdjax.inference.loop import to_device
+from crowdjax.inference.shards import Shards
 from crowdjax.models import MABS, MAH, MCBS, MSH, Raykar
 from crowdjax.models.kara import SMALLEST_SCALE, Worker
 from tests.helpers import (
@@ -47,8 +48,9 @@ def test_updates_climb_the_numpyro_density_to_a_stationary_point(model, x64):
     density = jax.jit(lambda free, signs: joint_density(model, data, free | signs))
     names = [name for name in ("truth", "precision", "scale", "bias") if name in fit.sites]
 
-    inputs = to_device(kara.prepare(jax.tree.map(np.array, data)))
-    state, heights, sweep = to_device(kara.start(inputs)), [], jax.jit(kara.Sweep(model))
+    shards = Shards(host := jax.tree.map(np.array, data))
+    inputs = to_device(kara.prepare(host, shards))
+    state, heights, sweep = to_device(kara.start(host, shards)), [], jax.jit(kara.Sweep(model))
     for _ in range(25):
         state = sweep(inputs, state).state
         worker = {k: np.array(v)[: data.n_workers] for k, v in state.worker._asdict().items()}
@@ -56,7 +58,8 @@ def test_updates_climb_the_numpyro_density_to_a_stationary_point(model, x64):
         signs = {"adverse": (worker["sign"] < 0).astype(int)}
         heights.append(float(density({name: values[name] for name in names}, signs)))
     assert never_falls(np.array(heights))
-    assert fit.trace[:25] == pytest.approx(heights[: fit.n_iterations])
+    assert fit.trace[:3] == pytest.approx(heights[:3])  # later sweeps are accelerated
+    assert never_falls(fit.trace)
 
     free = {name: jnp.array(fit.sites[name].values) for name in names}
     signs = {"adverse": (fit.workers["sign"].to_numpy() < 0).astype(int)}

@@ -53,7 +53,15 @@ def fit(
     prior: Annotated[Path | None, Option(help="A saved fit of the same workers.")] = None,
     seed: shared.Seed = 0,
     max_iterations: Annotated[int | None, Option(help="Stop after this many.")] = None,
-    draws: Annotated[int | None, Option(help="Draws to keep; for nuts, from each chain.")] = None,
+    draws: Annotated[
+        int | None, Option(help="Draws to keep; for samplers, from each chain.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(help="For svi, the tasks in each step.")] = None,
+    precision: Annotated[str, Option(help="float64, or float32 for speed.")] = "float64",
+    device: Annotated[str | None, Option(help="cpu or gpu. By default, a GPU if found.")] = None,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="DIR", help="Save progress here, and resume from it.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the tables, the fit and a report here.")
     ] = None,
@@ -77,6 +85,10 @@ def fit(
         seed=seed,
         max_iterations=max_iterations,
         draws=draws,
+        batch_size=batch_size,
+        precision=precision,
+        device=device,
+        checkpoint=checkpoint,
     )
     outcome.announce(result)
     if out is None:

@@ -9,6 +9,6 @@ File = Annotated[Path, Argument(metavar="FILE", help="The labels; - for standard
 ModelName = Annotated[
     str, Option("--model", help="A name such as m-cbs, or FILE.py, or FILE.py:FUNCTION.")
 ]
-Method = Annotated[str, Option(help="map, vb, svi or nuts. By default, the model's own.")]
+Method = Annotated[str, Option(help="map, vb, svi, nuts or gibbs. By default, the model's own.")]
 Seed = Annotated[int, Option(help="Seed for every random choice.")]
 Gold = Annotated[Path | None, Option(help="Known truths by task, which inform the fit.")]

@@ -88,14 +88,21 @@ def _with_spare_row(table: jax.Array) -> jax.Array:
     return settle(jnp.concatenate([table, jnp.zeros_like(table[:1])]))
 
 
+@jax.jit
 def settle(values: jax.Array) -> jax.Array:
     """The same values, computed once.
 
     XLA would fuse their computation into each reader, and so repeat it for every label. On a CPU
     it fuses through `optimization_barrier`, but not through a branch that the barrier keeps alive.
+    On a GPU the barrier is enough, and a branch would wait for the host.
     """
-    always = jax.lax.optimization_barrier(jnp.ones((), bool))
-    return jnp.asarray(jax.lax.cond(always, jnp.asarray, jnp.negative, values))
+
+    def branch(values: jax.Array) -> jax.Array:
+        always = jax.lax.optimization_barrier(jnp.ones((), bool))
+        return jnp.asarray(jax.lax.cond(always, jnp.asarray, jnp.negative, values))
+
+    barrier = jax.lax.optimization_barrier
+    return jnp.asarray(jax.lax.platform_dependent(values, cpu=branch, default=barrier))
 
 
 def _gather(table: jax.Array, index: jax.Array) -> jax.Array:

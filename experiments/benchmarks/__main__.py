@@ -6,16 +6,24 @@ import platform
 
 import jax
 
-from experiments.benchmarks import classes, kara, multivariate, reading
+from experiments.benchmarks import classes, kara, multivariate, reading, sampling, starting, sweeps
 
 BENCHMARKS = {
     "kara": kara.speed,
-    "kara-memory": kara.memory,
+    "growth": kara.growth,
+    "default": kara.default,
     "dawid-skene": classes.speed,
+    "dawid-skene-whole": classes.whole,
+    "acceleration": sweeps.report,
+    "second-run": starting.speed,
+    "gibbs-nuts": sampling.efficiency,
+    "gibbs": sampling.gibbs,
+    "minibatches": sampling.minibatches,
     "multivariate": multivariate.speed,
     "multivariate-growth": multivariate.growth,
     "reading": reading.speed,
     "reading-memory": reading.memory,
+    "huge": kara.huge,
 }
 
 

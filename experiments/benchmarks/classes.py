@@ -1,37 +1,72 @@
-"""Dawid-Skene on a simulated crowd with 5 classes, 10 labels a task and 5,000 workers."""
+"""Dawid-Skene on a simulated crowd with 5 classes and 10 labels a task."""
+
+import warnings
 
 import numpy as np
 
 import crowdjax as cj
-from crowdjax.data.problem import pose
 from crowdjax.inference.closed import confusion
-from crowdjax.inference.inputs import model_data
-from experiments.benchmarks import measuring
+from crowdjax.inference.options import Options
+from crowdjax.inference.shards import Shards
+from experiments.benchmarks import crowds, measuring
 
-SWEEPS, FEW = 12, 2
+SWEEPS, FEW, WHOLE = 12, 2, 100  # the last is crowd-kit's default
+MODEL = cj.models.DawidSkene(smoothing=0)
+
+
+def time_sweeps(data: cj.ModelData, precision: str) -> measuring.Timing:
+    """The result is the probabilities."""
+    shards = Shards(data, Options(precision=precision))
+    inputs, packing = measuring.seconds(lambda: confusion.prepare(data, shards))
+    start = next(confusion.starts(data, shards, ["worker", "prevalence"]))
+    timing = measuring.time_compiled(confusion.Sweep(MODEL, False), inputs, start, SWEEPS)
+    print(f"  {precision}: {crowds.describe(data)}, packed once in {packing:.2f} s.")
+    return timing._replace(result=timing.result.belief[: data.n_tasks])
 
 
 def speed(n_labels: int) -> None:
     from crowdkit.aggregation import DawidSkene
 
-    size = {"n_tasks": n_labels // 10, "n_workers": 5000, "labels_per_task": 10, "n_classes": 5}
-    labels = cj.simulate(cj.models.OneCoin(accuracy_prior=(4, 4)), **size).data
-    model, data = (
-        cj.models.DawidSkene(smoothing=0),
-        model_data(pose(labels, "categorical", None, False)),
-    )
-    inputs, packing = measuring.seconds(lambda: confusion.prepare(model, data))
-    start = next(confusion.starts(model, data, inputs, 0))
-    ours = measuring.time_compiled(confusion.Sweep(model, False), inputs, start, SWEEPS)
+    data = crowds.classes(n_labels)
+    ours = time_sweeps(data, "float64")
 
     # The difference between a long run and a short one leaves out crowd-kit's set-up.
-    frame = labels.to_frame()
+    frame = crowds.as_frame(data)
     long, short = (
         measuring.time_baseline(lambda n=n: DawidSkene(n_iter=n, tol=-np.inf).fit(frame), 1)
         for n in (SWEEPS, FEW)
     )
     theirs = measuring.Timing(long.result, (long.per_sweep - short.per_sweep) / (SWEEPS - FEW))
-    print(f"  {n_labels:,} labels, packed once in {packing:.2f} s.")
     probabilities = theirs.result.probas_.sort_index().sort_index(axis=1).to_numpy()
-    gap = np.abs(ours.result.belief[: data.n_tasks] - probabilities).max()
+    gap = np.abs(ours.result - probabilities).max()
     measuring.report(ours, theirs, "crowd-kit", gap)
+
+
+def whole(n_labels: int) -> None:
+    """From a DataFrame to the classes, each in a new process, with compilation."""
+    (ours, fast), (theirs, slow) = (
+        measuring.in_fresh_process(f, n_labels) for f in (_ours, _theirs)
+    )
+    if (same := np.mean(ours == theirs)) < 0.9999:
+        raise SystemExit(f"Only {same:.2%} of the classes are the same.")
+    print(
+        f"  {n_labels:,} labels, {WHOLE} iterations: crowdjax {fast:.1f} s, crowd-kit {slow:.1f} s, "
+        f"{slow / fast:.1f} times faster. {same:.3%} of the classes are the same."
+    )
+
+
+def _ours(n_labels: int) -> tuple[np.ndarray, float]:
+    frame, fit = crowds.as_frame(crowds.classes(n_labels)), cj.fit
+    with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
+        tasks, taken = measuring.seconds(
+            lambda: fit(frame, MODEL, max_iterations=WHOLE, tolerance=0).tasks
+        )
+    return tasks["consensus"].sort_index().to_numpy(), taken
+
+
+def _theirs(n_labels: int) -> tuple[np.ndarray, float]:
+    from crowdkit.aggregation import DawidSkene
+
+    frame, model = crowds.as_frame(crowds.classes(n_labels)), DawidSkene(n_iter=WHOLE, tol=-np.inf)
+    found, taken = measuring.seconds(lambda: model.fit_predict(frame))
+    return found.sort_index().to_numpy(), taken

@@ -1,33 +1,29 @@
-"""M-CBS on a simulated crowd with 10 labels a task and 5,000 workers."""
+"""M-CBS on simulated crowds."""
 
-import warnings
+import tempfile
+from pathlib import Path
 
+import jax
 import numpy as np
-import pandas as pd
 
 import crowdjax as cj
-from crowdjax.data.problem import pose
 from crowdjax.inference.closed import kara
-from crowdjax.inference.inputs import model_data
-from experiments.benchmarks import measuring
+from crowdjax.inference.loop import repeat
+from crowdjax.inference.options import Options
+from crowdjax.inference.shards import Shards
+from experiments.benchmarks import crowds, measuring
 
 SWEEPS = 30
-MEMORY_SWEEPS = 100  # further sweeps allocate nothing new
+FLOAT32_ERROR = 1e-4
 
 
-def crowd(n_labels: int) -> cj.Simulation:
-    adverse = np.arange(5000) % 10 == 0
-    size = {"n_tasks": n_labels // 10, "n_workers": 5000, "labels_per_task": 10}
-    return cj.simulate("m-cbs", **size, scale=(0, 100), sites={"adverse": adverse})
-
-
-def numpy_sweeps(data: cj.ModelData, model: cj.models.MCBS) -> np.ndarray:
+def numpy_sweeps(data: cj.ModelData, model: cj.models.MCBS, sweeps: int = SWEEPS) -> np.ndarray:
     """The same updates on the same five sums. It leaves out the objective, which ours computes."""
     task, worker, y = data.task.astype(np.intp), data.worker.astype(np.intp), data.label
     n, sum_y, sum_yy = (np.bincount(worker, y**k, data.n_workers) for k in range(3))
     precision, a, w, b = np.ones_like(n), np.ones_like(n), np.ones_like(n), np.zeros_like(n)
     beta = model.scale_strength
-    for _ in range(SWEEPS):
+    for _ in range(sweeps):
         total = np.bincount(task, (precision * a / w)[worker] * y - (precision * b)[worker])
         truth = np.clip(total / np.bincount(task, precision[worker]), -3, 3)
         x = truth[task]
@@ -44,30 +40,63 @@ def numpy_sweeps(data: cj.ModelData, model: cj.models.MCBS) -> np.ndarray:
     return truth
 
 
+def time_sweeps(
+    data: cj.ModelData, precision: str, sweeps: int = SWEEPS, compared: int = SWEEPS
+) -> measuring.Timing:
+    """The result is the truths after `compared` sweeps. Prints the distance from the floor too."""
+    shards = Shards(data, Options(precision=precision))
+    inputs, packing = measuring.seconds(lambda: kara.prepare(data, shards))
+    step, start = kara.Sweep(cj.models.MCBS()), kara.start(data, shards)
+    timing = measuring.time_compiled(step, inputs, start, sweeps)
+    floor = sum(leaf.nbytes for leaf in jax.tree.leaves((inputs[:2], start[:2])))
+    floor /= measuring.bandwidth()
+    print(
+        f"  {precision}: packed once in {packing:.2f} s. A sweep takes "
+        f"{timing.per_sweep / floor:.1f} times the bandwidth floor of {floor * 1e3:.2g} ms."
+    )
+    return timing._replace(
+        result=shards.collect(repeat(step, inputs, start, compared, None)[0].truth)
+    )
+
+
 def speed(n_labels: int) -> None:
-    model = cj.models.MCBS()
-    data = model_data(pose(crowd(n_labels).data, "continuous", None, True))
-    inputs, packing = measuring.seconds(lambda: kara.prepare(data))
-    ours = measuring.time_compiled(kara.Sweep(model), inputs, kara.start(inputs), SWEEPS)
-    theirs = measuring.time_baseline(lambda: numpy_sweeps(data, model), SWEEPS)
-    print(f"  {n_labels:,} labels, packed once in {packing:.2f} s.")
-    gap = np.abs(ours.result.truth[: data.n_tasks] - theirs.result).max()
-    measuring.report(ours, theirs, "NumPy", gap)
+    for shape in ("even", "skewed"):
+        data = crowds.numbers(n_labels, skewed=shape == "skewed")
+        print(f" {shape}: {crowds.describe(data)}")
+        theirs = measuring.time_baseline(lambda d=data: numpy_sweeps(d, cj.models.MCBS()), SWEEPS)
+        for precision, allowed in (("float64", 1e-6), ("float32", FLOAT32_ERROR)):
+            ours = time_sweeps(data, precision)
+            gap = np.abs(ours.result - theirs.result).max()
+            measuring.report(ours, theirs, "NumPy", gap, allowed)
 
 
-def memory(n_labels: int) -> None:
-    labels = crowd(10 * n_labels).data.to_frame()
-    print(f"  {measuring.in_fresh_process(_whole_fit, labels)}")
+def growth(n_labels: int) -> None:
+    for size in (n_labels, 10 * n_labels):
+        from_parquet(size)
 
 
-def _whole_fit(labels: pd.DataFrame) -> str:
-    with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
-        data = cj.read(labels, scale=(0, 100))
-        fit = cj.fit(data, "m-cbs", max_iterations=MEMORY_SWEEPS)
-    tasks, with_tasks = len(fit.tasks), measuring.peak_bytes()
-    workers = len(fit.workers)
+def huge(n_labels: int) -> None:
+    from_parquet(100 * n_labels)
+
+
+def from_parquet(n_labels: int, model: str = "m-cbs") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        measuring.in_fresh_process(crowds.write_parquet, n_labels, Path(folder))
+        print(f"  {measuring.in_fresh_process(_whole_fit, folder, model)}")
+
+
+def default(n_labels: int) -> None:
+    from_parquet(n_labels, "auto")
+
+
+def _whole_fit(folder: str, model: str) -> str:
+    data, reading = measuring.seconds(lambda: cj.read(folder, scale=(0, 100)))
+    fit, fitting = measuring.seconds(lambda: cj.fit(data, model))
+    tabling, peak = measuring.seconds(lambda: fit.tasks)[1], measuring.peak_bytes()
+    total, n = reading + fitting + tabling, data.n_labels
     return (
-        f"{len(labels):,} labels from a DataFrame, {fit.n_iterations} sweeps. The process peaks at "
-        f"{with_tasks / 1e9:.2f} GB with {tasks:,} tasks tabled, and at "
-        f"{measuring.peak_bytes() / 1e9:.2f} GB with {workers:,} workers too."
+        f"{n:,} labels from Parquet to fit.tasks by {fit.model}: {total:.1f} s, or "
+        f"{total / n * 1e9:,.0f} ns a label ({reading:.1f} s to read; {fit.stop_reason} after "
+        f"{fit.n_iterations} sweeps). The process peaks at {peak / 1e9:.2f} GB, or "
+        f"{peak / n:.0f} bytes a label."
     )

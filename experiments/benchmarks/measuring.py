@@ -1,5 +1,6 @@
 """Timing and peak memory."""
 
+import math
 import multiprocessing
 import resource
 import sys
@@ -7,6 +8,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 
 from crowdjax.inference.loop import Step, repeat, to_device, to_host
 
@@ -41,11 +45,21 @@ def time_compiled(step: Step, inputs: Any, state: Any, sweeps: int) -> Timing:
     return Timing(to_host(result), per_sweep, compilation - per_sweep)
 
 
-def report(ours: Timing, theirs: Timing, baseline: str, gap: float) -> None:
-    if not gap < 1e-6:
+def bandwidth() -> float:
+    """Bytes a second at which the device copies an array too large for its caches."""
+    array, copy = jnp.ones(1 << 25), jax.jit(lambda x: x + 1, donate_argnums=0)
+    best = math.inf
+    for _ in range(20):
+        array, taken = seconds(lambda given=array: copy(given).block_until_ready())
+        best = min(best, taken)
+    return 2 * array.nbytes / best
+
+
+def report(ours: Timing, theirs: Timing, baseline: str, gap: float, allowed: float = 1e-6) -> None:
+    if not gap < allowed:
         raise SystemExit(f"The results differ by {gap:.1e}.")
     print(
-        f"  crowdjax {ours.per_sweep * 1e3:.1f} ms a sweep, {baseline} "
+        f"  crowdjax {ours.per_sweep * 1e3:.3g} ms a sweep, {baseline} "
         f"{theirs.per_sweep * 1e3:.1f} ms: {theirs.per_sweep / ours.per_sweep:.1f} times faster. "
         f"Compilation {ours.compilation:.1f} s. Results within {gap:.0e}."
     )

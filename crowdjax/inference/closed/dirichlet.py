@@ -54,6 +54,7 @@ def log_beta(concentration: Any) -> Any:
 # These take x > 0 up by recurrence to where the asymptotic series is good to about 1e-12.
 
 
+@jax.jit
 def log_gamma(x: jax.Array) -> jax.Array:
     z = x + _SHIFT
     series = _polynomial([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], z**-2)
@@ -61,6 +62,7 @@ def log_gamma(x: jax.Array) -> jax.Array:
     return (z - 0.5) * jnp.log(z) - z + math.log(2 * math.pi) / 2 + series / z - jnp.log(rising)
 
 
+@jax.jit
 def digamma(x: jax.Array) -> jax.Array:
     z = x + _SHIFT
     series = _polynomial([1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12], z**-2)

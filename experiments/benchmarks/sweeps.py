@@ -1,0 +1,48 @@
+"""How many sweeps Anderson acceleration saves on real data, and whether the answer is the same."""
+
+import logging
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import crowdjax as cj
+from crowdjax.fitting.consensus import prepare, solve
+from crowdjax.inference.options import Options
+from crowdjax.models.catalogue import BUILT_IN
+from experiments.accuracy import CLASS_SETS
+from experiments.default import number_problems
+
+
+def both_ways(data: cj.Annotations, name: str) -> tuple[int, int, float]:
+    """The sweeps without and with acceleration, and the largest gap in a standardised truth or a
+    probability."""
+    model = BUILT_IN[name]()
+    problem = prepare(data, model, None)
+    with jax.enable_x64(True):
+        found = [
+            solve(model, problem, "map", Options(accelerate=on))[0].posterior
+            for on in (False, True)
+        ]
+    plain, fast = (one.values.get("truth", one.probabilities) for one in found)
+    return len(found[0].run.trace), len(found[1].run.trace), float(np.abs(plain - fast).max())
+
+
+def on_real_sets(folder: Path) -> pd.DataFrame:
+    rows = {name: both_ways(data, "m-cbs") for name, data, _ in number_problems(folder, True)}
+    for name in CLASS_SETS:
+        data = cj.read(folder / name / "labels.csv", kind="categorical")
+        rows[name] = both_ways(data, "dawid-skene")
+    return pd.DataFrame(rows.values(), list(rows), ["plain", "accelerated", "gap"])
+
+
+def report(_: int) -> None:
+    logging.getLogger("crowdjax").setLevel(logging.ERROR)
+    if not (folder := Path(os.environ.get("CROWDJAX_DATA", "../shared/data"))).is_dir():
+        print(f"  This needs the real data in {folder}; set CROWDJAX_DATA.")
+        return
+    found = on_real_sets(folder)
+    print(found.to_string())
+    print(f"  {found['plain'].sum() / found['accelerated'].sum():.1f} times fewer sweeps in all.")

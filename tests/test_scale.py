@@ -1,0 +1,213 @@
+"""Acceleration, float32, minibatches, devices, shards, checkpoints and several processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from jax.sharding import Mesh
+
+import crowdjax as cj
+from crowdjax.inference import loop
+from experiments.benchmarks import sweeps
+from tests.helpers import ROOT, python, ratings, real, votes, workbench
+
+
+def test_acceleration_saves_sweeps_and_keeps_the_answer():
+    plain, fast, gap = sweeps.both_ways(cj.read(ratings()[0], scale=(0, 100)), "m-cbs")
+    assert fast <= plain / 2
+    assert gap < 1e-5
+
+
+@pytest.mark.slow
+def test_acceleration_halves_the_sweeps_on_the_real_sets():
+    found = sweeps.on_real_sets(real())
+    assert found["accelerated"].sum() <= found["plain"].sum() / 2
+    assert found["gap"].max() < 1e-3
+
+
+@pytest.mark.parametrize("model", ["m-cbs", pytest.param("pooled", marks=pytest.mark.slow)])
+def test_float32_is_close(model):
+    data = cj.read(ratings()[0], scale=(0, 100)) if model == "m-cbs" else votes()[0]
+    single, double = (cj.fit(data, model, precision=p).tasks for p in ("float32", "float64"))
+    column = "consensus" if model == "m-cbs" else "confidence"
+    assert 0 < (single[column] - double[column]).abs().max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "mean", "precision": "float32"}, "cannot run in float32"),
+        ({"precision": "half"}, "'float64' or 'float32'"),
+        ({"device": "abacus"}, "'cpu' or 'gpu'"),
+        ({"mesh": 2}, "jax.sharding.Mesh"),
+        ({"model": "m-cbs", "method": "map", "batch_size": 5}, "is for method 'svi'"),
+        ({"model": "m-cbs", "batch_size": 5}, "'adverse'.*Leave out batch_size"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_what_cannot_be_done_is_refused(options, message):
+    with pytest.raises(cj.ModelError, match=message):
+        cj.fit(ratings()[0], **options)
+
+
+def test_only_fast_paths_take_a_mesh():
+    with pytest.raises(cj.ModelError, match="cannot be sharded"):
+        cj.fit(ratings()[0], "m-cbs", method="nuts", mesh=Mesh(jax.devices()[:1], ("any",)))
+
+
+def test_a_missing_gpu_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    ratings()[0].to_csv(tmp_path / "labels.csv", index=False)
+    done = python("-m", "crowdjax", "fit", tmp_path / "labels.csv", "--device", "gpu")
+    assert done.returncode == 2
+    assert "JAX finds no GPU" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_an_interrupted_fit_resumes_to_the_same_answer(tmp_path, monkeypatch, caplog):
+    data = cj.read(ratings()[0], scale=(0, 100))
+    whole, options = cj.fit(data, "m-cbs"), {"checkpoint": tmp_path, "checkpoint_seconds": 0}
+    save = loop.Checkpoints.save
+
+    def save_then_stop(self, progress):
+        save(self, progress)
+        if len(progress.trace) > 1:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Checkpoints, "save", save_then_stop)
+        with pytest.raises(KeyboardInterrupt):
+            cj.fit(data, "m-cbs", **options)
+    latest = max(tmp_path.iterdir(), key=lambda path: int(path.stem.split("-")[-1]))
+    latest.write_bytes(latest.read_bytes()[:500])  # as if the power failed while writing it
+    resumed = cj.fit(data, "m-cbs", **options)
+    assert "Resuming from the checkpoint after 1 iteration" in caplog.text
+    pd.testing.assert_frame_equal(resumed.tasks, whole.tasks, check_exact=True)
+    np.testing.assert_array_equal(resumed.trace, whole.trace)
+    caplog.clear()
+    cj.fit(cj.read(ratings(seed=1)[0], scale=(0, 100)), "m-cbs", **options)
+    assert "Resuming" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["heavy_tailed", "guessing"])
+def test_minibatches_agree_with_whole_batches(name):
+    if name == "heavy_tailed":
+        labels, truth = ratings(n_tasks=100)
+        labels = labels.query("worker != 'w0'")
+    else:
+        labels, truth = votes(n_tasks=100)
+    whole, batched = (
+        cj.fit(labels, workbench(name), gold=truth[:3], batch_size=n) for n in (None, 30)
+    )
+    if name == "heavy_tailed":
+        gaps = ((batched.tasks.consensus - whole.tasks.consensus) / whole.tasks.sd).dropna()
+        assert gaps.abs().mean() < 0.15
+        assert (batched.tasks.sd / whole.tasks.sd).median() == pytest.approx(1, abs=0.1)
+    else:
+        np.testing.assert_allclose(batched.probabilities, whole.probabilities, atol=0.08)
+
+
+SHARDED = """
+import jax, numpy as np, crowdjax as cj
+from tests.helpers import ratings, votes
+mesh = jax.sharding.Mesh(np.array(jax.devices()), ("devices",))
+assert mesh.size == 3
+numbers, classes = ratings(n_tasks=50), votes()
+for model in ("m-cbs", "hierarchical-spammer", "dawid-skene", "one-coin", "pooled"):
+    numeric = model[0] in "mh"
+    labels, truth = numbers if numeric else classes
+    data = cj.read(labels, scale=(0, 100) if numeric else None, groups={"w1": "g", "w2": "g"})
+    one, many = (cj.fit(data, model, gold=truth[-2:], mesh=m) for m in (None, mesh))
+    column = "consensus" if numeric else "confidence"
+    np.testing.assert_allclose(many.tasks[column], one.tasks[column], atol=1e-7, err_msg=model)
+    np.testing.assert_allclose(many.trace[-1], one.trace[-1], rtol=1e-10, err_msg=model)
+"""
+
+
+@pytest.mark.slow
+def test_three_devices_match_one(monkeypatch):
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "3")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    done = python("-c", SHARDED)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def start(folder, *arguments):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    script = [sys.executable, ROOT / "inference" / "several_processes.py", folder / "parts"]
+    shared = ["--out", folder / "out", "--coordinator", address, "--processes", "2", *arguments]
+    return [
+        subprocess.Popen(
+            [*script, *shared, "--rank", str(rank)],
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"JAX_PLATFORMS": "cpu"},
+        )
+        for rank in range(2)
+    ]
+
+
+def finish(processes, folder):
+    try:
+        messages = [process.communicate(timeout=400)[1] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [process.returncode for process in processes] == [0, 0], messages
+    return pd.read_parquet(folder / "out").sort_index(), messages
+
+
+def in_parts(labels, folder):
+    (folder / "parts").mkdir()
+    for number, part in labels.groupby(pd.factorize(labels.task)[0] % 4):
+        part.to_parquet(folder / "parts" / f"{number}.parquet", index=False)
+
+
+@pytest.mark.slow
+def test_two_processes_match_one_and_survive_a_kill(tmp_path):
+    labels, sweeps = ratings(n_tasks=200, n_workers=30)[0], 20_000
+    in_parts(labels, tmp_path)
+    with pytest.warns(cj.ConvergenceWarning):
+        data = cj.read(labels, scale=(0, 100))
+        alone = cj.fit(data, "m-cbs", tolerance=0, max_iterations=sweeps).tasks.sort_index()
+    # With no tolerance the fit runs on to its cap, which leaves time to kill it.
+    arguments = ["--model", "m-cbs", "--scale", "0", "100", "--tolerance", "0"]
+    arguments += ["--max-iterations", str(sweeps), "--checkpoint", tmp_path / "saved"]
+    arguments += ["--checkpoint-seconds", "0"]
+    survivor, victim = start(tmp_path, *arguments)
+    try:
+        while len(list(tmp_path.glob("saved/*.npz"))) < 4:
+            assert survivor.poll() is None, survivor.stderr.read()
+            time.sleep(0.02)
+        victim.send_signal(signal.SIGKILL)
+        message = survivor.communicate(timeout=200)[1]
+    finally:
+        for process in (survivor, victim):
+            process.kill()
+            process.communicate()
+    assert survivor.returncode == 1
+    assert "one may have died" in message
+    together, messages = finish(start(tmp_path, *arguments), tmp_path)
+    assert all("Resuming from the checkpoint" in message for message in messages)
+    np.testing.assert_allclose(
+        together[["consensus", "sd"]], alone[["consensus", "sd"]], atol=1e-9, rtol=0
+    )
+
+
+@pytest.mark.slow
+def test_two_processes_share_workers_and_classes(tmp_path):
+    labels = votes()[0]
+    labels.loc[0, ["worker", "label"]] = "rare", 3  # each is seen by one process only
+    in_parts(labels, tmp_path)
+    together, _ = finish(start(tmp_path, "--kind", "categorical"), tmp_path)
+    alone = cj.fit(cj.read(labels, kind="categorical")).tasks
+    np.testing.assert_allclose(together.confidence, alone.confidence, atol=1e-5)
