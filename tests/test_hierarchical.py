@@ -103,7 +103,7 @@ def test_counts_get_a_log_scale():
 
 
 def test_hard_tasks_get_low_ease_and_wide_intervals():
-    labels, truth = crowd(per_task=5, noise=2.0)
+    labels, _ = crowd(per_task=5, noise=2.0)
     hard = labels.task < 20
     labels.loc[hard, "label"] += np.random.default_rng(2).normal(0, 8, hard.sum())
     fit = cj.fit(labels, "hierarchical-difficulty")
@@ -127,10 +127,12 @@ def test_five_copies_in_a_group_weigh_about_as_one():
     assert any("count as" in note for note in grouped.notes)
 
 
-def test_independent_workers_in_a_group_keep_their_weight():
+def test_unlike_workers_in_a_group_weigh_more_than_copies():
     labels, _ = crowd(per_task=6, n_workers=6)
     data = cj.read(labels, groups={0: "a", 1: "a", 2: "a"})
-    assert arrays(data, cj.models.Hierarchical()).weight.mean() > 0.9
+    weight = arrays(data, cj.models.Hierarchical()).weight
+    np.testing.assert_allclose(weight[labels.worker.to_numpy() < 3], 1 / (1 + 2 * 0.4), atol=0.06)
+    assert (weight[labels.worker.to_numpy() >= 3] == 1).all()
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(12, 1), (0, 1.8), (0, -1)])
@@ -139,7 +141,8 @@ def test_gold_removes_what_the_whole_crowd_gets_wrong(offset, scale):
     truth = 170 + offset + scale * (truth - 170)
     fit, rest = cj.fit(labels, gold=truth[:20]), truth[20:]
     assert error(fit, rest) < 0.7 * error(cj.fit(labels), rest)
-    assert 0.8 <= fit.score(rest)["coverage"] <= 0.98
+    assert fit.score(rest)["coverage"] >= 0.8
+    assert fit.tasks.sd[20:].mean() < 2 * fit.score(rest)["rmse"]
     pd.testing.assert_series_equal(
         fit.tasks.consensus[:20], truth[:20], check_names=False, check_index=False
     )

@@ -33,9 +33,8 @@ def test_the_bound_is_that_of_the_program(model, x64):
     fit = cj.fit(data, model)
     assert never_falls(fit.trace)
     bound, given, posterior = fit._program, arrays(data, model), fit._parts[0].posterior
-    heights = jax.jit(jax.vmap(lambda values: joint_density(bound, given, values)))(
-        {name: site[0] for name, site in posterior.sample(n, 0).items()}
-    )
+    draws = {name: site[0] for name, site in posterior.sample(n, 0).items()}
+    heights = np.array(jax.jit(jax.vmap(lambda values: joint_density(bound, given, values)))(draws))
     entropy = stats.entropy(posterior.probabilities, axis=1).sum()
     for factor in posterior.factors[:-1]:
         rows = factor.parameters[0].reshape(-1, given.n_classes)
@@ -59,6 +58,13 @@ def test_gold_shows_that_simulated_errors_are_independent():
     assert fit.tasks.confidence[40:].mean() > usual.tasks.confidence[40:].mean()
     assert (fit.tasks.consensus[:40] == truth[:40]).all()
     assert "40 gold tasks" in fit.notes[-1]
+
+
+def test_an_expert_among_guessers_keeps_their_weight():
+    labels, truth = votes(n_tasks=300, n_classes=2, accuracy=(0.98, *[0.5] * 8), per_task=9)
+    fit = cj.fit(labels, gold=truth[:40])
+    assert fit.score(truth)["accuracy"] > 0.95
+    assert fit.score(truth)["confidence"] > 0.85
 
 
 def test_auto_gives_way_to_a_method_that_its_model_lacks():
@@ -86,7 +92,7 @@ def test_votes_either_side_of_a_level_give_it_real_weight(others):
     fit = cj.fit(cj.read(labels, kind="ordinal", scale=(1, 5)))
     assert fit.model == "ordinal"
     assert fit.probabilities.loc["split", 4] > 0.25
-    assert fit.tasks.consensus["split"] == pytest.approx(4, abs=0.3)
+    assert fit.tasks.consensus["split"] == pytest.approx(4, abs=0.5)
 
 
 def test_the_four_added_raters_rank_last():

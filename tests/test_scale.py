@@ -176,8 +176,8 @@ def in_parts(labels, folder):
 def test_two_processes_match_one_and_survive_a_kill(tmp_path):
     labels, sweeps = ratings(n_tasks=200, n_workers=30)[0], 20_000
     in_parts(labels, tmp_path)
+    data = cj.read(labels, scale=(0, 100))
     with pytest.warns(cj.ConvergenceWarning):
-        data = cj.read(labels, scale=(0, 100))
         alone = cj.fit(data, "m-cbs", tolerance=0, max_iterations=sweeps).tasks.sort_index()
     # With no tolerance the fit runs on to its cap, which leaves time to kill it.
     arguments = ["--model", "m-cbs", "--scale", "0", "100", "--tolerance", "0"]

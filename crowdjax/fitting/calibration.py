@@ -5,6 +5,7 @@ The steps here allow for that, by a usual amount or by what gold shows.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, ndtr, softmax, stdtrit, xlogy
@@ -22,7 +23,6 @@ from crowdjax.models.pooled import Pooled
 from crowdjax.results.part import Estimates, Part
 
 _WILD = 6.0  # noise sds from the truth
-_TELLING = 0.04  # nats a label: two classes, and right 64% of the time
 _CORRELATIONS = np.linspace(0, 1, 21)
 _CORRELATION_SD = 0.2  # of the prior about the model's own setting
 _OPINION = (
@@ -64,15 +64,15 @@ def _temper(model: Pooled, part: Part) -> tuple[Part, list[str]]:
     data, posterior = model_data(part.problem), part.posterior
     assert posterior.probabilities is not None
     prior = np.log(posterior.values.get("prevalence", np.ones(data.n_classes)))
-    rivals = _effective_labels(data, posterior.values["confusion"]) - 1
+    discount = _discount(data, posterior.values["confusion"])
     correlation, known, source = model.shared_error, part.problem.is_gold, "as is usual"
     if not correlation:
         return part, []
     if known.any():
-        correlation = _correlation_from_gold(data, posterior, prior, rivals, correlation)
+        correlation = _correlation_from_gold(data, posterior, prior, discount, correlation)
         source = f"judging from {count(int(known.sum()), 'gold task')}"
     evidence = np.log(posterior.probabilities.clip(np.finfo(float).tiny)) - prior
-    tempered = softmax(prior + evidence / (1 + correlation * rivals)[:, None], axis=1)
+    tempered = softmax(prior + evidence * discount.at(correlation), axis=1)
     tempered[known] = posterior.probabilities[known]
     note = (
         f"Probabilities allow that workers' errors on a task correlate {correlation:.2f}, {source}."
@@ -80,16 +80,29 @@ def _temper(model: Pooled, part: Part) -> tuple[Part, list[str]]:
     return replace(part, posterior=replace(posterior, probabilities=tempered)), [note]
 
 
-def _effective_labels(data: ModelData, confusion: np.ndarray) -> np.ndarray:
-    """How many of a task's labels say anything. An expert among guessers is nearly alone."""
+class _Discount(NamedTuple):
+    """By task: its labels beyond the first, and the least that their evidence may count for."""
+
+    rivals: np.ndarray
+    least: np.ndarray
+
+    def at(self, correlation: float) -> np.ndarray:
+        return np.asarray(np.maximum(1 / (1 + correlation * self.rivals), self.least))[:, None]
+
+
+def _discount(data: ModelData, confusion: np.ndarray) -> _Discount:
+    """An expert among guessers has nobody to share errors with, so keeps nearly all their weight."""
     answers = confusion.mean(axis=1, keepdims=True)
-    told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)
-    share = (told / _TELLING).clip(0, 1)[data.worker] * (1 if data.weight is None else data.weight)
-    return np.asarray(np.bincount(data.task, share, data.n_tasks)).clip(1)
+    told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)[data.worker]
+    weight = np.ones(data.n_labels) if data.weight is None else data.weight
+    n, total = (np.bincount(data.task, each, data.n_tasks) for each in (weight, weight * told))
+    best = np.zeros(data.n_tasks)
+    np.maximum.at(best, data.task, told)
+    return _Discount((n - 1).clip(0), (best / total.clip(1e-300)).clip(0, 1) ** 2)
 
 
 def _correlation_from_gold(
-    data: ModelData, posterior: Posterior, prior: np.ndarray, rivals: np.ndarray, usual: float
+    data: ModelData, posterior: Posterior, prior: np.ndarray, discount: _Discount, usual: float
 ) -> float:
     known = ~np.isnan(data.gold)
     rows = known[data.task]
@@ -98,9 +111,11 @@ def _correlation_from_gold(
     np.add.at(
         evidence, data.task[rows], terms * (1 if data.weight is None else data.weight[rows, None])
     )
-    evidence, rivals, truth = evidence[known], rivals[known, None], data.gold[known].astype(int)
+    evidence, truth = evidence[known], data.gold[known].astype(int)
     heights = [
-        log_softmax(prior + evidence / (1 + r * rivals), axis=1)[np.arange(len(truth)), truth].sum()
+        log_softmax(prior + evidence * discount.at(r)[known], axis=1)[
+            np.arange(len(truth)), truth
+        ].sum()
         - ((r - usual) / _CORRELATION_SD) ** 2 / 2
         for r in _CORRELATIONS
     ]
@@ -113,17 +128,20 @@ def _estimate(model: Hierarchical, part: Part) -> tuple[Part, str | None]:
     assert spread is not None
     gain = _unshrinking(model, data, values)
     truth = values["centre"] + gain * (values["truth"] - values["centre"])
-    if (far := np.abs(values["truth"]) > FARTHEST / 10).any():
-        truth[far] = middle_labels(data).mean(axis=0)[far]
+    n = np.bincount(data.task, minlength=data.n_tasks)
+    # Where no task has two labels, nothing shows how workers err, and labels stand as they are.
+    if (as_given := (n > 0) & ((np.abs(values["truth"]) > FARTHEST / 10) | (n.max() == 1))).any():
+        truth[as_given] = middle_labels(data).mean(axis=0)[as_given]
     sd, noise = (
         spread.sd * np.sqrt(gain),
         1 / values["usual_precision"] + 1 / values["bias_precision"],
     )
     # The crowd's noise is itself only estimated, from the labels beyond each task's first.
-    freedom = max(data.n_labels - np.count_nonzero(np.bincount(data.task)), 3)
+    freedom = max(data.n_labels - np.count_nonzero(n), 3)
     ends = truth + stdtrit(freedom, TAILS)[:, None] * sd
     bounds = (-np.inf, np.inf) if data.bounds is None else data.bounds
     consensus, seen = (_clipped_mean(x, noise**0.5, bounds) for x in (truth, ends))
+    consensus[as_given] = truth[as_given]
     sd = sd * (seen[1] - seen[0]) / (ends[1] - ends[0])
     lower, upper = np.minimum(seen[0], ends[0]), np.maximum(seen[1], ends[1])
     note = None
@@ -132,7 +150,7 @@ def _estimate(model: Hierarchical, part: Part) -> tuple[Part, str | None]:
         consensus, sd, lower, upper = line.consensus, line.sd, line.lower, line.upper
         note = _gold_note(part, line, int(known.sum()))
     low, high = _split_tasks(model, data, values)
-    lower, upper = np.fmin(lower, low), np.fmax(upper, high)
+    lower, upper = np.fmin(np.fmin(lower, consensus), low), np.fmax(np.fmax(upper, consensus), high)
     limits = (
         bounds if note is None or part.problem.data.scale is not None else _with_gold(bounds, data)
     )

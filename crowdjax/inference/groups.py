@@ -2,7 +2,8 @@
 
 n labels whose errors correlate ρ hold as much as n / (1 + (n - 1) ρ) independent ones. Each group's
 ρ is read off the labels: how far its members lie from each other, against how far they would if
-each erred alone.
+each erred alone. That misses whatever they share with outsiders too, so it sets only where ρ lies
+between a floor and 1.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.stats import rankdata
 
 from crowdjax.models.contract import ModelData
 
-_USUAL_CORRELATION = 0.5
+_LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
 _PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
 
 
@@ -20,6 +21,7 @@ def label_weights(data: ModelData, ordered: bool) -> np.ndarray:
     cells, cell, size = np.unique(codes, return_inverse=True, return_counts=True)
     task, group = np.divmod(cells, data.n_groups)
     correlation = _correlations(_points(data, ordered), cell, task, group, data.n_groups)
+    correlation = _LEAST_CORRELATION + (1 - _LEAST_CORRELATION) * correlation
     return np.asarray(1 / (1 + (size - 1) * correlation[group]))[cell]
 
 

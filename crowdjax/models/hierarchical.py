@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpyro.distributions as dist
 
-from crowdjax.data.annotations import Annotations
+from crowdjax.data.annotations import Annotations, pair_codes
 from crowdjax.models.censoring import ClippedT
 from crowdjax.models.contract import Model, ModelData, Values, sample, weighing
 
@@ -28,7 +28,13 @@ _MOST_JUDGED = 20_000  # tasks
 
 def _are_copies(data: Annotations) -> bool:
     """Whether a label's exact value is rare, and yet often that of another label of its task."""
-    kept = data.task < _MOST_JUDGED
+    kept = np.flatnonzero(data.task < _MOST_JUDGED)
+    source = data.worker[kept]
+    if data.groups is not None:  # copies of one worker agree for another reason
+        source = np.unique(data.groups.to_numpy(), return_inverse=True)[1][source]
+    kept = kept[
+        np.unique(pair_codes(data.task[kept], source, data.n_workers), return_index=True)[1]
+    ]
     task, label = data.task[kept], data.label[kept]
     value = np.unique(label, axis=0, return_inverse=True)[1].ravel()
     n, alike = np.bincount(task), np.unique_counts(task.astype(np.int64) * len(task) + value).counts

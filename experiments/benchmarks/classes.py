@@ -50,8 +50,8 @@ def whole(n_labels: int) -> None:
     if (same := np.mean(ours == theirs)) < 0.9999:
         raise SystemExit(f"Only {same:.2%} of the classes are the same.")
     print(
-        f"  {n_labels:,} labels, {WHOLE} iterations: crowdjax {fast:.1f} s, crowd-kit {slow:.1f} s, "
-        f"{slow / fast:.1f} times faster. {same:.3%} of the classes are the same."
+        f"  {n_labels:,} labels, {WHOLE} iterations: crowdjax {fast:.1f} s, crowd-kit "
+        f"{slow:.1f} s, {slow / fast:.1f} times faster. {same:.3%} of the classes are the same."
     )
 
 

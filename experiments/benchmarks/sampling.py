@@ -23,8 +23,8 @@ def efficiency(_: int) -> None:
             fits[method], taken = measuring.seconds(run)
             rates[method] = fits[method].diagnostics().ess / taken
             print(
-                f"  {model.name} by {method}: {taken:.1f} s, {rates[method]:,.0f} effective draws a "
-                f"second. Compilation {first - taken:.0f} s."
+                f"  {model.name} by {method}: {taken:.1f} s, {rates[method]:,.0f} effective draws "
+                f"a second. Compilation {first - taken:.0f} s."
             )
         column = "consensus" if model.kind == "continuous" else "confidence"
         gap = (fits["gibbs"].tasks[column] - fits["nuts"].tasks[column]).abs().max()

@@ -47,7 +47,7 @@ def fit_gibbs(model: Conjugate, data: ModelData, options: Options) -> Posterior:
     found = chains.sample(Kernel(model, data.n_classes), to_device(inputs), mode.counts, options)
     draws = {"truth": found.draws["truth"][..., : data.n_tasks]}
     kept = found.draws["worker"][:, :, : data.n_workers]
-    own = _sites(model, kept.reshape(-1, *kept.shape[2:]))
+    own = _sites(model, kept.reshape(-1, *kept.shape[3:]))
     draws |= {name: site.reshape(*kept.shape[:3], *site.shape[1:]) for name, site in own.items()}
     values = _sites(model, found.means["worker"][: data.n_workers])
     if "prevalence" in found.draws:
