@@ -166,7 +166,7 @@ def test_gold_may_name_a_class_that_nobody_chose():
     fit = cj.fit(CROWD, "dawid-skene", gold={0: "z"})
     assert fit.probabilities.loc[0].to_dict() == {"x": 0, "y": 0, "z": 1}
     with pytest.raises(cj.DataError, match="Spell them the same way"):
-        cj.fit(CROWD, "dawid-skene", gold={0: "X", 1: "Y"})
+        cj.fit(CROWD, "dawid-skene", gold={0: "ex", 1: "why"})
 
 
 def test_two_coins_need_two_classes():

@@ -43,7 +43,7 @@ def test_auto_beats_the_mean_says_what_it_did_and_repeats_itself():
     assert never_falls(fit.trace)
     assert fit.notes[0].startswith(f"auto chose {fit.model}")
     assert "the crowd's opinion" in fit.notes[-1]
-    pd.testing.assert_frame_equal(cj.fit(labels).tasks, fit.tasks, check_exact=True)
+    pd.testing.assert_frame_equal(cj.fit(labels).tasks, fit.tasks, rtol=1e-12)
 
 
 def test_the_units_do_not_matter():

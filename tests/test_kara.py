@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.inference import rows
+from crowdjax.inference import rows, shards
 from crowdjax.inference.closed import kara
 from crowdjax.inference.loop import to_device
-from crowdjax.inference.shards import Shards
 from crowdjax.models import MABS, MAH, MCBS, MSH, Raykar
 from crowdjax.models.kara import SMALLEST_SCALE, Worker
 from tests.helpers import (
@@ -48,9 +47,9 @@ def test_updates_climb_the_numpyro_density_to_a_stationary_point(model, x64):
     density = jax.jit(lambda free, signs: joint_density(model, data, free | signs))
     names = [name for name in ("truth", "precision", "scale", "bias") if name in fit.sites]
 
-    shards = Shards(host := jax.tree.map(np.array, data))
-    inputs = to_device(kara.prepare(host, shards))
-    state, heights, sweep = to_device(kara.start(host, shards)), [], jax.jit(kara.Sweep(model))
+    one = shards.Shards(host := jax.tree.map(np.array, data))
+    inputs = to_device(kara.prepare(host, one))
+    state, heights, sweep = to_device(kara.start(host, one)), [], jax.jit(kara.Sweep(model))
     for _ in range(25):
         state = sweep(inputs, state).state
         worker = {k: np.array(v)[: data.n_workers] for k, v in state.worker._asdict().items()}
@@ -118,9 +117,9 @@ class TestInvariance:
 def test_padding_changes_nothing(monkeypatch):
     labels, _ = ratings()
     usual = cj.fit(labels, "m-cbs")
-    for module in (rows, kara):
+    for module in (rows, shards):
         monkeypatch.setattr(module, "bucket", lambda n: n)
-    monkeypatch.setattr(rows, "_best_width", lambda counts, widest: 1)
+    monkeypatch.setattr(rows, "best_width", lambda counts, widest: 1)
     bare = cj.fit(labels, "m-cbs")
     np.testing.assert_allclose(bare.tasks, usual.tasks, atol=1e-9)
     np.testing.assert_allclose(bare.workers, usual.workers, atol=1e-9)

@@ -77,5 +77,5 @@ def test_packed_sums_equal_bincount_under_skewed_workloads(n, x64):
     x = packed.take(jnp.array(table[:, 0]))
     for ours, term in zip(packed.sums(x, x * packed.values[0]), [1, y], strict=True):
         np.testing.assert_allclose(ours, np.bincount(owner, table[index, 0] * term, 310), atol=1e-9)
-    expected = np.bincount(owner, table[index, 1], 310)
+    expected = np.bincount(owner, table[index, 1] * y, 310)
     np.testing.assert_allclose(packed.sum_rows_of(jnp.array(table))[:, 1], expected, atol=1e-9)

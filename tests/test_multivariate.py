@@ -155,7 +155,7 @@ def test_beats_m_cbs_where_errors_are_correlated():
 def test_a_label_with_an_attribute_missing_contributes_the_rest():
     labels, truth = crowd(n_tasks=100)
     gappy = labels.assign(b=labels.b.where(labels.worker < 2))
-    fit, without = cj.fit(read(gappy)), cj.fit(read(gappy.dropna()))
+    fit, without = cj.fit(read(gappy), "multivariate"), cj.fit(read(gappy.dropna()), "multivariate")
     assert fit.tasks.n_labels.loc[0].to_dict() == {"a": 5, "b": 2}
     assert fit.score(truth)["mae[a]"] < 0.8 * without.score(truth)["mae[a]"]
     assert fit.tasks.sd.loc[0, "b"] == pytest.approx(without.tasks.sd.loc[0, "b"], rel=0.2)
@@ -181,8 +181,8 @@ def test_a_spammers_labels_are_disregarded():
 def test_each_attribute_is_oriented_by_its_own_majority_or_by_gold():
     labels, truth = crowd(n_workers=3)
     labels = pd.concat([labels, *[labels.query("worker == 0")] * 3])  # the adverse one is busiest
-    assert cj.fit(read(labels)).workers["adverse[b]"].round().tolist() == [1, 0, 0]
-    fit = cj.fit(read(labels), gold=truth[:5].assign(a=np.nan, b=-truth.b))
+    assert cj.fit(read(labels), "multivariate").workers["adverse[b]"].round().tolist() == [1, 0, 0]
+    fit = cj.fit(read(labels), "multivariate", gold=truth[:5].assign(a=np.nan, b=-truth.b))
     assert fit.workers["adverse[b]"].round().tolist() == [0, 1, 1]
     assert (fit.tasks.sd.loc[0] > 0).to_dict() == {"a": True, "b": False}
 
@@ -203,8 +203,8 @@ def test_each_attribute_has_its_own_scale_and_covariance(tmp_path):
     stretched = cj.read(
         labels.assign(b=100 * labels.b + 7), label=BOTH, scale={"a": (-3, 3), "b": (-293, 307)}
     )
-    cj.fit(stretched).save(tmp_path / "fit")
-    plain, fit = cj.fit(read(labels)), cj.load(tmp_path / "fit")
+    cj.fit(stretched, "multivariate").save(tmp_path / "fit")
+    plain, fit = cj.fit(read(labels), "multivariate"), cj.load(tmp_path / "fit")
     np.testing.assert_allclose(
         fit.covariance.loc[3], plain.covariance.loc[3] * np.outer([1, 100], [1, 100]), rtol=1e-6
     )
