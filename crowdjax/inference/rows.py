@@ -45,12 +45,12 @@ class Rows:
 
     def take(self, table: jax.Array) -> jax.Array:
         """`table[index]` for a vector, and 0 in spare slots."""
-        return _gather(_with_spare_row(table.astype(self.dtype)), self.index)
+        return gather(_with_spare_row(table.astype(self.dtype)), self.index)
 
     def take_columns(self, table: jax.Array) -> list[jax.Array]:
         """`take` for each column of a matrix."""
         padded = _with_spare_row(table.astype(self.dtype))
-        return [_gather(padded[:, column], self.index) for column in range(table.shape[1])]
+        return [gather(padded[:, column], self.index) for column in range(table.shape[1])]
 
     def sums(self, *terms: jax.Array) -> tuple[jax.Array, ...]:
         """Each [rows, width] term, summed by owner."""
@@ -66,7 +66,7 @@ class Rows:
         If the labels carry a value, it weighs them.
         """
         padded = _with_spare_row(table.astype(self.dtype))
-        terms = [_gather(padded, slot) for slot in self.index.T]
+        terms = [gather(padded, slot) for slot in self.index.T]
         for weight in self.values:
             terms = [term * slot[:, None] for term, slot in zip(terms, weight.T, strict=True)]
         return self._by_owner(sum(terms[1:], terms[0]))
@@ -105,7 +105,7 @@ def settle(values: jax.Array) -> jax.Array:
     return jnp.asarray(jax.lax.platform_dependent(values, cpu=branch, default=barrier))
 
 
-def _gather(table: jax.Array, index: jax.Array) -> jax.Array:
+def gather(table: jax.Array, index: jax.Array) -> jax.Array:
     return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

@@ -23,7 +23,7 @@ from crowdjax.inference.closed.moments import Gamma, Lines
 from crowdjax.inference.loop import Stepped, iterate, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Factor, Posterior, normal_spread, normal_truth
-from crowdjax.inference.rows import settle
+from crowdjax.inference.rows import gather, settle
 from crowdjax.inference.shards import Shards, total
 from crowdjax.models.contract import ModelData, Values
 from crowdjax.models.hierarchical import (
@@ -52,11 +52,11 @@ class Inputs(NamedTuple):
     real_workers: Any
     n: Any  # each worker's total weight
 
-    def by_task(self, *terms: jax.Array) -> jax.Array:
+    def by_task(self, *terms: jax.Array) -> list[jax.Array]:
         return _sums(self.task, len(self.real_tasks), terms)
 
-    def by_worker(self, *terms: jax.Array) -> jax.Array:
-        return jnp.asarray(total(_sums(self.worker, len(self.real_workers), terms)))
+    def by_worker(self, *terms: jax.Array) -> list[jax.Array]:
+        return list(total(_sums(self.worker, len(self.real_workers), terms)))
 
     def over_tasks(self, values: Any) -> Any:
         return total(jnp.sum(values * self.real_tasks))
@@ -65,12 +65,13 @@ class Inputs(NamedTuple):
         return jnp.sum(values * self.real_workers)
 
 
-def _sums(owner: jax.Array, n: int, terms: tuple[jax.Array, ...]) -> jax.Array:
-    return jax.ops.segment_sum(jnp.stack(terms, axis=1), owner, n, mode="promise_in_bounds").T
+def _sums(owner: jax.Array, n: int, terms: tuple[jax.Array, ...]) -> list[jax.Array]:
+    return [jax.ops.segment_sum(term, owner, n, mode="promise_in_bounds") for term in terms]
 
 
-def _take(owner: jax.Array, *columns: jax.Array) -> jax.Array:
-    return settle(jnp.stack(columns, axis=1)).at[owner].get(mode="promise_in_bounds").T
+def _take(owner: jax.Array, *columns: jax.Array) -> list[jax.Array]:
+    """Column by column, as only then does XLA fuse the gathers into their readers."""
+    return [gather(settle(column), owner) for column in columns]
 
 
 class Crowd(NamedTuple):
@@ -113,8 +114,8 @@ class Sweep:
         pull = inputs.weight * labels.trust
         if isinstance(self.model, HierarchicalDifficulty):
             misfit = pull * state.precision.mean[inputs.worker] * labels.squared_error
-            ease = self.model.ease_likeness + inputs.by_task(inputs.weight, misfit) / 2
-            state = state._replace(ease=Gamma(*ease))
+            sums = inputs.by_task(inputs.weight, misfit)
+            state = state._replace(ease=Gamma(*(self.model.ease_likeness + s / 2 for s in sums)))
             pull *= state.ease.mean[inputs.task]
         state = self._update_workers(inputs, state._replace(trust=labels.trust), labels, pull)
         state = self._realign(inputs, self._update_truths(inputs, state, labels, pull))
@@ -179,7 +180,7 @@ class Sweep:
     def _update_truths(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
         nu, crowd, lines = self.model.freedom, state.crowd, state.lines.moments(signs(self.model))
         b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
-        x, pull = state.truth[inputs.task], pull * precision
+        x, pull = gather(state.truth, inputs.task), pull * precision
         # What a label really tells: less for the t's tails, a bound, and doubt of its worker.
         told = pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
         told *= w * w / (1 + told * (vb + (vw * x + 2 * cov) * x))
