@@ -205,7 +205,7 @@ def test_the_standardisation_stays_once_it_is_set():
     live = cj.Campaign(labels=labels, model="mean")
     before = live.fit._problem.units
     live.tell(labels.assign(task=labels.task + "b", label=labels.label + 500))
-    assert np.allclose(live.fit._problem.units, before)
+    assert live.fit._problem.units == before
     assert np.allclose(live.fit.tasks.consensus[:30] + 500, live.fit.tasks.consensus[30:])
     assert live.spent == 120
 

@@ -1,5 +1,6 @@
 """A policy at work on a live campaign: warm refits, a shortlist, and then a batch."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from crowdjax.active import fits, selection
 from crowdjax.active.books import ANYONE, Books
@@ -116,10 +118,17 @@ class Advice(NamedTuple):
 class Adviser:
     """Works out one batch. `worker` is a position, `ANYONE`, or None to choose among them all."""
 
-    def __init__(self, policy: Policy, belief: Belief, books: Books, worker: int | None) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        belief: Belief,
+        books: Books,
+        worker: int | None,
+        mesh: Mesh | None = None,
+    ) -> None:
         if worker == ANYONE and isinstance(policy.choice, WorstTask):  # nobody to try out
             policy = replace(policy, choice=replace(policy.choice, exploration=0.0))
-        self.policy, self.books, self.worker = policy, books, worker
+        self.policy, self.books, self.worker, self.mesh = policy, books, worker, mesh
         self.belief = to_device(belief._replace(labels={}))
         self.n_tasks, self.n_workers = sizes_of(books, 0)[:2]
         self.random = np.random.default_rng([books.settings["seed"], books.n_asks, books.n_labels])
@@ -242,7 +251,9 @@ class Adviser:
         view = View(self.belief, offers, tally._replace(open=pad(is_open, len(offers.task))))
         wanted = _counts(shortlist, self.n_tasks) > 0
         seed = self.random.integers(1 << 63, dtype=np.uint64)
-        batch = to_host(_select(self.policy, to_device(view), *to_device((wanted, seed, n))))
+        given = to_device((view, wanted, seed, n))
+        with nullcontext() if self.mesh is None else jax.set_mesh(self.mesh):
+            batch = to_host(_select(self.policy, *given))
         for pair, score in zip(batch.pairs, batch.scores, strict=True):
             if pair >= 0:
                 who = ANYONE if anyone else int(worker[pair])

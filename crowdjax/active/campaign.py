@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+from jax.sharding import Mesh
 
 from crowdjax.active import intake, policies, recipes, terms
 from crowdjax.active.advising import Advice, Adviser
@@ -20,7 +21,9 @@ from crowdjax.data import cells
 from crowdjax.data.annotations import Annotations, Kind
 from crowdjax.data.tables import Source
 from crowdjax.errors import DataError, count
+from crowdjax.fitting.placement import flat_mesh
 from crowdjax.inference.options import check_whole
+from crowdjax.inference.processes import several
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results.fitted import Fit
@@ -43,6 +46,7 @@ class Campaign:
         max_per_worker: the most labels that one worker gives in all.
         path: an SQLite file to keep the campaign in. If it exists the campaign goes on from there,
             with any other arguments added to it.
+        mesh: devices among which to share the scoring of pairs.
 
     Example:
         >>> import crowdjax as cj
@@ -71,7 +75,11 @@ class Campaign:
         max_per_worker: int | None = None,
         path: str | os.PathLike[str] | None = None,
         seed: int = 0,
+        mesh: Mesh | None = None,
     ) -> None:
+        self._mesh = flat_mesh(mesh)
+        if several(self._mesh):
+            raise DataError("A campaign's mesh must hold only this process's devices.")
         check_whole("seed", seed, 0)
         settings: dict[str, Any] = {}
         if budget is not None:
@@ -257,7 +265,7 @@ class Campaign:
         rules, belief = self._tracker.state(books)
         with jax.enable_x64(True):
             return Adviser(
-                rules if books.priced else rules._unpriced(), belief, books, worker
+                rules if books.priced else rules._unpriced(), belief, books, worker, self._mesh
             ).advise(n)
 
     def _current(self) -> Books:

@@ -13,11 +13,9 @@ from crowdjax.data.problem import pose
 from crowdjax.data.scales import Units
 from crowdjax.errors import ConvergenceWarning
 from crowdjax.fitting import consensus
-from crowdjax.inference import engines
 from crowdjax.inference.options import Options
 from crowdjax.models.contract import Model
 from crowdjax.results.fitted import Fit
-from crowdjax.results.storage import Contents
 
 LABELS_FOR_UNITS = 100
 """Numbers with no declared scale are standardised afresh until there are this many."""
@@ -52,21 +50,18 @@ def units(data: Annotations, observed_range: bool) -> Units:
     return found
 
 
-def fit_in_units(data: Annotations, model: Model, seed: int, fixed: Units | None) -> Fit:
+def fit_in_units(data: Annotations, model: Model | None, seed: int, fixed: Units | None) -> Fit:
     """`crowdjax.fit`, with the standardisation given if the labels have no scale."""
-    if fixed is None or has_scale(data) or model.kind != "continuous":
-        return consensus.fit(data, model, seed=seed)
-    options = Options(seed=seed)
-    method = engines.choose_method(model, "auto", options)
-    problem = replace(consensus.prepare(data, model, None), units=fixed)
-    model = model._bind(problem.data)
+    units = None if has_scale(data) else fixed
     with jax.enable_x64(True):
-        parts = consensus.solve(model, problem, method, options)
-    consensus.warn_if_unsettled(model, method, parts)
-    return Fit(Contents(model.name, model, method, problem, parts))
+        fit = consensus.fit_read(data, model, Options(seed=seed), units=units)
+    consensus.warn_if_unsettled(fit._program, fit.method, fit._parts)
+    return fit
 
 
-def provisional(data: Annotations, model: Model, seed: int, fixed: Units | None = None) -> Fit:
+def provisional(
+    data: Annotations, model: Model | None, seed: int, fixed: Units | None = None
+) -> Fit:
     """A fit to choose by. With few labels it may not converge, and more are the remedy."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return fit_in_units(data, model, seed, fixed)

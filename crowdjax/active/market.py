@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import PartitionSpec
 
 from crowdjax.active.scores.base import Belief, Score
+from crowdjax.inference.options import AXIS
 from crowdjax.inference.rows import pad
 
 _NUMBERS_A_CHUNK = 1 << 21
@@ -85,7 +88,25 @@ class Tally(NamedTuple):
 
 
 def gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> jax.Array:
-    """Each pair's gain, by `vmap` over one chunk at a time, so that memory stays bounded."""
+    """Each pair's gain. Under `jax.set_mesh`, the pairs are dealt to the mesh's devices."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if AXIS not in mesh.axis_names:
+        return _gains(score, belief, task, worker)
+    pairs, split = (
+        (jnp.pad(x, (0, -len(x) % mesh.size)) for x in (task, worker)),
+        PartitionSpec(AXIS),
+    )
+    scored = jax.shard_map(
+        partial(_gains, score),
+        in_specs=(PartitionSpec(), split, split),
+        out_specs=split,
+        check_vma=False,
+    )(belief, *pairs)
+    return jnp.asarray(jax.lax.with_sharding_constraint(scored, PartitionSpec()))[: len(task)]
+
+
+def _gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> jax.Array:
+    """By `vmap` over one chunk at a time, so that memory stays bounded."""
 
     def gain(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
         return score._gain(belief, *pair)

@@ -24,6 +24,7 @@ from crowdjax.data.reading import expecting, read
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
 from crowdjax.errors import DataError, count, listing, notice
+from crowdjax.fitting.choosing import choose
 from crowdjax.fitting.consensus import fit
 from crowdjax.inference.loop import iterate, repeat, to_host
 from crowdjax.inference.options import Options, check_whole
@@ -113,7 +114,7 @@ def replay(
         data = read(expecting(rules.score._kind or (chosen.kind if chosen else None), data))
     informed = rules.score if isinstance(rules.score, Information) else None
     if informed:
-        chosen = chosen or catalogue.choose(data)
+        chosen = chosen or choose(data).model
         data = kinds.as_kind(data, chosen.kind, chosen.name)
     rules, data = (replace(rules, score=Cautious()) if informed else rules)._bind(data, chosen)
     rules = rules if costs is not None else rules._unpriced()

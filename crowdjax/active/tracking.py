@@ -18,7 +18,6 @@ from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations, Kind
 from crowdjax.data.scales import Units
 from crowdjax.errors import DataError, ModelError, notice
-from crowdjax.models import catalogue
 from crowdjax.models.contract import Model
 from crowdjax.results.fitted import Fit
 
@@ -54,7 +53,7 @@ class Tracker:
             return
         if "units" not in books.settings and data.n_labels >= fits.LABELS_FOR_UNITS:
             both = {name: fits.units(data, name == "range") for name in ("range", "robust")}
-            books.record("settings", units={k: np.array(v).tolist() for k, v in both.items()})
+            books.record("settings", units={k: np.array(v[:2]).tolist() for k, v in both.items()})
         if "units" in books.settings and (rules.score._observed_range or self._by_range):
             beyond = np.abs(self._units(books, seen, True).standardise(data.label)) > 3 + 1e-9
             if beyond.any():
@@ -79,12 +78,9 @@ class Tracker:
         if not books.n_labels:
             raise DataError("The campaign has no label to fit yet.")
         data = self.data(books)
-        model = self.model or catalogue.choose(data)
-        fixed = (
-            self._units(books, data, model._observed_range) if "units" in books.settings else None
-        )
+        fixed = self._units(books, data, self._by_range) if "units" in books.settings else None
         fit: Fit = self._keep(
-            "fit", books, lambda: fitting(data, model, books.settings["seed"], fixed)
+            "fit", books, lambda: fitting(data, self.model, books.settings["seed"], fixed)
         )
         return fit
 

@@ -13,6 +13,7 @@ from crowdjax.data.annotations import Annotations
 from crowdjax.data.keyed import Keyed
 from crowdjax.data.problem import Problem, pose
 from crowdjax.data.reading import expecting, read
+from crowdjax.data.scales import Units
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
 from crowdjax.errors import ConvergenceWarning, DataError, ModelError, listing, notice
@@ -105,33 +106,37 @@ def fit(
         checkpoint=checkpoint,
         checkpoint_seconds=checkpoint_seconds,
     )
-    with placement.running(placement.find_device(device), options.mesh):
-        result = _fit(data, model, method, gold, prior, options)
+    chosen, processor = catalogue.resolve(model), placement.find_device(device)
+    if not isinstance(data, Annotations):
+        data = read(expecting(catalogue.shared_kind([model]), data))
+    with placement.running(processor, options.mesh):
+        data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
+        result = fit_read(data, chosen, options, method, gold, prior)
     warn_if_unsettled(result._program, result.method, result._parts)
     return result
 
 
-def _fit(
-    data: Annotations | Source,
-    model: ModelLike,
-    method: str,
-    gold: Keyed | None,
-    prior: Fit | None,
+def fit_read(
+    data: Annotations,
+    model: Model | None,
     options: Options,
+    method: str = "auto",
+    gold: Keyed | None = None,
+    prior: Fit | None = None,
+    units: Units | None = None,
 ) -> Fit:
-    chosen = catalogue.resolve(model)
-    if not isinstance(data, Annotations):
-        data = read(expecting(catalogue.shared_kind([model]), data))
-    data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
+    """The heart of `fit`. None is `auto`, and `units` replaces a linear standardisation."""
     notes: tuple[str, ...] = ()
-    if chosen is None:
-        chosen, reason = choosing.choose(data, method)
+    if model is None:
+        model, reason = choosing.choose(data, "svi" if options.wants_svi else method)
         notes = (reason,)
-    method = engines.choose_method(chosen, method, options)
-    problem = prepare(data, chosen, gold, prior)
-    chosen = placement.bind(chosen, problem.data, options.mesh)
-    parts, more = calibration.calibrate(chosen, problem, solve(chosen, problem, method, options))
-    return Fit(Contents(chosen.name, chosen, method, problem, parts, notes + more))
+    method = engines.choose_method(model, method, options)
+    problem = prepare(data, model, gold, prior)
+    if units is not None and model.kind == "continuous" and not model._log_scale:
+        problem = replace(problem, units=units)
+    model = placement.bind(model, problem.data, options.mesh)
+    parts, more = calibration.calibrate(model, problem, solve(model, problem, method, options))
+    return Fit(Contents(model.name, model, method, problem, parts, notes + more))
 
 
 def prepare(

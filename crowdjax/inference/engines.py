@@ -78,7 +78,7 @@ def methods_of(model: Model) -> tuple[str, ...]:
 def choose_method(model: Model, method: str, options: Options) -> str:
     methods = methods_of(model)
     if method == "auto":
-        method = "svi" if (options.guide or options.batch_size) and "svi" in methods else methods[0]
+        method = "svi" if options.wants_svi and "svi" in methods else methods[0]
     if method not in methods:
         raise ModelError(
             f"{model.name} cannot be fitted by {quote(method)}. Its methods are "

@@ -25,7 +25,7 @@ CONVERGED, CAPPED, NOT_FINITE = "converged", "max_iterations", "not_finite"
 COLLAPSED, POOR_MIXING = "collapsed", "poor_mixing"  # found by engines, once the loop has ended
 
 _LONGEST_CHUNK = 512
-_CHUNK_SECONDS = 0.3
+_CHUNK_SECONDS = 0.8
 _QUIET_SECONDS = 1.0
 _USUAL = Options()
 

@@ -55,6 +55,10 @@ class Options:
         if not 0 < self.target_accept < 1:
             raise ModelError(f"target_accept must be between 0 and 1, not {self.target_accept!r}.")
 
+    @property
+    def wants_svi(self) -> bool:
+        return bool(self.guide or self.batch_size)
+
 
 def check_whole(name: str, value: Any, smallest: int) -> None:
     if not isinstance(value, Integral) or not smallest <= int(value) < 2**63:
