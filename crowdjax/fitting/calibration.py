@@ -91,7 +91,7 @@ class _Discount(NamedTuple):
 
 
 def _discount(data: ModelData, confusion: np.ndarray) -> _Discount:
-    """An expert among guessers has nobody to share errors with, so keeps nearly all their weight."""
+    """An expert among guessers has nobody to share errors with, so keeps most of their weight."""
     answers = confusion.mean(axis=1, keepdims=True)
     told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)[data.worker]
     weight = np.ones(data.n_labels) if data.weight is None else data.weight
@@ -139,7 +139,7 @@ def _estimate(model: Hierarchical, part: Part) -> tuple[Part, str | None]:
     # The crowd's noise is itself only estimated, from the labels beyond each task's first.
     freedom = max(data.n_labels - np.count_nonzero(n), 3)
     ends = truth + stdtrit(freedom, TAILS)[:, None] * sd
-    bounds = (-np.inf, np.inf) if data.bounds is None else data.bounds
+    bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
     consensus, seen = (_clipped_mean(x, noise**0.5, bounds) for x in (truth, ends))
     consensus[as_given] = truth[as_given]
     sd = sd * (seen[1] - seen[0]) / (ends[1] - ends[0])

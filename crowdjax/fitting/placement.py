@@ -128,8 +128,8 @@ def bind(model: Model, data: Annotations, mesh: Mesh | None) -> Model:
     if isinstance(model, ClassModel) and model.prevalence_prior == "vote":
         votes = processes.gather(mesh, np.array(vars(bound)["prevalence_prior"]) - 1).sum(axis=0)
         return replace(model, prevalence_prior=tuple((1 + votes).tolist()))
-    if isinstance(bound, Hierarchical):
-        return replace(model, copies=processes.gather_plain(mesh, bool(bound.copies))[0])._bind(
+    if isinstance(model, Hierarchical):
+        return replace(model, copies=processes.gather_plain(mesh, bool(vars(bound)["copies"]))[0])._bind(
             data
         )
     return bound

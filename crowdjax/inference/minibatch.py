@@ -77,9 +77,9 @@ class _Ascent:
             return (shared, own), heights.sum()
 
         keys = jax.random.split(state.key, _PASSES + 1)
-        guides, bounds = jax.lax.scan(one_pass, (state.shared, state.own), keys[1:])
+        (shared, own), bounds = jax.lax.scan(one_pass, (state.shared, state.own), keys[1:])
         pace, bound = state.pace.after(bounds)
-        return Stepped(_State(*guides, keys[0], pace), bound, pace.rate)
+        return Stepped(_State(shared, own, keys[0], pace), bound, pace.rate)
 
     def _bound(self, data: ModelData, real: Any, n: int, key: Any, shared: Any, own: Any) -> Any:
         """This batch's share of the bound, from one draw."""

@@ -262,7 +262,7 @@ def prepare(model: Hierarchical, data: ModelData, options: Options) -> tuple[Sha
     )
     # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
     low, high = middle_labels(data)
-    truth = shards.by_task(np.where(np.abs(low) < np.abs(high), low, high))
+    truth = shards.by_task(np.asarray(np.where(np.abs(low) < np.abs(high), low, high)))
     one, k = (
         shards.by_task(np.ones(data.n_tasks), 1.0),
         np.full(shards.n_workers, float(model.likeness)),

@@ -56,7 +56,7 @@ class Sweep:
         return self.model._rows(traits, labels.n)[:, :, None]
 
     def _log_prior(self, labels: confusion.Inputs, traits: Values, n_classes: int) -> Any:
-        height = 0.0
+        height: Any = 0.0
         for name, (mean, sd, _, by_worker) in self.model._traits(n_classes).items():
             terms = norm.logpdf(traits[name], traits[mean] if isinstance(mean, str) else mean, sd)
             height += (terms.T * labels.real_workers if by_worker else terms).sum()
