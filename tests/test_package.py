@@ -22,7 +22,6 @@ LAYERS = [
     "fitting",
     "active",
     "aggregation",
-    "datasets",
     "plot",
     "report",
     "cli",

@@ -250,7 +250,7 @@ def _drive(step: Buy, data: Annotations, record: Record, runs: Run, options: Opt
 def _standardised(rules: Policy, data: Annotations, runs: Run) -> Run:
     for index, (rows, n) in enumerate(zip(runs.bought, runs.n, strict=True)):
         first = kinds.take(data, rows[: min(n, max(fits.LABELS_FOR_UNITS, runs.n_start[index]))])
-        runs.centre[index], runs.step[index] = fits.units(first, rules.score._observed_range)
+        runs.centre[index], runs.step[index], _ = fits.units(first, rules.score._observed_range)
     return runs
 
 
