@@ -129,7 +129,7 @@ def bind(model: Model, data: Annotations, mesh: Mesh | None) -> Model:
         votes = processes.gather(mesh, np.array(vars(bound)["prevalence_prior"]) - 1).sum(axis=0)
         return replace(model, prevalence_prior=tuple((1 + votes).tolist()))
     if isinstance(model, Hierarchical):
-        return replace(model, copies=processes.gather_plain(mesh, bool(vars(bound)["copies"]))[0])._bind(
-            data
-        )
+        return replace(
+            model, copies=processes.gather_plain(mesh, bool(vars(bound)["copies"]))[0]
+        )._bind(data)
     return bound

@@ -10,7 +10,7 @@ from crowdjax.inference.options import Options
 from crowdjax.inference.shards import Shards
 from experiments.benchmarks import crowds, measuring
 
-SWEEPS, FEW, WHOLE = 12, 2, 100  # the last is crowd-kit's default
+SWEEPS, FEW = 12, 2
 MODEL = cj.models.DawidSkene(smoothing=0)
 
 
@@ -50,16 +50,22 @@ def whole(n_labels: int) -> None:
     if (same := np.mean(ours == theirs)) < 0.9999:
         raise SystemExit(f"Only {same:.2%} of the classes are the same.")
     print(
-        f"  {n_labels:,} labels, {WHOLE} iterations: crowdjax {fast:.1f} s, crowd-kit "
-        f"{slow:.1f} s, {slow / fast:.1f} times faster. {same:.3%} of the classes are the same."
+        f"  {n_labels:,} labels, {_iterations(n_labels)} iterations: crowdjax {fast:.1f} s, "
+        f"crowd-kit {slow:.1f} s, {slow / fast:.1f} times faster. "
+        f"{same:.3%} of the classes are the same."
     )
+
+
+def _iterations(n_labels: int) -> int:
+    """crowd-kit's default of 100, or down to 20 where that would take it too long."""
+    return int(np.clip(10**8 // n_labels, 20, 100))
 
 
 def _ours(n_labels: int) -> tuple[np.ndarray, float]:
     frame, fit = crowds.as_frame(crowds.classes(n_labels)), cj.fit
     with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
         tasks, taken = measuring.seconds(
-            lambda: fit(frame, MODEL, max_iterations=WHOLE, tolerance=0).tasks
+            lambda: fit(frame, MODEL, max_iterations=_iterations(n_labels), tolerance=0).tasks
         )
     return tasks["consensus"].sort_index().to_numpy(), taken
 
@@ -67,6 +73,9 @@ def _ours(n_labels: int) -> tuple[np.ndarray, float]:
 def _theirs(n_labels: int) -> tuple[np.ndarray, float]:
     from crowdkit.aggregation import DawidSkene
 
-    frame, model = crowds.as_frame(crowds.classes(n_labels)), DawidSkene(n_iter=WHOLE, tol=-np.inf)
+    frame, model = (
+        crowds.as_frame(crowds.classes(n_labels)),
+        DawidSkene(n_iter=_iterations(n_labels), tol=-np.inf),
+    )
     found, taken = measuring.seconds(lambda: model.fit_predict(frame))
     return found.sort_index().to_numpy(), taken
