@@ -1,0 +1,108 @@
+"""From the hierarchical models' posterior to a consensus in the user's units."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from crowdjax.errors import count
+from crowdjax.fitting.calibration import gold_line
+from crowdjax.inference.closed.baselines import middle_labels
+from crowdjax.inference.closed.hierarchical import FARTHEST
+from crowdjax.inference.inputs import model_data
+from crowdjax.inference.posterior import TAILS, Posterior
+from crowdjax.models.contract import ModelData, Values
+from crowdjax.models.hierarchical import TRUTH_FREEDOM, Hierarchical
+from crowdjax.results.part import Estimates, Part
+
+_WILD = 6.0  # noise sds from the truth
+
+
+def estimate(model: Hierarchical, part: Part) -> tuple[Part, str | None]:
+    """The crowd's opinion, corrected by any gold; and a note, with a gap for an attribute."""
+    data, note = model_data(part.problem), None
+    bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
+    consensus, sd, lower, upper = _opinion(model, data, part.posterior, bounds)
+    if (known := part.problem.is_gold).any():
+        line = gold_line.correct(consensus, sd, data.gold, known)
+        consensus, sd, lower, upper = line[:4]
+        note = _gold_note(part, line, int(known.sum()))
+        if part.problem.data.scale is None:  # a pile of labels is no bound if gold lies beyond it
+            beyond = [np.nanmin(data.gold) < bounds[0], np.nanmax(data.gold) > bounds[1]]
+            bounds = np.where(beyond, [-np.inf, np.inf], bounds)
+    low, high = _split_tasks(model, data, part.posterior.values)
+    ends = np.fmin.reduce([lower, consensus, low]), np.fmax.reduce([upper, consensus, high])
+    sd = part.sd_in_units(consensus.clip(*bounds), sd)
+    consensus, lower, upper = (part.in_units(x.clip(*bounds)) for x in (consensus, *ends))
+    return replace(part, estimates=Estimates(consensus, sd, lower, upper)), note
+
+
+def _opinion(
+    model: Hierarchical, data: ModelData, posterior: Posterior, bounds: np.ndarray
+) -> Estimates:
+    """The label that the average worker would give, on the standardised scale."""
+    assert posterior.spread is not None
+    values, n = posterior.values, np.bincount(data.task, minlength=data.n_tasks)
+    gain = _unshrinking(model, data, values)
+    truth = values["centre"] + gain * (values["truth"] - values["centre"])
+    # Where no task has two labels, nothing shows how workers err, and labels stand as they are.
+    if (as_given := (n > 0) & ((np.abs(values["truth"]) > FARTHEST / 10) | (n.max() == 1))).any():
+        truth[as_given] = middle_labels(data).mean(axis=0)[as_given]
+    # The crowd's noise is itself only estimated, from the labels beyond each task's first.
+    reach = stdtrit(max(data.n_labels - np.count_nonzero(n), 3), TAILS[1])
+    sd = posterior.spread.sd * np.sqrt(gain)
+    noise = np.sqrt(1 / values["usual_precision"] + 1 / values["bias_precision"])
+    low, high = truth - reach * sd, truth + reach * sd
+    consensus, lower, upper = (_clipped_mean(x, noise, bounds) for x in (truth, low, high))
+    return Estimates(
+        np.where(as_given, truth, consensus),
+        sd if data.bounds is None else (upper - lower) / (2 * reach),
+        np.minimum(lower, low),
+        np.maximum(upper, high),
+    )
+
+
+def _slopes(model: Hierarchical, values: Values) -> np.ndarray:
+    return np.asarray(values["scale"] * model._sign(values))
+
+
+def _unshrinking(model: Hierarchical, data: ModelData, values: Values) -> np.ndarray:
+    """What undoes all but `shrinkage` of the prior's pull on each truth."""
+    told = (values["precision"] * _slopes(model, values) ** 2)[data.worker]
+    told = np.bincount(data.task, told if data.weight is None else told * data.weight, data.n_tasks)
+    squares = values["truth_precision"] * (values["truth"] - values["centre"]) ** 2
+    prior = values["truth_precision"] * (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + squares)
+    told = told * values.get("ease", 1.0)
+    return np.where(told > 0, (told + prior) / (told + model.shrinkage * prior), 1.0)
+
+
+def _clipped_mean(mean: np.ndarray, sd: float, bounds: np.ndarray) -> np.ndarray:
+    """Of a Normal that is clipped to the bounds."""
+    clipped = mean.clip(*bounds)
+    for side, bound in zip((1, -1), bounds, strict=True):
+        if np.isfinite(bound):
+            z = np.abs(mean - bound) / sd
+            clipped = clipped + side * sd * (np.exp(-z * z / 2) / np.sqrt(2 * np.pi) - z * ndtr(-z))
+    return clipped
+
+
+def _split_tasks(model: Hierarchical, data: ModelData, values: Values) -> np.ndarray:
+    """Where half a task's labels were set aside as wild, their range: they may be right."""
+    expected = _slopes(model, values)[data.worker] * values["truth"][data.task]
+    expected += values["bias"][data.worker]
+    if data.bounds is not None:
+        expected = expected.clip(*data.bounds)
+    wild = (data.label - expected) ** 2 * values["precision"][data.worker] > _WILD**2
+    wild &= (2 * np.bincount(data.task, wild) >= np.bincount(data.task))[data.task]
+    ends = np.full((2, data.n_tasks), np.nan)
+    np.fmin.at(ends[0], data.task[wild], data.label[wild])
+    np.fmax.at(ends[1], data.task[wild], data.label[wild])
+    return ends
+
+
+def _gold_note(part: Part, line: gold_line.Correction, n: int) -> str:
+    before, after = part.in_units(np.array([line.middle, line.middle + line.offset]))
+    return (
+        f"{count(n, 'gold task')} moved the consensus{{}} by {after - before:+.3g} at its middle, "
+        f"scaled it by {line.scale:.2f}, and set the width of the intervals."
+    )
