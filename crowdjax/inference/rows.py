@@ -21,7 +21,7 @@ from scipy.sparse import coo_array
 _WIDTHS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 WIDEST = max(_WIDTHS)
 _ALIGNMENT, _BLOCK = 64, 1 << 15
-_SLOTS_PER_ROW = 2.5  # a row's share of the scatter, in units of one slot's cost
+_SLOTS_PER_ROW = 5.0  # a row's share of the scatter, in units of one slot's cost
 _SMALL = 4096  # below this many labels, sharing compiled code matters more than the best width
 
 

@@ -17,7 +17,7 @@ from crowdjax.inference.loop import Run, Stepped, best_attempt, largest_change, 
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Posterior, Spread, normal_spread, normal_truth
 from crowdjax.inference.rows import Rows, settle
-from crowdjax.inference.shards import Shards, most, total
+from crowdjax.inference.shards import Shards, total
 from crowdjax.models.contract import ModelData
 from crowdjax.models.kara import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
 
@@ -98,7 +98,7 @@ class Sweep:
         truth, task_score = _update_truth(inputs, self.model._line(state.worker))
         sums = label_sums(inputs, truth)
         worker = self._update_workers(state.worker, sums)
-        change = most(largest_change((state.truth, state.worker), (truth, worker)))
+        change = largest_change(state.worker, worker)  # the truths follow from the workers
         return Stepped(
             State(truth, task_score, worker), self._density(inputs, worker, sums), change
         )
