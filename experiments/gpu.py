@@ -47,7 +47,7 @@ def speed(sizes: list[int]) -> None:
             lambda d=data, n=sweeps: kara.numpy_sweeps(d, cj.models.MCBS(), n)
         )
         for precision, allowed in (("float64", 1e-6), ("float32", kara.FLOAT32_ERROR)):
-            ours = kara.time_sweeps(data, precision, sweeps=100, compared=sweeps)
+            ours = kara.time_sweeps(data, precision, compared=sweeps)
             theirs, gap = measuring.Timing(truth, taken / sweeps), np.abs(ours.result - truth).max()
             measuring.report(ours, theirs, "NumPy", gap, allowed)
         model = cj.models.HierarchicalSpammer()

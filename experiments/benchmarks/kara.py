@@ -13,7 +13,7 @@ from crowdjax.inference.options import Options
 from crowdjax.inference.shards import Shards
 from experiments.benchmarks import crowds, measuring
 
-SWEEPS = 30
+SWEEPS = 100
 FLOAT32_ERROR = 1e-4
 
 
