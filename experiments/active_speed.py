@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import crowdjax as cj
-from crowdjax.active.market import Dice
+from crowdjax.inference.dice import Dice
 from experiments.benchmarks import measuring
 
 DATA = Path(os.environ.get("CROWDJAX_DATA", "../shared/data"))

@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 
 from crowdjax.active import fits, selection
 from crowdjax.active.books import ANYONE, Books
-from crowdjax.active.market import Dice, Tally, market
+from crowdjax.active.market import Tally, market
 from crowdjax.active.policies import Policy
 from crowdjax.active.rules import View, WorstTask
 from crowdjax.active.scores.base import Belief, Evidence, Score, Sizes
@@ -21,6 +21,7 @@ from crowdjax.active.selection import BUDGET, CAPPED, EXHAUSTED, SETTLED, SLACK
 from crowdjax.active.terms import pair_keys
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.scales import Units
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.loop import Stepped, iterate, largest_change, to_device, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.rows import pad

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.active.market import Dice, Market, Tally
+from crowdjax.active.market import Market, Tally
 from crowdjax.active.policies import Policy
 from crowdjax.active.rules import View
 from crowdjax.active.scores.base import Belief, Evidence
 from crowdjax.active.selection import select
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.loop import Stepped
 
 _FIRST_SWEEPS = 200  # for the labels that a run starts from

@@ -11,12 +11,12 @@ import numpy as np
 from jax.sharding import PartitionSpec
 
 from crowdjax.active.scores.base import Belief, Score
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.options import AXIS
 from crowdjax.inference.rows import pad
 
 _NUMBERS_A_CHUNK = 1 << 21
 _TIE = 1e-9
-_STRIDE = 0x9E3779B97F4A7C15
 
 
 @jax.tree_util.register_dataclass
@@ -120,28 +120,6 @@ def _gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> 
 def qualities(score: Score, belief: Belief, pending: jax.Array) -> jax.Array:
     """Each task's quality, once its pending labels have come in."""
     return jax.vmap(score._quality, (None, 0, 0))(belief, jnp.arange(len(pending)), pending)
-
-
-class Dice(NamedTuple):
-    """Uniform numbers by SplitMix64, keyed by position.
-
-    A pick needs one for each candidate. Unlike `jax.random`, these fuse into the comparison that
-    uses them, and do not change with padding. The state may be a NumPy or a JAX integer.
-    """
-
-    state: Any
-
-    def split(self, index: Any) -> "Dice":
-        if isinstance(index, int):
-            x = self.state + np.uint64((index + 1) * _STRIDE % 2**64)
-        else:
-            x = self.state + (index.astype(np.uint64) + np.uint64(1)) * np.uint64(_STRIDE)
-        x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        return Dice(x ^ (x >> np.uint64(31)))
-
-    def uniform(self, index: Any) -> Any:
-        return (self.split(index).state >> np.uint64(11)).astype(np.int64) / 2.0**53
 
 
 def best(values: Any, allowed: jax.Array, dice: Dice) -> jax.Array:

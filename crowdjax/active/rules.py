@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from crowdjax.active.market import Dice, Market, Tally, best, gains
+from crowdjax.active.market import Market, Tally, best, gains
 from crowdjax.active.scores.base import Belief, Part, Score
 from crowdjax.errors import ModelError
+from crowdjax.inference.dice import Dice
 from crowdjax.models.contract import Values
 
 _FREE = 1e-9  # what a label that costs nothing is divided by

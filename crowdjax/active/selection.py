@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from crowdjax.active.market import Dice, Market, Tally, best, qualities
+from crowdjax.active.market import Market, Tally, best, qualities
 from crowdjax.active.policies import Policy
 from crowdjax.active.rules import View
 from crowdjax.active.scores.base import Belief
+from crowdjax.inference.dice import Dice
 
 SLACK = 1e-9
 """Sums of prices are rounded, so a label may cost this share more than the money left."""

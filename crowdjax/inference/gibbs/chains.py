@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from crowdjax.inference import mixing
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.loop import CONVERGED, POOR_MIXING, Run, Stepped, repeat, to_host
 from crowdjax.inference.options import DRAWS_A_CHAIN, Options
 from crowdjax.models.contract import Values
 
 MOST_KEPT_VALUES = 20_000_000
 _FEWEST_KEPT = 4
+_PLENTY = 2000  # draws, with which a good R-hat shows that enough of them are effective
 
 
 class Draw(NamedTuple):
@@ -28,7 +30,7 @@ class Draw(NamedTuple):
 
 
 class Kernel(Protocol):
-    def __call__(self, inputs: Any, chain: Any, key: jax.Array, /) -> Draw: ...
+    def __call__(self, inputs: Any, chain: Any, dice: Dice, /) -> Draw: ...
 
 
 class Chains(NamedTuple):
@@ -45,7 +47,7 @@ class Chains(NamedTuple):
 
 class _State(NamedTuple):
     chains: Any
-    key: Any
+    dice: Dice
     step: Any
     kept: Any  # sites and heights, each [draw, chain, ...]
     sums: Values  # each [half of the run, chain, ...]
@@ -60,8 +62,8 @@ class _Step:
     stride: int
 
     def __call__(self, inputs: Any, state: _State) -> Stepped:
-        keys = jax.random.split(jax.random.fold_in(state.key, state.step), state.kept[1].shape[1])
-        new = jax.vmap(partial(self.kernel, inputs))(state.chains, keys)
+        dice = state.dice.split(state.step).split(jnp.arange(state.kept[1].shape[1]))
+        new = jax.vmap(partial(self.kernel, inputs))(state.chains, dice)
         number = jnp.maximum(state.step - self.warmup, 0)  # warm-up draws overwrite the first
         slot = jnp.minimum(number // self.stride, len(state.kept[1]) - 1)
         kept = jax.tree.map(lambda k, x: k.at[slot].set(x), state.kept, (new.sites, new.height))
@@ -70,13 +72,13 @@ class _Step:
             {k: old[k].at[half].add(counts * x**power) for k, x in new.averaged.items()}
             for old, power in ((state.sums, 1), (state.squares, 2))
         )
-        state = _State(new.chain, state.key, state.step + 1, kept, sums, squares)
+        state = _State(new.chain, state.dice, state.step + 1, kept, sums, squares)
         return Stepped(state, new.height.mean(), jnp.inf)
 
 
 def sample(kernel: Kernel, inputs: Any, start: Any, options: Options) -> Chains:
-    n, key = options.draws or DRAWS_A_CHAIN, jax.random.key(options.seed)
-    one = jax.eval_shape(kernel, inputs, start, key)
+    n, dice = options.draws or DRAWS_A_CHAIN, Dice(np.uint64(options.seed))
+    one = jax.eval_shape(kernel, inputs, start, dice)
     size = options.chains * sum(math.prod(site.shape) for site in one.sites.values())
     stride = -(-n // max(MOST_KEPT_VALUES // size, _FEWEST_KEPT))
 
@@ -88,7 +90,7 @@ def sample(kernel: Kernel, inputs: Any, start: Any, options: Options) -> Chains:
     state, run = repeat(
         _Step(kernel, options.warmup, n, stride),
         inputs,
-        _State(chains, key, 0, kept, sums, sums),
+        _State(chains, dice, 0, kept, sums, sums),
         options.warmup + n,
         "Sampling" if options.progress else None,
         options,
@@ -114,7 +116,7 @@ def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray,
 def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Values]:
     """The run with any trouble in the watched sites noted, and the sampler's statistics."""
     stats = {"lp": chains.heights, "diverging": np.zeros(chains.heights.shape, bool)}
-    if chains.thinned:
+    if chains.thinned or chains.heights.size >= _PLENTY:
         figures = {name: mixing.Mixing(chains.r_hats[name], np.inf) for name in watched}
     else:
         figures = mixing.measure_draws({name: draws[name] for name in watched})
@@ -123,7 +125,7 @@ def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Valu
     return chains.run._replace(stop_reason=POOR_MIXING, detail=" ".join(problems)), stats
 
 
-def log_gamma_draws(key: jax.Array, shape: jax.Array) -> jax.Array:
+def log_gamma_draws(dice: Dice, shape: jax.Array) -> jax.Array:
     """Logs of Gamma(shape, 1) draws, by Marsaglia and Tsang's method on the whole array at once.
 
     JAX's own sampler loops over the elements on a CPU.
@@ -132,14 +134,17 @@ def log_gamma_draws(key: jax.Array, shape: jax.Array) -> jax.Array:
 
     def attempt(carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
         tries, found = carry
-        uniform = jax.random.uniform(jax.random.fold_in(key, tries), (2, *d.shape), minval=1e-300)
-        z = math.sqrt(2) * jax.lax.erf_inv(2 * uniform[0] - 1)
+        z, uniform = (
+            dice.split(2 * tries).normals(d.shape),
+            dice.split(2 * tries + 1).uniforms(d.shape),
+        )
         v = (1 + z * jax.lax.rsqrt(9 * d)) ** 3
-        accepted = jnp.log(uniform[1]) < z * z / 2 + d * (1 - v + jnp.log(v))
+        accepted = jnp.log(uniform) < z * z / 2 + d * (1 - v + jnp.log(v))
         return tries + 1, jnp.where((found == 0) & accepted, d * v, found)
 
     _, found = jax.lax.while_loop(
-        lambda carry: (carry[1] == 0).any() & (carry[0] < 100), attempt, (1, jnp.zeros_like(d))
+        lambda carry: (carry[1] == 0).any() & (carry[0] < 100),
+        attempt,
+        (jnp.ones((), int), jnp.zeros_like(d)),
     )
-    lowering = jax.random.uniform(jax.random.fold_in(key, 0), d.shape, minval=1e-300)
-    return jnp.log(found) + jnp.log(lowering) / shape
+    return jnp.log(found) + jnp.log(dice.split(0).uniforms(d.shape)) / shape

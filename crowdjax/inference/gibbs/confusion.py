@@ -9,6 +9,7 @@ import numpy as np
 
 from crowdjax.inference.closed import confusion
 from crowdjax.inference.closed.confusion import Conjugate, Inputs
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.gibbs import chains
 from crowdjax.inference.gibbs.chains import Draw
 from crowdjax.inference.loop import to_device
@@ -24,15 +25,14 @@ class Kernel:
     model: Conjugate
     n_classes: int
 
-    def __call__(self, inputs: Inputs, counts: Values, key: jax.Array) -> Draw:
+    def __call__(self, inputs: Inputs, counts: Values, dice: Dice) -> Draw:
         prior, logs = confusion.priors(self.model, self.n_classes), {}
-        last, *keys = jax.random.split(key, len(prior) + 1)
-        for own, name in zip(keys, prior, strict=True):
-            masses = settle(chains.log_gamma_draws(own, prior[name] + counts[name]))
+        for number, name in enumerate(prior, start=1):
+            masses = settle(chains.log_gamma_draws(dice.split(number), prior[name] + counts[name]))
             logs[name] = settle(jax.nn.log_softmax(masses, axis=-1))
         like = jnp.zeros((len(inputs.real_tasks), self.n_classes))
         belief, height = confusion.believe(inputs, logs, like)
-        passed = jnp.cumsum(belief[:, :-1], axis=1) <= jax.random.uniform(last, (len(belief), 1))
+        passed = jnp.cumsum(belief[:, :-1], axis=1) <= dice.split(0).uniforms((len(belief), 1))
         truth = settle(passed.sum(axis=1, dtype=jnp.int32))
         chosen = jax.nn.one_hot(truth, self.n_classes) * inputs.real_tasks[:, None]
         shares = {name: jnp.exp(value) for name, value in logs.items()}

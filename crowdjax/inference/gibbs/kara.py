@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from crowdjax.data.scales import HALF_RANGE
 from crowdjax.inference.closed import kara
 from crowdjax.inference.closed.kara import Inputs, Sums
+from crowdjax.inference.dice import Dice
 from crowdjax.inference.gibbs import chains
 from crowdjax.inference.gibbs.chains import Draw
 from crowdjax.inference.loop import to_device
@@ -23,7 +24,7 @@ from crowdjax.inference.shards import Shards
 from crowdjax.models.contract import ModelData
 from crowdjax.models.kara import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Worker
 
-_METROPOLIS_STEPS = 5
+_METROPOLIS_STEPS = 8
 _FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is taken as exponential
 
 
@@ -31,21 +32,21 @@ _FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is take
 class Kernel:
     model: KaraModel
 
-    def __call__(self, inputs: Inputs, worker: Worker, key: jax.Array) -> Draw:
-        model, keys = self.model, jax.random.split(key, 4)
+    def __call__(self, inputs: Inputs, worker: Worker, dice: Dice) -> Draw:
+        model, rolls = self.model, [dice.split(i) for i in range(4)]
         weighted, score = kara.task_sums(inputs, model._line(_bounded(worker)))
-        truth = truncated_normal(weighted, score, jax.random.uniform(keys[0], score.shape))
+        truth = truncated_normal(weighted, score, rolls[0].uniforms(score.shape))
         if inputs.gold is not None:
             truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
         truth = settle(truth)
         sums = kara.label_sums(inputs, truth)
         if isinstance(model, MAH):
-            worker = self._sign_and_bias(keys[1], worker, sums)
+            worker = self._sign_and_bias(rolls[1], worker, sums)
         if isinstance(model, MSH):
-            worker = self._scale(model, keys[2], worker, sums)
+            worker = self._scale(model, rolls[2], worker, sums)
         unit = model._line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
         rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
-        draws = chains.log_gamma_draws(keys[3], model.precision_shape + sums.n / 2)
+        draws = chains.log_gamma_draws(rolls[3], model.precision_shape + sums.n / 2)
         worker = worker._replace(precision=jnp.exp(draws) / rate)
         if isinstance(model, MAH) and inputs.gold is None and not getattr(model, "bias_mean", 0):
             # Of two mirror images that fit equally well, the one where most are honest.
@@ -60,9 +61,9 @@ class Kernel:
         height = kara.Sweep(model)._density(inputs, _bounded(worker), sums)
         return Draw(worker, sites, sites, height)
 
-    def _sign_and_bias(self, key: jax.Array, worker: Worker, sums: Sums) -> Worker:
+    def _sign_and_bias(self, dice: Dice, worker: Worker, sums: Sums) -> Worker:
         """The sign with the bias integrated out, and then the bias."""
-        model, (first, second) = self.model, jax.random.split(key)
+        model = self.model
         slope, reach, precision = model._line(_bounded(worker)._replace(sign=1.0, bias=1.0))
         mean, tight = (model.bias_mean, model.bias_sd**-2) if isinstance(model, MABS) else (0, 0)
         # The bias has this precision, and its precision times its mean is steady + sign × signed.
@@ -72,18 +73,25 @@ class Kernel:
             tight * mean - precision * reach * slope * sums.x,
         )
         lead = precision * slope * sums.xy + (signed * steady / weight if tight else 0)
-        sign = jnp.where(jax.random.logistic(first, lead.shape) < 2 * lead, 1.0, -jnp.ones(()))
+        sign = jnp.where(
+            dice.split(0).uniforms(lead.shape) < jax.nn.sigmoid(2 * lead), 1.0, -jnp.ones(())
+        )
         if not tight:
             return worker._replace(sign=sign)
-        noise = jax.random.normal(second, lead.shape) * jnp.sqrt(weight)
+        noise = dice.split(1).normals(lead.shape) * jnp.sqrt(weight)
         return worker._replace(sign=sign, bias=(steady + sign * signed + noise) / weight)
 
-    def _scale(self, model: MSH, key: jax.Array, worker: Worker, sums: Sums) -> Worker:
+    def _scale(self, model: MSH, dice: Dice, worker: Worker, sums: Sums) -> Worker:
+        """With the precision integrated out, as the two trade off; it is drawn next."""
+
         def height(log_scale: jax.Array) -> Any:
             scale = jnp.exp(log_scale)
-            line = model._line(_bounded(worker._replace(scale=scale)))
-            fit = sums.n * jnp.log(line.precision) - line.precision * sums.squared_error(line)
-            return fit / 2 + (model.scale_strength + 1) * log_scale - model.scale_strength * scale
+            unit = model._line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
+            rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
+            fit = sums.n / 2 * jnp.log(unit.precision / rate) - model.precision_shape * jnp.log(
+                rate
+            )
+            return fit + (model.scale_strength + 1) * log_scale - model.scale_strength * scale
 
         def step(now: tuple[Any, Any], noise: tuple[Any, Any]) -> tuple[tuple[Any, Any], None]:
             proposed = now[0] + stride * noise[0]
@@ -94,10 +102,13 @@ class Kernel:
                 jnp.where(accepted, reached, now[1]),
             ), None
 
-        bend = worker.precision * sums.xx + 2 * sums.n * model._scales_noise
-        stride = 2.4 * jax.lax.rsqrt(model.scale_strength + 1 + bend)
-        (first, second), shape = jax.random.split(key), (_METROPOLIS_STEPS, len(stride))
-        noise = jax.random.normal(first, shape), jax.random.exponential(second, shape)
+        unexplained = sums.yy - sums.xy**2 / jnp.maximum(sums.xx, 1e-9)
+        bend = sums.xx * sums.n / (2 * model.precision_rate + unexplained)
+        stride, shape = (
+            2.4 * jax.lax.rsqrt(model.scale_strength + 1 + bend),
+            (_METROPOLIS_STEPS, len(bend)),
+        )
+        noise = dice.split(0).normals(shape), -jnp.log(dice.split(1).uniforms(shape))
         start = jnp.log(worker.scale)
         return worker._replace(
             scale=jnp.exp(jax.lax.scan(step, (start, height(start)), noise)[0][0])
