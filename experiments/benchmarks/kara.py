@@ -1,6 +1,7 @@
 """M-CBS on simulated crowds."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import jax
@@ -76,22 +77,23 @@ def growth(n_labels: int) -> None:
 
 
 def huge(n_labels: int) -> None:
-    from_parquet(100 * n_labels)
+    from_parquet(100 * n_labels, cap=10)  # further sweeps allocate nothing new
 
 
-def from_parquet(n_labels: int, model: str = "m-cbs") -> None:
+def from_parquet(n_labels: int, model: str = "m-cbs", cap: int | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         measuring.in_fresh_process(crowds.write_parquet, n_labels, Path(folder))
-        print(f"  {measuring.in_fresh_process(_whole_fit, folder, model)}")
+        print(f"  {measuring.in_fresh_process(_whole_fit, folder, model, cap)}")
 
 
 def default(n_labels: int) -> None:
     from_parquet(n_labels, "auto")
 
 
-def _whole_fit(folder: str, model: str) -> str:
+def _whole_fit(folder: str, model: str, cap: int | None) -> str:
     data, reading = measuring.seconds(lambda: cj.read(folder, scale=(0, 100)))
-    fit, fitting = measuring.seconds(lambda: cj.fit(data, model))
+    with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
+        fit, fitting = measuring.seconds(lambda: cj.fit(data, model, max_iterations=cap))
     tabling, peak = measuring.seconds(lambda: fit.tasks)[1], measuring.peak_bytes()
     total, n = reading + fitting + tabling, data.n_labels
     return (
