@@ -50,7 +50,7 @@ class Pooled(ClassModel):
 
     strength: float = 40.0
     smoothing: float = 0.2
-    shared_error: float = 0.48
+    shared_error: float = 0.5
     prevalence_prior: PrevalencePrior = "vote"
 
     name = "pooled"
