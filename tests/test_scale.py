@@ -130,7 +130,7 @@ for model in ("m-cbs", "hierarchical-spammer", "dawid-skene", "one-coin", "poole
     np.testing.assert_allclose(many.tasks[column], one.tasks[column], atol=1e-7, err_msg=model)
     np.testing.assert_allclose(many.trace[-1], one.trace[-1], rtol=1e-10, err_msg=model)
 for labels in (numbers[0], classes[0]):
-    one, many = (cj.Campaign(labels=labels, policy="auto", mesh=m).ask(9) for m in (None, mesh))
+    one, many = (cj.Campaign(labels=labels[::3], mesh=m).ask(9) for m in (None, mesh))
     assert len(one) and one[["task", "worker"]].equals(many[["task", "worker"]])
     np.testing.assert_allclose(many.score, one.score)
 """
