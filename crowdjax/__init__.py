@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from crowdjax import active, aggregation, metrics, models, plot
+    from crowdjax import active, aggregation, datasets, metrics, models, plot
     from crowdjax.active.campaign import Campaign
     from crowdjax.active.replaying import Replay, replay
     from crowdjax.data.annotations import Annotations
@@ -42,6 +42,7 @@ __all__ = [
     "aggregation",
     "check",
     "compare",
+    "datasets",
     "fit",
     "flag_workers",
     "load",
@@ -55,7 +56,7 @@ __all__ = [
     "write_report",
 ]
 
-_MODULES = ("active", "aggregation", "metrics", "models", "plot")
+_MODULES = ("active", "aggregation", "datasets", "metrics", "models", "plot")
 _HOMES = {
     "active.campaign": ("Campaign",),
     "active.replaying": ("Replay", "replay"),

@@ -7,6 +7,9 @@ import pytest
 # The command line would otherwise keep compiled code in the home folder.
 os.environ["CROWDJAX_CACHE"] = os.path.join(tempfile.gettempdir(), f"crowdjax-tests-{os.getuid()}")
 
+# No test may download public data: this mirror is a folder that holds none of it.
+os.environ["CROWDJAX_MIRROR"] = os.path.dirname(__file__)
+
 # The tests spend most of their time compiling. So workers and subprocesses share compiled code,
 # and it is optimised less. XLA aborts on a flag that it does not know, hence the version check.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.environ["CROWDJAX_CACHE"] + "-compiled")

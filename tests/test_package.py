@@ -22,6 +22,7 @@ LAYERS = [
     "fitting",
     "active",
     "aggregation",
+    "datasets",
     "plot",
     "report",
     "cli",
@@ -111,7 +112,7 @@ def test_an_install_runs_the_demo_from_another_folder(route, tmp_path):
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source)
         (target,) = tmp_path.glob("*.whl")
         names = zipfile.ZipFile(target).namelist()
-        assert "crowdjax/py.typed" in names
+        assert {"crowdjax/py.typed", "crowdjax/datasets/pins.csv"} <= {*names}
         assert all(name.startswith("crowdjax") for name in names)
     else:
         who = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid"]
