@@ -155,7 +155,7 @@ def test_text_stays_text(run, labels, monkeypatch):
 
 
 def test_notes_go_to_standard_error(run, labels, monkeypatch):
-    monkeypatch.setattr(cj.Fit, "notes", ("It chose well.",), raising=False)
+    monkeypatch.setattr(cj.Fit, "notes", ("It chose well.",))
     assert "It chose well.\n" in run("fit", labels, "--model", "mean")[2]
 
 

@@ -90,12 +90,17 @@ def test_a_cell_with_a_list_is_named():
         cj.read(by_worker(a=["x", ["y", "z"]]))
 
 
-def test_sorting_a_table_in_place_does_no_harm():
+def test_editing_a_table_does_no_harm():
     labels, truth = ratings()
     fit = cj.fit(labels, "mean")
     before = fit.score(truth)
-    fit.tasks.sort_values("consensus", inplace=True)
+    fit.tasks.iloc[:, 0] = 0.0
     assert fit.score(truth).equals(before)
+
+    fit = cj.fit(votes(accuracy=(0.95, 0.9, 0.9, 0.9, 0.3), n_tasks=200)[0], "majority")
+    flags = cj.flag_workers(fit)
+    fit.probabilities.iloc[:] = fit.probabilities.to_numpy()[:, ::-1]
+    assert cj.flag_workers(fit).equals(flags)
 
 
 def test_a_batch_further_up_the_chain_is_not_counted_twice():

@@ -2,6 +2,7 @@ import html
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -52,13 +53,13 @@ def test_the_report_on_real_ratings(report):
     assert f"Mean absolute error {fit.score(truth)['mae']:.3g}" in said["error"]
 
 
-def test_what_was_dropped_noted_and_left_unsettled(report, monkeypatch):
+def test_what_was_dropped_noted_and_left_unsettled(report):
     labels, truth = ratings()
     labels.loc[:2, "label"] = [np.nan, np.nan, 150]
-    monkeypatch.setattr(cj.Fit, "notes", ("It chose <well>.",), raising=False)
     data = cj.read(labels, scale=(0, 100), outside="drop")
     with pytest.warns(cj.ConvergenceWarning):
         fit = cj.fit(data, "m-cbs", gold=truth[:1], max_iterations=2)
+    fit = cj.Fit(replace(fit._contents, notes=("It chose <well>.",)))
     said = report(fit)
     assert "empty 2 labels" in said["read"]
     assert all(notice in said["read"] for notice in fit.data.notices)

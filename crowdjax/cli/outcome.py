@@ -34,16 +34,14 @@ def check_truth(data: "Annotations", truth: Path) -> None:
 
 
 def announce(fit: "Fit") -> None:
-    from crowdjax.results.summary import notes
-
     data = fit.data
-    narrow = fit.interval_kind == "conditional" and not notes(fit)
+    narrow = fit.interval_kind == "conditional" and not fit.notes
     output.say(
         f"Fitted {fit.model} by {fit.method} to {count(data.n_labels, 'label')} of "
         f"{count(data.n_tasks, 'task')} from {count(data.n_workers, 'worker')}."
         + (f" {INTERVALS['conditional']}" if narrow else "")
     )
-    for note in notes(fit):
+    for note in fit.notes:
         output.say(note)
 
 

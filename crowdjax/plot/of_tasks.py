@@ -185,11 +185,11 @@ def _cases(
     elif threshold is not None:
         raise DataError("threshold is for numbers. For classes, name the positive one instead.")
     else:
-        assert fit.probabilities is not None
-        classes = fit.probabilities.columns
+        assert fit._probabilities is not None
+        classes = fit._probabilities.columns
         index = canvas.positive_class(classes, positive)
         real = _positions(classes, rows["truth"]) == index
-        score = fit.probabilities.iloc[fit.data.tasks.get_indexer(rows.index), index]
+        score = fit._probabilities.iloc[fit.data.tasks.get_indexer(rows.index), index]
     if real.all() or not real.any():
         raise DataError("An ROC curve needs both positive and negative truths.")
     return real, score.to_numpy(float)

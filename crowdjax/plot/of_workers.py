@@ -161,11 +161,11 @@ def _position(fit: Fit, worker: Any) -> int:
 
 
 def _probabilities(fit: Fit) -> pd.DataFrame:
-    if (probabilities := canvas.checked(fit).probabilities) is None:
+    if (probabilities := canvas.checked(fit)._probabilities) is None:
         raise DataError(f"This needs a model of classes, and {fit.model} is one of numbers.")
     return probabilities
 
 
 def _matrices(fit: Fit) -> np.ndarray:
-    n = fit.confusion.shape[1]
-    return np.asarray(fit.confusion.to_numpy().reshape(-1, n, n))
+    n = fit._confusion.shape[1]
+    return np.asarray(fit._confusion.to_numpy().reshape(-1, n, n))

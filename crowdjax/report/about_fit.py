@@ -7,7 +7,7 @@ from crowdjax import plot
 from crowdjax.errors import count
 from crowdjax.report.about_tasks import MOST_ATTRIBUTES
 from crowdjax.report.blocks import Block, Gallery, Picture, Points, Section, Table, Tile, picture
-from crowdjax.results import summary, views
+from crowdjax.results import views
 from crowdjax.results.fitted import Fit
 from crowdjax.results.wording import brief, number, percent
 
@@ -40,8 +40,8 @@ def convergence(fit: Fit) -> Section:
     else:
         verdict = "It is worked out in one step, so there is nothing to converge."
     blocks: list[Block] = [f"The model is {fit.model}, fitted by {fit.method}. {verdict}"]
-    if notes := summary.notes(fit):
-        blocks.append(Points(notes))
+    if fit.notes:
+        blocks.append(Points(fit.notes))
     if len(found.sites):
         rows = [
             ("Largest R-hat", f"{found.r_hat:.3f}", "near 1 if separate runs agree; at most 1.05"),
@@ -91,7 +91,7 @@ def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]
     if views.of_classes(fit):
         caption = "What the consensus is, for each true class. Right answers are on the diagonal."
         pictures = [picture(caption, plot.consensus, fit, known)]
-        if pd.notna(scores.get("auc")) and np.asarray(fit.probabilities).shape[1] == 2:
+        if pd.notna(scores.get("auc")) and np.shape(fit._probabilities)[1] == 2:
             caption = "What moving the threshold would do. The top left corner is perfect."
             pictures.append(picture(caption, plot.roc, fit, known))
         return pictures

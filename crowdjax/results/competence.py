@@ -28,9 +28,8 @@ def others_summer(data: Annotations) -> Callable[[np.ndarray], np.ndarray]:
     """A function that sums a value over the labels that other workers gave each label's task."""
     pairs = None
     if data.n_repeated:
-        pairs = np.unique(pair_codes(data.task, data.worker, data.n_workers), return_inverse=True)[
-            1
-        ]
+        codes = pair_codes(data.task, data.worker, data.n_workers)
+        pairs = np.unique(codes, return_inverse=True)[1]
 
     def others(values: np.ndarray) -> np.ndarray:
         total = np.bincount(data.task, values, data.n_tasks)[data.task]
@@ -40,41 +39,61 @@ def others_summer(data: Annotations) -> Callable[[np.ndarray], np.ndarray]:
     return others
 
 
+class Panel:
+    """Figures by worker, over the labels that gold or another worker's label can check.
+
+    Attributes:
+        gold: for each label, whether its task is gold.
+        n: how many of each worker's labels can be checked.
+        own: how much of a worker's figure should be their own, and not the crowd's.
+    """
+
+    def __init__(self, data: Annotations, is_gold: np.ndarray) -> None:
+        self.others, self.gold = others_summer(data), is_gold[data.task]
+        self._data, self._judged = data, self.gold | (self.others(np.ones(data.n_labels)) > 0)
+        self.n = np.bincount(data.worker, self._judged, data.n_workers)
+        self.own = self.n / (self.n + PRIOR_LABELS)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        total = np.bincount(self._data.worker, values * self._judged, self._data.n_workers)
+        return np.asarray(total / self.n.clip(1))
+
+    def moments(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance."""
+        mean = self.mean(values)
+        return mean, (self.mean(values * values) - mean**2).clip(0)
+
+    def correlator(self, y: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that correlates other values with `y`. It gives 0 where either is constant."""
+        y_mean, y_variance = self.moments(y)
+
+        def correlation(values: np.ndarray) -> np.ndarray:
+            mean, variance = self.moments(values)
+            covariance, spread = self.mean(y * values) - y_mean * mean, y_variance * variance
+            return np.where(spread > 1e-10, covariance / np.sqrt(spread.clip(1e-10)), 0.0)
+
+        return correlation
+
+
 def numeric_competence(data: Annotations, consensus: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
     """Bits for each worker. The model's consensus gives the first signs, and stands for gold."""
-    others, worker = others_summer(data), data.worker
-    y, start = _normal_scores(data.label), _normal_scores(consensus)[data.task]
-    gold = is_gold[data.task]
-    judged = gold | (others(np.ones(data.n_labels)) > 0)
-    if not judged.any():
+    panel, worker = Panel(data, is_gold), data.worker
+    if not panel.n.any():
         return np.zeros(data.n_workers)
-    n = np.bincount(worker, judged, data.n_workers)
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.asarray(np.bincount(worker, values * judged, data.n_workers) / n.clip(1))
-
-    y_mean = mean(y)
-    y_variance = (mean(y * y) - y_mean**2).clip(0)
-
-    def correlation(reference: np.ndarray) -> np.ndarray:
-        centre = mean(reference)
-        spread = y_variance * (mean(reference * reference) - centre**2)
-        covariance = mean(y * reference) - y_mean * centre
-        return np.where(spread > 1e-10, covariance / np.sqrt(spread.clip(1e-10)), 0.0)
-
-    own = n / (n + PRIOR_LABELS)
+    y, start = normal_scores(data.label), normal_scores(consensus)[data.task]
+    (y_mean, y_variance), correlation, own = panel.moments(y), panel.correlator(y), panel.own
     z = (y - (own * y_mean)[worker]) / np.sqrt(own * y_variance + 1 - own)[worker]
     r = correlation(start)
     explained = np.full(data.n_workers, 0.5)
     for _ in range(_ROUNDS):
         # A sign is believed once the worker's own labels outweigh the crowd's presumed honesty.
         loading = np.where(own * r + (1 - own) * 0.5 < 0, -1, 1) * np.sqrt(explained)
-        precision = others((explained / (1 - explained))[worker]).clip(0)
-        reference = others((loading / (1 - explained))[worker] * z) / (1 + precision)
-        r = correlation(np.where(gold, start, reference))
-        reliability = mean(np.where(gold, 1.0, precision / (1 + precision)))
+        precision = panel.others((explained / (1 - explained))[worker]).clip(0)
+        reference = panel.others((loading / (1 - explained))[worker] * z) / (1 + precision)
+        r = correlation(np.where(panel.gold, start, reference))
+        reliability = panel.mean(np.where(panel.gold, 1.0, precision / (1 + precision)))
         # Halfway, in logs: two workers who are each other's only check would swing for ever.
-        latest = _shrunk(r, n, reliability)
+        latest = _shrunk(r, panel.n, reliability)
         explained, reported = np.sqrt(explained * latest), latest
     return np.asarray(-np.log2(1 - np.sqrt(explained * reported)) / 2)
 
@@ -83,13 +102,16 @@ def _shrunk(r: np.ndarray, n: np.ndarray, reliability: np.ndarray) -> np.ndarray
     """ρ² from the observed correlations, free of small-sample bias and drawn toward the crowd's."""
     freedom = (n - 2).clip(0)
     unbiased = (1 - (1 - r**2) * (n - 1) / freedom.clip(1)) / reliability.clip(1e-3)
-    own = unbiased.clip(0, _MOST_EXPLAINED)
-    weight = freedom / (freedom + PRIOR_LABELS)
+    return toward_crowd(unbiased.clip(0, _MOST_EXPLAINED), freedom / (freedom + PRIOR_LABELS))
+
+
+def toward_crowd(own: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Each worker's `own` figure with that `weight`, and the crowd's for the rest."""
     crowd = weight @ own / weight.sum() if weight.any() else 0.0
     return np.asarray(weight * own + (1 - weight) * crowd)
 
 
-def _normal_scores(values: np.ndarray) -> np.ndarray:
+def normal_scores(values: np.ndarray) -> np.ndarray:
     """Standard normal values in the same order; equal values stay equal."""
     ordered = np.sort(values)
     picks = np.linspace(0, len(values) - 1, min(len(values), _GRID)).round().astype(int)

@@ -7,7 +7,7 @@ from scipy.special import expit, ndtr, softmax, xlogy
 
 from crowdjax.data.annotations import Annotations
 from crowdjax.inference.closed.dirichlet import log_beta
-from crowdjax.results.competence import PRIOR_LABELS, others_summer
+from crowdjax.results.competence import PRIOR_LABELS, others_summer, toward_crowd
 
 _MOST_CLASSES = 32
 _ROUNDS = 2
@@ -30,8 +30,7 @@ def soft_counts(
 
 
 def judge(data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray) -> Verdict:
-    label, probabilities = _fold(data.label, probabilities)
-    counts = _counts_against_others(data, label, probabilities, is_gold)
+    counts = counts_against_others(data, probabilities, is_gold)
     return Verdict(_information(counts), _p_chance(counts))
 
 
@@ -68,9 +67,11 @@ def _reweighed(
     return np.where(is_gold[:, None], probabilities, softmax(np.stack(logits, axis=1), axis=1))
 
 
-def _counts_against_others(
-    data: Annotations, label: np.ndarray, probabilities: np.ndarray, is_gold: np.ndarray
+def counts_against_others(
+    data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray
 ) -> np.ndarray:
+    """Worker by the others' consensus by label. Past `_MOST_CLASSES`, those are groups of them."""
+    label, probabilities = _fold(data.label, probabilities)
     for _ in range(_ROUNDS):
         probabilities = _reweighed(data, label, probabilities, is_gold)
     log_confusion = _log_confusion(data, label, probabilities)
@@ -101,8 +102,7 @@ def _information(counts: np.ndarray) -> np.ndarray:
     own = (own - (cells - rows - columns + 1) / (2 * n.clip(1))).clip(0, np.log(counts.shape[1]))
     spare = (n - 1).clip(0)  # one label can show no relation
     weight = spare / (spare + PRIOR_LABELS * counts.shape[1] / 2)
-    crowd = weight @ own / weight.sum() if weight.any() else 0.0
-    return np.asarray((weight * own + (1 - weight) * crowd) / np.log(2))
+    return np.asarray(toward_crowd(own, weight) / np.log(2))
 
 
 def _p_chance(counts: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ class Fit:
     @cached_property
     def probabilities(self) -> pd.DataFrame | None:
         """Task by class, or None if the truth is a number."""
-        return tables.probabilities_table(self._parts[0])
+        return None if self._probabilities is None else self._probabilities.copy()
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
@@ -87,7 +87,7 @@ class Fit:
     @cached_property
     def confusion(self) -> pd.DataFrame:
         """For classes: P(label | truth), by worker and truth; `fit.confusion.loc[worker]`."""
-        return classes.confusion_table(self._contents.model, self._parts[0])
+        return self._confusion.copy()
 
     @cached_property
     def prevalence(self) -> pd.DataFrame:
@@ -157,12 +157,7 @@ class Fit:
             positive: the class for sensitivity, specificity and AUC; of two, the second by default.
         """
         return scoring.score(
-            self._problem,
-            self._tasks,
-            tables.probabilities_table(self._parts[0]),
-            truth,
-            threshold,
-            positive,
+            self._problem, self._tasks, self._probabilities, truth, threshold, positive
         )
 
     def predict(self, features: Keyed) -> pd.DataFrame:
@@ -206,7 +201,7 @@ class Fit:
         """Write the labels, tables and draws to one file, atomically. It holds no code."""
         storage.write(path, self._contents, {"tasks": self._tasks, "workers": self._workers})
 
-    # The user gets copies of these two, and may sort or edit them without harm.
+    # The user gets copies of these, and may edit them. Within the package, read the originals.
 
     @cached_property
     def _tasks(self) -> pd.DataFrame:
@@ -215,6 +210,14 @@ class Fit:
     @cached_property
     def _workers(self) -> pd.DataFrame:
         return tables.workers_table(self._program, self._problem, self._parts)
+
+    @cached_property
+    def _probabilities(self) -> pd.DataFrame | None:
+        return tables.probabilities_table(self._parts[0])
+
+    @cached_property
+    def _confusion(self) -> pd.DataFrame:
+        return classes.confusion_table(self._contents.model, self._parts[0])
 
     @property
     def _program(self) -> Model:
@@ -228,10 +231,10 @@ class Fit:
         return self._tasks["consensus"]
 
     def __repr__(self) -> str:
-        return summary.text(self)
+        return summary.text(self._contents, self._tasks, self.stop_reason)
 
     def _repr_html_(self) -> str | None:
-        return summary.html(self)
+        return summary.html(self._contents, self._tasks, self.stop_reason)
 
 
 def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:

@@ -5,19 +5,17 @@ model. A fault must be both large and beyond doubt: among hundreds of workers, c
 some look odd.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
-from crowdjax.results import competence, confusion, views
+from crowdjax.results import confusion, views
+from crowdjax.results.competence import Panel, normal_scores
+from crowdjax.results.fitted import Fit
 from crowdjax.results.wording import brief, number
-
-if TYPE_CHECKING:
-    from crowdjax.results.fitted import Fit
 
 TOO_FEW = "too few labels to tell"
 UNSHARED = "shares too few tasks with others to tell"
@@ -30,6 +28,7 @@ _POOR = 1 / 3  # of the usual worker's agreement, to be a guesser; of their bits
 _SLIGHT = 0.25  # the usual agreement counts as at least this, or a crowd of guessers would pass
 _NOTABLE_BIAS = 0.4  # standard deviations of the labels
 _NEARLY_ALWAYS = 0.9
+_CLOSEST = 0.999  # a correlation of 1 would be infinitely sure
 
 
 class _Standing(NamedTuple):
@@ -52,7 +51,7 @@ class _Standing(NamedTuple):
         return np.asarray(self.agreement < np.sqrt(1 - (1 - self.usual**2) ** _POOR))
 
 
-def flag_workers(fit: "Fit") -> pd.Series:
+def flag_workers(fit: Fit) -> pd.Series:
     """For each worker, a reason to doubt them in words, or the empty string.
 
     Example:
@@ -161,48 +160,31 @@ def spell(data: Annotations, label: float) -> str:
 
 
 def _of_numbers(view: views.Numbers) -> list[str]:
-    data, gold = view.data, view.tasks["gold"].to_numpy()[view.data.task]
+    data, panel = view.data, Panel(view.data, view.tasks["gold"].to_numpy())
     consensus = view.tasks["consensus"].to_numpy(float)[data.task]
     consensus = np.where(np.isfinite(consensus), consensus, np.median(data.label))
-    others = competence.others_summer(data)
-    judged = gold | (others(np.ones(data.n_labels)) > 0)
-    n = np.bincount(data.worker, judged, data.n_workers)
-
-    def mean(values: np.ndarray) -> np.ndarray:
-        return np.asarray(np.bincount(data.worker, values * judged, data.n_workers) / n.clip(1))
-
-    def correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        spread = (mean(a * a) - mean(a) ** 2) * (mean(b * b) - mean(b) ** 2)
-        r = (mean(a * b) - mean(a) * mean(b)) / np.sqrt(spread.clip(1e-10))
-        return np.where(spread > 1e-10, r, 0.0).clip(-0.999, 0.999)
-
     # The consensus says whom to believe, but is not the yardstick: a worker's own label is in it.
-    y, start = competence._normal_scores(data.label), competence._normal_scores(consensus)
-    own = n / (n + competence.PRIOR_LABELS)
-    belief = (own * correlation(y, start) + (1 - own) * 0.5)[data.worker]
-    centred = y - (own * mean(y))[data.worker]
+    y, start = normal_scores(data.label), normal_scores(consensus)
+    correlation, others, own, n = panel.correlator(y), panel.others, panel.own, panel.n
+    belief = (own * correlation(start).clip(-_CLOSEST, _CLOSEST) + (1 - own) * 0.5)[data.worker]
+    centred = y - (own * panel.mean(y))[data.worker]
     reference = others(belief * np.abs(belief) * centred) / (others(belief**2).clip(0) + 0.1)
-    r = correlation(y, np.where(gold, start, reference))
+    r = correlation(np.where(panel.gold, start, reference)).clip(-_CLOSEST, _CLOSEST)
     usual, root = _usual(np.abs(r), n), np.sqrt((n - 3).clip(0))
     above, below = np.arctanh(r) * root, (np.arctanh(usual) - np.arctanh(r)) * root
     standing = _Standing(n, r, usual, above, below, (above < -_SURE) & (r < -usual * _POOR))
 
-    lean = np.where(standing.noisy, "", _biases(data, consensus, mean, n))
+    lean = np.where(standing.noisy, "", _biases(data, consensus, panel))
     return _choose(data, standing, _habits(data), np.full(data.n_workers, ""), lean)
 
 
-def _biases(
-    data: Annotations,
-    consensus: np.ndarray,
-    mean: Callable[[np.ndarray], np.ndarray],
-    n: np.ndarray,
-) -> np.ndarray:
+def _biases(data: Annotations, consensus: np.ndarray, panel: Panel) -> np.ndarray:
     """Who rates well above, or well below, the consensus, and stands out from the others for it."""
     low, high = np.quantile(data.label, [0.05, 0.95])
     gap = (data.label - consensus).clip(low - high, high - low)  # so that no wild label dominates
-    offset = mean(gap)
+    (offset, variance), n = panel.moments(gap), panel.n
     bias = offset - (np.median(offset[n > 0]) if n.any() else 0.0)
-    error = np.sqrt((mean(gap**2) - offset**2).clip(0) / (n - 3).clip(1))
+    error = np.sqrt(variance / (n - 3).clip(1))
     least = np.maximum(_NOTABLE_BIAS * data.label.clip(low, high).std(), _SURE * error)
     least = np.maximum(least, _SURE * np.median(np.abs(bias[n > 0])) if n.any() else 0.0)
     unit = "" if data.classes is None or kinds.own_numbers(data.classes) is not None else " levels"
@@ -213,11 +195,12 @@ def _biases(
     return words
 
 
-def _of_classes(fit: "Fit") -> list[str]:
+def _of_classes(fit: Fit) -> list[str]:
     data, classes = fit.data, fit.data.classes
     assert classes is not None
-    label, probabilities = confusion._fold(data.label, np.asarray(fit.probabilities))
-    counts = confusion._counts_against_others(data, label, probabilities, views.is_gold(fit))
+    counts = confusion.counts_against_others(
+        data, np.asarray(fit._probabilities), views.is_gold(fit)
+    )
     n, whole = counts.sum(axis=(1, 2)).round(6), counts.shape[1] == len(classes)
     kappa, above, chance = _kappa(counts)
     usual = _usual(np.abs(kappa), n)

@@ -179,4 +179,4 @@ def probabilities_table(part: Part) -> pd.DataFrame | None:
     if probabilities is None or problem.data.classes is None:
         return None
     classes = problem.data.classes.rename("class")
-    return pd.DataFrame(probabilities[: problem.n_tasks], problem.own.tasks, classes, copy=True)
+    return pd.DataFrame(probabilities[: problem.n_tasks], problem.own.tasks, classes)

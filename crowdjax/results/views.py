@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,7 @@ from crowdjax.data.annotations import Annotations
 from crowdjax.data.keyed import Keyed
 from crowdjax.data.truths import read_truths
 from crowdjax.errors import DataError, listing
-
-if TYPE_CHECKING:
-    from crowdjax.results.fitted import Fit
+from crowdjax.results.fitted import Fit
 
 
 class Numbers(NamedTuple):
@@ -32,12 +30,12 @@ class Numbers(NamedTuple):
     tasks: pd.DataFrame
 
 
-def is_gold(fit: "Fit") -> np.ndarray:
+def is_gold(fit: Fit) -> np.ndarray:
     """For each row of `fit.tasks`."""
     return fit._problem.is_gold[: fit.data.n_tasks].ravel()
 
 
-def numbers(fit: "Fit", attribute: str | None = None) -> Numbers:
+def numbers(fit: Fit, attribute: str | None = None) -> Numbers:
     """A model of classes that was fitted to levels gives the expected level, and no interval."""
     data, tasks = fit.data, fit._tasks.assign(gold=is_gold(fit))
     if data.kind == "categorical":
@@ -53,12 +51,12 @@ def numbers(fit: "Fit", attribute: str | None = None) -> Numbers:
     elif (levels := fit._problem.levels) is not None:
         data = replace(data, label=levels[data.label])
         if "sd" not in tasks:
-            expected = np.asarray(fit.probabilities) @ levels
+            expected = np.asarray(fit._probabilities) @ levels
             tasks = tasks.assign(consensus=expected, sd=np.nan, lower=np.nan, upper=np.nan)
     return Numbers(attribute, data, tasks)
 
 
-def attributes(fit: "Fit") -> list[str | None]:
+def attributes(fit: Fit) -> list[str | None]:
     """What `numbers` can be asked for."""
     return list(fit.data.attributes or [None])
 
@@ -76,13 +74,13 @@ def read_known(data: Annotations, truth: Keyed) -> pd.DataFrame:
     return known.assign(truth=data.classes[known["truth"].astype(int)])
 
 
-def of_classes(fit: "Fit") -> bool:
+def of_classes(fit: Fit) -> bool:
     """Whether the consensus is a class, as it is for levels under a model of classes."""
     return fit._problem.kind == "categorical"
 
 
 def against(
-    fit: "Fit", truth: Keyed, attribute: str | None = None, *, classes: bool = False
+    fit: Fit, truth: Keyed, attribute: str | None = None, *, classes: bool = False
 ) -> pd.DataFrame:
     """The tasks that can be scored, with a column `truth`: as numbers, or else as `classes`."""
     data = fit.data
