@@ -139,6 +139,16 @@ def test_a_folder_that_cannot_be_used_is_refused_before_the_fit(run, labels, tmp
     assert (status, len(errors.splitlines())) == (2, 1)
 
 
+def test_a_truth_that_is_all_gold_is_refused_before_the_fit(run, labels, tmp_path):
+    (gold := tmp_path / "gold.csv").write_text("task,truth\nt0,50\nt1,60\n")
+    (truth := tmp_path / "truth.csv").write_text("task,truth\nt1,60\nt2,\n")
+    status, out, errors = run("fit", labels, "--model", "mean", "--gold", gold, "--truth", truth)
+    assert (status, out, len(errors.splitlines())) == (2, "", 1)
+    assert "is also gold" in errors
+    errors = run("fit", labels, "--model", "mean", "--gold", truth, "--truth", gold)[2]
+    assert "n_tasks 1," in errors
+
+
 def test_text_stays_text(run, labels, monkeypatch):
     awkward = {"t0": "=1+1", "t1": "\x1b[2Jgone", "t2": "-5"}
     ratings()[0].replace({"task": awkward}).to_csv(labels, index=False)

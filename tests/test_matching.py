@@ -53,6 +53,23 @@ def test_the_positive_class_stays_second():
     assert cj.fit(ones, "majority").score({100: 1, 101: 1})["sensitivity"] == 1
 
 
+def test_the_positive_class_matches_as_truths_do():
+    fit = cj.fit(by_worker(a=["cat", "dog", "dog"]), "majority")
+    truth = {0: "CAT", 1: "Cat", 2: "dog"}
+    assert fit.score(truth, positive="Cat")["sensitivity"] == 0.5
+    both = cj.fit(cj.read(by_worker(a=["ab", "AB"]), classes=["ab", "AB"]), "majority")
+    assert both.score({0: "AB", 1: "AB"}, positive="AB")["sensitivity"] == 0.5
+    with pytest.raises(cj.DataError, match="positive is 'Ab'"):
+        both.score({0: "AB"}, positive="Ab")
+
+
+def test_answers_that_are_all_empty_are_named_as_such():
+    fit = cj.fit(by_worker(a=[1.5, 2.5]), "mean", gold={0: None})
+    assert "so the fit has no gold" in fit.data.notices[0]
+    with pytest.raises(cj.DataError, match="no value for any labelled task"):
+        fit.score({0: None, 9: 1.5})
+
+
 def test_a_truth_with_a_class_of_its_own_is_scored():
     fit = cj.fit(by_worker(a=["b", "c", "c"]), "majority")
     assert fit.score({0: "b", 1: "c", 2: "a"})["accuracy"] == pytest.approx(2 / 3)

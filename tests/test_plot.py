@@ -137,6 +137,7 @@ def test_the_trace_on_a_figure_of_its_own(rated):
     [
         (lambda r, v: plot.worker(r[0], "nobody"), "no worker 'nobody'"),
         (lambda r, v: plot.consensus(r[0], attribute="tilt"), "attribute must be left out"),
+        (lambda r, v: plot.consensus(*v, attribute="tilt"), "attribute must be left out"),
         (lambda r, v: plot.confusion(r[0]), "model of classes"),
         (lambda r, v: plot.roc(*r), "threshold"),
         (lambda r, v: plot.roc(*r, threshold=1000), "both positive and negative"),

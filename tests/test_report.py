@@ -70,6 +70,23 @@ def test_what_was_dropped_noted_and_left_unsettled(report):
     assert "It chose &lt;well&gt;." in fit._repr_html_()
 
 
+def test_notices_of_gold_and_truth_are_in_the_page_and_given_once(
+    report, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)  # figures take time
+    labels = by_worker(a=["cat", "dog", "cat"], b=["cat", "dog", "dog"])
+    cj.fit(labels, "majority", gold={0: "cat", 8: "dog"}).save(tmp_path / "fit")
+    said = report(cj.load(tmp_path / "fit"), {1: "dog", 2: "eel", 8: "cat", 9: "cat"})
+    of_gold, *of_truth = caplog.messages
+    assert of_gold == "Left out 1 gold task that nobody labelled."
+    assert of_truth == [
+        "Left out 2 truth tasks that nobody labelled.",
+        "The truth has classes that no worker chose: 'eel'.",
+    ]
+    assert of_gold in said["read"]
+    assert said["error"].endswith(f"reading the truths: {' '.join(of_truth)}")
+
+
 def test_text_stays_text_in_the_page_and_the_summary(report, tmp_path):
     fit, truth = awkward_fit()
     said = report(fit, truth)

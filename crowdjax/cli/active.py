@@ -86,7 +86,7 @@ def replay(
     policy: PolicyName = "auto",
     settings: Settings = None,
     model: shared.ModelName = "auto",
-    truth: Annotated[Path | None, Option(help="Known truths by task, only to score by.")] = None,
+    truth: shared.Truth = None,
     budget: Budget = None,
     runs: Annotated[int, Option(help="How many runs, each with a seed of its own.")] = 1,
     start: Annotated[int, Option(help="Begin with this many random labels for each task.")] = 0,

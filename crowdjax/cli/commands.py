@@ -49,7 +49,7 @@ def fit(
     model: shared.ModelName = "auto",
     method: shared.Method = "auto",
     gold: shared.Gold = None,
-    truth: Annotated[Path | None, Option(help="Known truths by task, only to score by.")] = None,
+    truth: shared.Truth = None,
     prior: Annotated[Path | None, Option(help="A saved fit of the same workers.")] = None,
     seed: shared.Seed = 0,
     max_iterations: Annotated[int | None, Option(help="Stop after this many.")] = None,
@@ -65,7 +65,7 @@ def fit(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the tables, the fit and a report here.")
     ] = None,
-    neutralise: output.Neutralise = True,
+    neutralise: shared.Neutralise = True,
     *,
     reading: Reading,
 ) -> None:
@@ -75,7 +75,7 @@ def fit(
     chosen = find_model(model)
     data = read_labels(file, reading, [chosen])
     if truth is not None:
-        outcome.check_truth(data, truth)
+        outcome.check_truth(data, truth, gold)
     result = cj.fit(
         data,
         chosen,
@@ -108,7 +108,7 @@ def compare(
     folds: Annotated[int, Option(help="How many times each model is fitted.")] = 5,
     gold: shared.Gold = None,
     seed: shared.Seed = 0,
-    neutralise: output.Neutralise = True,
+    neutralise: shared.Neutralise = True,
     *,
     reading: Reading,
 ) -> None:

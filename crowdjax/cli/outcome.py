@@ -1,11 +1,11 @@
 """What `crowdjax fit` says, prints and writes."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crowdjax.cli import output
+from crowdjax.data.notes import muted
 from crowdjax.errors import DataError, count
 from crowdjax.results.wording import INTERVALS
 
@@ -17,20 +17,35 @@ if TYPE_CHECKING:
 FILES = ("tasks.csv", "workers.csv", "fit.crowdjax", "report.html")
 
 
-def check_truth(data: "Annotations", truth: Path) -> None:
-    """Refuse a faulty file of truths before the fit, which it would otherwise cost."""
-    from crowdjax.data.kinds import own_numbers
-    from crowdjax.results import views
+def check_truth(data: "Annotations", truth: Path, gold: Path | None) -> None:
+    """Refuse truths that cannot be scored before the fit, which they would otherwise cost."""
+    if (known := _peek(data, truth)) is None or gold is None:
+        return
+    try:
+        given = _peek(data, gold)
+    except DataError:
+        return  # the fit will say what is wrong with its gold, before any work
+    if given is not None and known.mask(given.reindex(known.index).notna()).isna().all(axis=None):
+        raise DataError(
+            f"There is nothing to score: every task in {truth} is also gold. Keep some of the "
+            "known answers out of --gold, or leave out --truth."
+        )
 
-    if str(truth) == "-" or (truth.exists() and not truth.is_file()):
-        return  # a pipe can be read only once
-    with views.muted():
+
+def _peek(data: "Annotations", file: Path) -> "pd.DataFrame | None":
+    """A file's known answers, without notices. None for a pipe, which can be read only once."""
+    from crowdjax.data.truths import between_levels
+    from crowdjax.results.views import read_known
+
+    if str(file) == "-" or (file.exists() and not file.is_file()):
+        return None
+    with muted():
         try:
-            views.read_known(data, truth)
+            return read_known(data, file).table
         except DataError:
-            if not data.guessed or data.classes is None or own_numbers(data.classes) is None:
+            if not data.guessed:
                 raise
-            views.read_known(replace(data, kind="ordinal"), truth)  # a model may take numbers
+            return read_known(between_levels(data), file).table  # a model may take numbers
 
 
 def announce(fit: "Fit") -> None:
@@ -58,8 +73,8 @@ def write_fit(fit: "Fit", source: Path, truth: Path | None, folder: Path, neutra
     from crowdjax.results.flags import flag_workers
 
     known = None if truth is None else views.read_known(fit.data, truth)
-    with views.muted():
-        scores = None if known is None else fit.score(known)
+    with muted():
+        scores = None if known is None else fit.score(known.table)
     flags = flag_workers(fit)
     title = None if str(source) == "-" else f"Consensus of {source.name}"
     page = render(fit, flags, known, title)

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from crowdjax.errors import DataError
 from crowdjax.results.files import replace_together, replacing
@@ -18,10 +16,6 @@ from crowdjax.results.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Neutralise = Annotated[
-    bool, Option(help="Put an apostrophe before text that a spreadsheet would run as a formula.")
-]
 
 
 def say(message: Any) -> None:

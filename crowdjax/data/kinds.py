@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,28 @@ def with_rival_class(data: Annotations) -> Annotations:
     return recode(data, cells.as_index(both))
 
 
+def positive_class(classes: pd.Index, positive: Any) -> int:
+    """The position of the class named; of two, the second by default."""
+    if positive is None and len(classes) == 2:
+        return 1
+    if positive is None:
+        raise DataError(f"Name the positive class, one of {listing(classes)}.")
+    if (position := cells.class_positions(classes, [positive])[0]) < 0:
+        raise DataError(f"positive is {quote(positive)}, but the classes are {listing(classes)}.")
+    return int(position)
+
+
+def unknown_classes(classes: pd.Index, values: Iterable[Any]) -> list[Any]:
+    """The values that are none of the classes."""
+    values = list(values)
+    unknown = cells.class_positions(classes, values) < 0
+    return list(compress(values, unknown))
+
+
 def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.Index:
     """The data's classes and any of `others` that it lacks, in their natural order."""
     assert data.classes is not None
-    others = list(others)
-    known = cells.class_positions(data.classes, others) >= 0
-    if not (new := [value for value, seen in zip(others, known, strict=True) if not seen]):
+    if not (new := unknown_classes(data.classes, others)):
         return data.classes
     if data._classes_declared:
         raise DataError(

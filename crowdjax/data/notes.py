@@ -18,13 +18,20 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def gathering() -> Iterator[list[str]]:
-    """Hold notices back until the block has succeeded, so that a refusal stands alone."""
+def muted() -> Iterator[list[str]]:
+    """Collect notices without giving them, as when a table is read for a second time."""
     held: list[str] = []
     token = _gathered.set(held)
     try:
         yield held
     finally:
         _gathered.reset(token)
+
+
+@contextmanager
+def gathering() -> Iterator[list[str]]:
+    """Hold notices back until the block has succeeded, so that a refusal stands alone."""
+    with muted() as held:
+        yield held
     for message in held:
         note(message)

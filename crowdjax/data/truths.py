@@ -1,12 +1,15 @@
 """Known answers, lined up with the tasks: gold that informs a fit, or truth that scores one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import cells, keyed, kinds, labels, names, numerals
+from crowdjax.data import cells, keyed, kinds, labels, names, notes, numerals
 from crowdjax.data.annotations import Annotations
+from crowdjax.data.notes import note
 from crowdjax.data.tables import Table
-from crowdjax.errors import DataError, count, listing, notice, quote
+from crowdjax.errors import DataError, count, listing, quote
 
 
 def read_truths(
@@ -15,8 +18,23 @@ def read_truths(
     """A value for each task, NaN where none is known; classes and levels are positions.
 
     A class that only the answers mention is real though no worker chose it, so the data comes
-    back with it added.
+    back with it added. It also keeps the notices.
     """
+    with notes.gathering() as said:
+        data, truths = _lined_up(source, data, what)
+    if new := [message for message in said if message not in data.notices]:
+        data = replace(data, notices=(*data.notices, *new))
+    return data, truths
+
+
+def between_levels(data: Annotations) -> Annotations:
+    """The labels as `read_truths` must see them for a truth to lie between two numbered levels."""
+    if data.classes is None or kinds.own_numbers(data.classes) is None:
+        return data
+    return replace(data, classes=None, kind="continuous")
+
+
+def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annotations, np.ndarray]:
     table, ids = keyed.open_keyed(source, what, (data._task_column, "task"), data.attributes or 1)
     _check_header(table, ids, data)
     task = cells.positions_in(data.tasks, ids, cells.id_key)
@@ -26,7 +44,7 @@ def read_truths(
             f" and the labels have {listing(data.tasks, 3)}. Index it by task id."
         )
     if (unlabelled := task < 0).any():
-        notice(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
+        note(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
     table = table.keep(task >= 0)
     if data.classes is not None and labels.may_be_numbers(data.kind, data.classes):
         table = numerals.respelled(table, table.frame.columns[0], None)
@@ -45,6 +63,10 @@ def read_truths(
         values = np.where(found.usable, found.values, np.nan)
     truths = np.full((data.n_tasks, *data.label.shape[1:]), np.nan)
     truths[task[task >= 0]] = values.reshape(-1, *data.label.shape[1:])
+    if np.isnan(truths).all():
+        if what != "gold":
+            raise DataError(f"{table.name} has no value for any labelled task. Fill some in.")
+        note(f"{table.name} has no value for any labelled task, so the fit has no gold.")
     return data, truths
 
 
@@ -75,15 +97,13 @@ def _check_scale(
 def _with_classes(data: Annotations, found: list[object], what: str) -> Annotations:
     assert data.classes is not None
     found = [value for value in found if not cells.means_no_number(value)]
-    known = cells.class_positions(data.classes, found) >= 0
-    if known.all():
+    if not (new := kinds.unknown_classes(data.classes, found)):
         return data
-    new = [value for value, seen in zip(found, known, strict=True) if not seen]
-    if not known.any() and len(data.classes) > 1 and len(new) > 1:
+    if len(new) == len(found) and len(data.classes) > 1 and len(new) > 1:
         raise DataError(
             f"The {what} has the classes {listing(new)} but the labels have "
             f"{listing(data.classes)}. Spell them the same way."
         )
     classes = kinds.classes_with(data, new, f"The {what}")
-    notice(f"The {what} has classes that no worker chose: {listing(new)}.")
+    note(f"The {what} has classes that no worker chose: {listing(new)}.")
     return kinds.recode(data, classes)

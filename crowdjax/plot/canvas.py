@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from crowdjax.data import cells, kinds
+from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.errors import DataError
 from crowdjax.results.fitted import Fit
 from crowdjax.results.wording import brief, number
 
@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 Fits = Fit | Sequence[Fit] | Mapping[str, Fit]
 
 BLUE, ORANGE, GREY, INK = "#2a6fb0", "#d1541c", "#9aa3ad", "#333b44"
+SQUARE = (4.8, 4.4)
+"""The size of a figure whose two axes are alike."""
+GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
+"""A line to read the others against."""
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a dollar sign is a dollar sign."""
 
+MOST_BARS = 40
 _MOST_POINTS = 1500
 _MOST_CLASSES = 16
 
@@ -134,17 +139,6 @@ def checked(fit: Any) -> Fit:
     if not isinstance(fit, Fit):
         raise DataError(f"Expected what cj.fit returns, not {type(fit).__name__}.")
     return fit
-
-
-def positive_class(classes: pd.Index, positive: Any) -> int:
-    """The position of the class named; of two, the second by default."""
-    if positive is None and len(classes) == 2:
-        return 1
-    if positive is None:
-        raise DataError(f"Name the positive class, one of {listing(classes)}.")
-    if (position := cells.positions_in(classes, [positive], cells.class_key)[0]) < 0:
-        raise DataError(f"positive is {quote(positive)}, but the classes are {listing(classes)}.")
-    return int(position)
 
 
 def matrix(ax: "Axes", counts: Any, classes: pd.Index) -> None:

@@ -9,14 +9,12 @@ import pandas as pd
 from crowdjax.data.annotations import Annotations
 from crowdjax.errors import DataError
 from crowdjax.plot import canvas
-from crowdjax.plot.canvas import BLUE, LITERAL
+from crowdjax.plot.canvas import BLUE, LITERAL, MOST_BARS
 from crowdjax.results.fitted import Fit
 from crowdjax.results.wording import brief
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_BARS = 40
 
 
 def error_curves(replays: Any, *, ax: "Axes | None" = None) -> "Axes":
@@ -57,7 +55,7 @@ def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = N
     else:
         raise DataError("Give a fit, what cj.read returns, or labels with a column 'worker'.")
     ax, counts = canvas.axes(ax), counts.sort_values(ascending=False, kind="stable")
-    if len(counts) <= _MOST_BARS:
+    if len(counts) <= MOST_BARS:
         ax.bar(range(len(counts)), counts, color=BLUE)
         names = [brief(name, 16) for name in counts.index]
         ax.set_xticks(range(len(counts)), names, rotation=90, fontsize="x-small", **LITERAL)

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from crowdjax import metrics
-from crowdjax.data import cells
+from crowdjax.data import cells, kinds
 from crowdjax.data.keyed import Keyed
 from crowdjax.errors import DataError
 from crowdjax.plot import canvas
-from crowdjax.plot.canvas import BLUE, GREY, Fits
+from crowdjax.plot.canvas import BLUE, GUIDE, SQUARE, Fits
 from crowdjax.results import views
 from crowdjax.results.fitted import Fit
 
@@ -77,8 +77,8 @@ def roc(
         (name, *_cases(fit, truth, attribute, positive, threshold))
         for name, fit in canvas.named(fits)
     ]
-    ax = canvas.axes(ax, (4.8, 4.4))
-    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
+    ax = canvas.axes(ax, SQUARE)
+    ax.plot([0, 1], [0, 1], **GUIDE)
     for name, real, score in cases:
         rank = np.unique(-score, return_inverse=True)[1]
         x, y = (np.r_[0, np.bincount(rank, side).cumsum() / side.sum()] for side in (~real, real))
@@ -134,11 +134,11 @@ def _confidence(fit: Fit, ax: "Axes | None") -> "Axes":
 
 
 def _against(fit: Fit, rows: pd.DataFrame, attribute: str | None, ax: "Axes | None") -> "Axes":
-    ax, rows = canvas.axes(ax, (4.8, 4.4)), rows.iloc[canvas.some(len(rows))]
+    ax, rows = canvas.axes(ax, SQUARE), rows.iloc[canvas.some(len(rows))]
     both = rows[["truth", "consensus"]].to_numpy(float)
     canvas.label_scale(ax, fit.data, both.ravel(), "xy")
     ends = [both.min(), both.max()]
-    ax.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="no error")
+    ax.plot(ends, ends, label="no error", **GUIDE)
     ax.scatter(*both.T, color=BLUE, **canvas.ink(len(rows)))
     if len(rows) <= _MOST_INTERVALS // 2:
         _intervals(ax, both[:, 0], rows)
@@ -148,24 +148,23 @@ def _against(fit: Fit, rows: pd.DataFrame, attribute: str | None, ax: "Axes | No
 
 def _classes_against(fit: Fit, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
     assert fit.data.classes is not None
-    truths = pd.Index(rows["truth"].unique())
-    unchosen = truths[cells.positions_in(fit.data.classes, truths, cells.class_key) < 0]
+    unchosen = kinds.unknown_classes(fit.data.classes, rows["truth"].unique())
     classes = cells.as_index([*fit.data.classes, *unchosen])
     real, said = (_positions(classes, rows[name]) for name in ("truth", "consensus"))
-    ax = canvas.axes(ax, (4.8, 4.4))
+    ax = canvas.axes(ax, SQUARE)
     canvas.matrix(ax, coo_array((np.ones(len(rows)), (real, said)), (len(classes),) * 2), classes)
     return canvas.name_axes(ax, "consensus", "truth")
 
 
 def _positions(classes: pd.Index, values: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(values)
-    return np.asarray(cells.positions_in(classes, distinct, cells.class_key)[codes])
+    return np.asarray(cells.class_positions(classes, distinct)[codes])
 
 
 def _matches(fit: Fit, truth: Keyed, attribute: str | None) -> pd.Series:
     if fit.data.kind == "categorical":
         raise DataError("Classes have no distance from the truth. Use plot.consensus or plot.roc.")
-    known = views.read_known(fit.data, truth)
+    known = views.read_known(fit.data, truth).table
     names = views.attributes(fit) if attribute is None else [attribute]
     each = [_scorable(fit, known, name) for name in names]
     gaps = pd.concat([rows["consensus"] - rows["truth"] for rows in each], axis=1).dropna()
@@ -187,7 +186,7 @@ def _cases(
     else:
         assert fit._probabilities is not None
         classes = fit._probabilities.columns
-        index = canvas.positive_class(classes, positive)
+        index = kinds.positive_class(classes, positive)
         real = _positions(classes, rows["truth"]) == index
         score = fit._probabilities.iloc[fit.data.tasks.get_indexer(rows.index), index]
     if real.all() or not real.any():

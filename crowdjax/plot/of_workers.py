@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.special import stdtrit
 
-from crowdjax.data import cells
+from crowdjax.data import cells, kinds
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.plot import canvas
-from crowdjax.plot.canvas import BLUE, GREY, INK, LITERAL, ORANGE
+from crowdjax.plot.canvas import BLUE, GREY, GUIDE, INK, LITERAL, MOST_BARS, ORANGE, SQUARE
 from crowdjax.results import flags, views
 from crowdjax.results.fitted import Fit
 from crowdjax.results.wording import brief
@@ -19,7 +19,6 @@ from crowdjax.results.wording import brief
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_BARS = 40
 _BITS = "competence (bits a label)"
 
 
@@ -29,7 +28,7 @@ def competence(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
     Up to 40 workers are ranked by name; more are set against how many labels they gave.
     """
     workers, flagged = canvas.checked(fit)._workers, flags.flag_workers(fit)
-    if len(workers) > _MOST_BARS:
+    if len(workers) > MOST_BARS:
         return competence_by_workload(workers, flagged, ax)
     ax = canvas.axes(ax, (6.0, max(2.5, 1 + 0.19 * len(workers))))
     order = np.argsort(-workers["competence"].to_numpy(), kind="stable")
@@ -73,10 +72,10 @@ def worker(
     x, y = tasks["consensus"].to_numpy(float)[data.task[own]], data.label[own]
     if not len(x):
         raise DataError(f"The worker {quote(worker)} gave no such label.")
-    ax, shown = canvas.axes(ax, (4.8, 4.4)), canvas.some(len(x))
+    ax, shown = canvas.axes(ax, SQUARE), canvas.some(len(x))
     canvas.label_scale(ax, data, np.r_[x, y], "xy")
     ends = [x.min(), x.max()]
-    ax.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="the consensus")
+    ax.plot(ends, ends, label="the consensus", **GUIDE)
     ax.scatter(x[shown], y[shown], color=BLUE, zorder=3, **canvas.ink(len(x)))
     if len(x) > 2 and np.ptp(x) > 0:
         _band(ax, x, y, (data.label.min(), data.label.max()))
@@ -94,7 +93,7 @@ def confusion(fit: Fit, worker: Any = None, *, ax: "Axes | None" = None) -> "Axe
         counts = (votes @ probabilities.to_numpy()).T
     else:
         counts = _matrices(fit)[_position(fit, worker)]
-    ax = canvas.axes(ax, (4.8, 4.4))
+    ax = canvas.axes(ax, SQUARE)
     canvas.matrix(ax, counts, probabilities.columns)
     title = "all workers" if worker is None else brief(worker, 40)
     return canvas.name_axes(ax, "label given", "inferred truth", title)
@@ -107,13 +106,13 @@ def sensitivity_specificity(fit: Fit, *, positive: Any = None, ax: "Axes | None"
         positive: the class to detect, against all the others; of two, the second by default.
     """
     probabilities = _probabilities(fit)
-    index = canvas.positive_class(probabilities.columns, positive)
+    index = kinds.positive_class(probabilities.columns, positive)
     says_so, mass = _matrices(fit)[:, :, index], probabilities.to_numpy().sum(axis=0) + 1e-12
     mass[index] = 0
     points = np.c_[1 - says_so @ mass / mass.sum(), says_so[:, index]]
     n = fit._workers["n_labels"].to_numpy()
-    ax, area = canvas.axes(ax, (4.8, 4.4)), 8 + 130 * np.sqrt(n / n.max()) / (1 + len(n) / 150)
-    ax.plot([0, 1], [1, 0], color=GREY, linestyle="--", linewidth=1, label="guessing")
+    ax, area = canvas.axes(ax, SQUARE), 8 + 130 * np.sqrt(n / n.max()) / (1 + len(n) / 150)
+    ax.plot([0, 1], [1, 0], label="guessing", **GUIDE)
     for chosen, style in _groups(flags.flag_workers(fit)):
         shown = chosen[canvas.some(len(chosen))]
         x, y = points[shown].T

@@ -61,8 +61,8 @@ def convergence(fit: Fit) -> Section:
     return Section("convergence", "The model and its convergence", tile, blocks)
 
 
-def error(fit: Fit, known: pd.DataFrame) -> Section:
-    scores, classes = fit.score(known), fit.data.classes
+def error(fit: Fit, truths: views.Truths) -> Section:
+    scores, classes = fit.score(truths.table), fit.data.classes
     positive = "" if classes is None else brief(classes[-1], 30)
     rows = []
     for key, value in scores.items():
@@ -82,8 +82,10 @@ def error(fit: Fit, known: pd.DataFrame) -> Section:
     blocks: list[Block] = [
         "These truths were kept from the fit, and are used only to check it.",
         Table(["Measure", "Value", "Meaning"], "lrl", rows),
-        Gallery(_pictures(fit, known, scores)),
+        Gallery(_pictures(fit, truths.table, scores)),
     ]
+    if truths.notices:
+        blocks += ["Notes from reading the truths:", Points(truths.notices)]
     return Section("error", "Error against the truth", tile, blocks)
 
 

@@ -89,7 +89,7 @@ def agreement(fit: Fit) -> Section:
     if data.kind == "continuous" and not data.attributes:
         by_distance, by_order = (result.alpha for _, result in found)
         blocks += [_SWAYED] * (by_order - by_distance > 0.2)
-    alphas = [result.alpha for _, result in found[: len(data.attributes or "1")]]
+    alphas = [result.alpha for _, result in found[: len(views.attributes(fit))]]
     ends = sorted(alpha for alpha in alphas if not np.isnan(alpha))
     value = " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends[:1] + ends[-1:]))
     tile = Tile(value or "Undefined", "agreement beyond chance (Krippendorff's alpha)")

@@ -75,7 +75,7 @@ def in_need(fit: Fit) -> Section:
     title, tasks = "Tasks that need another label", fit._tasks
     doubt = np.where(views.is_gold(fit), -np.inf, _doubt(fit))
     order = np.lexsort((tasks["n_labels"], -doubt))
-    order = order[np.isfinite(doubt[order]) | (doubt[order] > 0)]
+    order = order[doubt[order] > -np.inf]
     width = len(views.attributes(fit))
     worst = order[~pd.Index(order // width).duplicated()][:_MOST_IN_NEED]  # a task stands once
     if not len(worst):

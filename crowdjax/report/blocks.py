@@ -9,13 +9,15 @@ from typing import Any
 
 from markupsafe import Markup
 
+from crowdjax.plot.canvas import GREY, INK
+
 _STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, so any script shows and can be searched
     "svg.hashsalt": "crowdjax",
     "font.size": 10,
-    "text.color": "#333b44",
-    "axes.labelcolor": "#333b44",
-    "axes.edgecolor": "#9aa3ad",
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": GREY,
     "axes.titlesize": "medium",
     "xtick.color": "#5b6570",
     "ytick.color": "#5b6570",
@@ -87,13 +89,10 @@ def picture(
         return Picture(Markup(), "Install matplotlib to see this figure.", wide)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(Glyph .* missing|Matplotlib currently does not)")
-        drawing, text = (
-            figure.Figure((10.0, 3.2) if wide else (5.0, 3.6), layout="constrained"),
-            io.StringIO(),
-        )
+        drawing = figure.Figure((10.0, 3.2) if wide else (5.0, 3.6), layout="constrained")
         draw(*args, **kwargs, ax=drawing.subplots())
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        drawing.savefig(text, format="svg", metadata=blank, transparent=True)
+        drawing.savefig(text := io.StringIO(), format="svg", metadata=blank, transparent=True)
     root, body = text.getvalue()[text.getvalue().index("<svg") :].split(">", 1)
     box = root[root.index('viewBox="') :].split('"')[1]
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # the same in every figure, and never referred to

@@ -9,6 +9,7 @@ import pandas as pd
 
 import crowdjax
 from crowdjax.data.keyed import Keyed
+from crowdjax.data.notes import muted
 from crowdjax.errors import DataError
 from crowdjax.plot.canvas import checked
 from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
@@ -38,8 +39,8 @@ def write_report(
         file.write(page.encode())
 
 
-def render(fit: Fit, flags: pd.Series, known: pd.DataFrame | None, title: str | None) -> str:
-    """The page, given `flag_workers` and what `views.read_known` read."""
+def render(fit: Fit, flags: pd.Series, known: views.Truths | None, title: str | None) -> str:
+    """The page, given what `flag_workers` says."""
     sections = [
         about_labels.reading(fit),
         about_tasks.consensus(fit),
@@ -49,7 +50,7 @@ def render(fit: Fit, flags: pd.Series, known: pd.DataFrame | None, title: str | 
         about_fit.convergence(fit),
     ]
     if known is not None:
-        with views.muted():
+        with muted():  # each figure reads the truths again
             sections.append(about_fit.error(fit, known))
     environment = jinja2.Environment(
         autoescape=True,

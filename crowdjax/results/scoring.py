@@ -1,7 +1,6 @@
 """A fit against known truths."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import pandas as pd
 from crowdjax import metrics
 from crowdjax.data import cells, keyed, kinds
 from crowdjax.data.problem import Problem
-from crowdjax.data.truths import read_truths
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.data.truths import between_levels, read_truths
+from crowdjax.errors import DataError
 from crowdjax.inference.posterior import likeliest
 
 Scores = dict[str, float]
@@ -30,9 +29,7 @@ def score(
         raise DataError("threshold is for numbers. For classes, name the positive one instead.")
     if not as_classes and positive is not None:
         raise DataError("positive is for classes. For numbers, give a threshold instead.")
-    numeric_levels = data.classes is not None and kinds.own_numbers(data.classes) is not None
-    if numeric_levels and not as_classes:  # a truth may lie between two levels
-        data = replace(data, classes=None, kind="continuous")
+    data = data if as_classes else between_levels(data)
     widened, truth = read_truths(source, data, "truth")
     if data.classes is not None and not as_classes:
         truth = problem.numbers(truth)
@@ -108,9 +105,7 @@ def _class_scores(truth: np.ndarray, table: pd.DataFrame, positive: Any) -> Scor
     scores["confidence"] = probabilities.max(axis=1).mean()
     if positive is None and len(classes) != 2:
         return scores
-    index = 1 if positive is None else cells.positions_in(classes, [positive], cells.class_key)[0]
-    if index < 0:
-        raise DataError(f"positive is {quote(positive)}, but the classes are {listing(classes)}.")
+    index = kinds.positive_class(classes, positive)
     return scores | _binary_scores(truth == index, chosen == index, probabilities[:, index])
 
 

@@ -1,8 +1,5 @@
 """A fit's labels, consensus and known truths, lined up for flags, plots and the report."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +9,7 @@ import pandas as pd
 from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.keyed import Keyed
-from crowdjax.data.truths import read_truths
+from crowdjax.data.truths import between_levels, read_truths
 from crowdjax.errors import DataError, listing
 from crowdjax.results.fitted import Fit
 
@@ -30,6 +27,18 @@ class Numbers(NamedTuple):
     tasks: pd.DataFrame
 
 
+class Truths(NamedTuple):
+    """Known truths, read once.
+
+    Attributes:
+        table: by task, in the user's spelling, with a column for each attribute or one, `truth`.
+        notices: what reading them did on the user's behalf.
+    """
+
+    table: pd.DataFrame
+    notices: tuple[str, ...]
+
+
 def is_gold(fit: Fit) -> np.ndarray:
     """For each row of `fit.tasks`."""
     return fit._problem.is_gold[: fit.data.n_tasks].ravel()
@@ -40,9 +49,7 @@ def numbers(fit: Fit, attribute: str | None = None) -> Numbers:
     data, tasks = fit.data, fit._tasks.assign(gold=is_gold(fit))
     if data.kind == "categorical":
         raise DataError("This needs numbers or ordinal levels, and the labels are classes.")
-    if attribute not in (data.attributes or [None]):
-        choices = f"one of {listing(data.attributes)}" if data.attributes else "left out"
-        raise DataError(f"For this fit, attribute must be {choices}.")
+    _check_attribute(data, attribute)
     if data.attributes:
         i = data.attributes.index(str(attribute))
         tasks = tasks.iloc[i :: len(data.attributes)].set_axis(data.tasks)
@@ -56,22 +63,25 @@ def numbers(fit: Fit, attribute: str | None = None) -> Numbers:
     return Numbers(attribute, data, tasks)
 
 
+def _check_attribute(data: Annotations, attribute: str | None) -> None:
+    if attribute not in (data.attributes or [None]):
+        choices = f"one of {listing(data.attributes)}" if data.attributes else "left out"
+        raise DataError(f"For this fit, attribute must be {choices}.")
+
+
 def attributes(fit: Fit) -> list[str | None]:
     """What `numbers` can be asked for."""
     return list(fit.data.attributes or [None])
 
 
-def read_known(data: Annotations, truth: Keyed) -> pd.DataFrame:
-    """Truths by task in the user's spelling, with a column for each attribute or one, `truth`."""
-    numeric_levels = data.classes is not None and kinds.own_numbers(data.classes) is not None
-    if data.kind == "ordinal" and numeric_levels:  # a truth may lie between two levels
-        data = replace(data, classes=None, kind="continuous")
-    data, values = read_truths(truth, data, "truth")
+def read_known(data: Annotations, truth: Keyed) -> Truths:
+    seen = between_levels(data) if data.kind == "ordinal" else data
+    wider, values = read_truths(truth, replace(seen, notices=()), "truth")
     names = list(data.attributes or ["truth"])
-    known = pd.DataFrame(values, data.tasks.rename("task"), names).dropna(how="all")
-    if data.classes is None:
-        return known
-    return known.assign(truth=data.classes[known["truth"].astype(int)])
+    table = pd.DataFrame(values, data.tasks.rename("task"), names).dropna(how="all")
+    if wider.classes is not None:
+        table = table.assign(truth=wider.classes[table["truth"].astype(int)])
+    return Truths(table, wider.notices)
 
 
 def of_classes(fit: Fit) -> bool:
@@ -84,24 +94,10 @@ def against(
 ) -> pd.DataFrame:
     """The tasks that can be scored, with a column `truth`: as numbers, or else as `classes`."""
     data = fit.data
+    _check_attribute(data, attribute)
     tasks = fit._tasks.assign(gold=is_gold(fit)) if classes else numbers(fit, attribute).tasks
-    column = read_known(data, truth)[attribute or "truth"]
+    column = read_known(data, truth).table[attribute or "truth"]
     if not classes and data.classes is not None and kinds.own_numbers(data.classes) is None:
         column = pd.Series(data.classes.get_indexer(column), column.index)
     rows = tasks.iloc[data.tasks.get_indexer(column.index)].assign(truth=column.array)
     return rows[~rows["gold"]].dropna(subset=["truth", "consensus"])
-
-
-@contextmanager
-def muted() -> Iterator[None]:
-    """Hold back notices, where a table of truths is read for a second time."""
-
-    def nothing(_: logging.LogRecord) -> bool:
-        return False
-
-    logger = logging.getLogger("crowdjax")
-    logger.addFilter(nothing)
-    try:
-        yield
-    finally:
-        logger.removeFilter(nothing)
