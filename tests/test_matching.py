@@ -102,6 +102,12 @@ def test_repeats_go_by_time():
     assert cj.read(labels, time="when", repeats="last").label.tolist() == [1.5]
 
 
+def test_an_attribute_called_time_is_not_overwritten_by_the_times():
+    labels = by_worker(a=[1.5]).assign(time=7.5, when=100)
+    table = cj.read(labels, label=["label", "time"], time="when").to_frame()
+    assert table.iloc[0, 2:].to_dict() == {"label": 1.5, "time": 7.5, "time_": 100}
+
+
 def test_a_cell_with_a_list_is_named():
     with pytest.raises(cj.DataError, match="Row 1, column 'label' holds a list"):
         cj.read(by_worker(a=["x", ["y", "z"]]))

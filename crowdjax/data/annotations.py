@@ -103,7 +103,8 @@ class Annotations:
             labels = dict(zip(self.attributes, self.label.T, strict=True))
         else:
             labels = {"label": self.label if self.classes is None else self.classes[self.label]}
-        return pd.DataFrame(ids | labels | ({} if self.time is None else {"time": self.time}))
+        times = {} if self.time is None else {"time" + "_" * ("time" in labels): self.time}
+        return pd.DataFrame(ids | labels | times)
 
     def __repr__(self) -> str:
         return (

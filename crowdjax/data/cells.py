@@ -49,6 +49,12 @@ def class_value(value: Any) -> Any:
     return float(text) if _FRACTION.fullmatch(text) else text
 
 
+def class_numbers(classes: Iterable[Any]) -> list[Any] | None:
+    """The numbers that classes spell, if they all do."""
+    values = [class_value(value) for value in classes]
+    return values if all(isinstance(value, int | float) for value in values) else None
+
+
 def class_key(value: Any) -> str:
     """The spelling by which a class is matched. True is 1, and False 0."""
     text = str(class_value(value))
@@ -163,13 +169,17 @@ def factorize(column: pd.Series) -> Factors:
     return codes.astype(np.int32), pd.Index(np.asarray(found), tupleize_cols=False)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
 def _arrow_text(column: pd.Series) -> pa.ChunkedArray | None:
     """The column's own Arrow array, if it has one of text."""
     if not isinstance(column.array, pd.arrays.ArrowExtensionArray):
         return None
     array = column.array.__arrow_array__()
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    return array if pa.types.is_string(kind) or pa.types.is_large_string(kind) else None
+    return array if is_text(kind) else None
 
 
 def _factorize_arrow(array: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:

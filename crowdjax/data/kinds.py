@@ -77,8 +77,7 @@ def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.In
             f"{source} has {listing(new)}, but the classes are {listing(data.classes, 12)}. Spell "
             "them the same way, or declare them all in classes."
         )
-    values = [cells.class_value(value) for value in (*data.classes, *new)]
-    if not all(isinstance(value, int | float) for value in values):
+    if (values := cells.class_numbers([*data.classes, *new])) is None:
         return cells.as_index(sorted([*data.classes, *new], key=cells.class_key))
     if data.kind == "ordinal":
         return labels.filled_levels(sorted(values))
@@ -95,8 +94,7 @@ def recode(data: Annotations, classes: pd.Index) -> Annotations:
 
 def own_numbers(levels: pd.Index) -> np.ndarray | None:
     """The numbers that ordinal levels spell, if they all do and they rise."""
-    values = [cells.class_value(level) for level in levels]
-    if all(isinstance(value, int | float) for value in values) and values == sorted(values):
+    if (values := cells.class_numbers(levels)) is not None and values == sorted(values):
         return np.array(values, dtype=float)
     return None
 

@@ -39,7 +39,7 @@ def may_be_numbers(kind: Kind | None, classes: pd.Index | None) -> bool:
     """Whether labels such as 1,5 or 45% are to be read as numbers, and not kept as they stand."""
     if classes is None:
         return kind != "categorical"
-    return all(isinstance(cells.class_value(value), int | float) for value in classes)
+    return cells.class_numbers(classes) is not None
 
 
 def guess_kind(table: Table, column: pd.Series) -> Kind:
@@ -176,14 +176,14 @@ def _natural_classes(table: Table, column: pd.Series, found: pd.Index, kind: Kin
             return categories
     if found.dtype.kind == "b":
         return pd.Index([False, True])
-    values = [cells.class_value(cell) for cell in found if not cells.means_no_number(cell)]
-    if values and all(isinstance(value, int | float) for value in values):
+    filled = [cell for cell in found if not cells.means_no_number(cell)]
+    if values := cells.class_numbers(filled):
         if kind == "ordinal":
             return filled_levels(sorted(values))
         if table.typed and found.inferred_type == "string" and _all_text(column):  # text by choice
             return cells.as_index(map(str, sorted(values)))
         return cells.as_index(sorted(values))
-    if kind == "ordinal" and values:
+    if kind == "ordinal" and filled:
         raise DataError(
             f"{table.name}, column {quote(column.name)}: the order of the levels {listing(found)} "
             "is not known. List them from lowest to highest in classes (--class)."

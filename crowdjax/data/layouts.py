@@ -98,16 +98,13 @@ def _from_long(table: Table, request: Request, platform: Platform | None) -> Lon
     chosen: dict[str, list[Any]] = {}
     own = _is_own_layout(table, request)
     for role in _ROLES:
-        remedy = f"Name the {role} column with {role}= (--{role})."
         asked = request.given(role) or ([role] if own else [])
-        chosen[role] = [table.column(name, remedy).name for name in asked]
+        chosen[role] = [table.column(name, _remedy(role)).name for name in asked]
     for role in (role for role in _ROLES if not chosen[role]):
         found = _candidates(table, role, [*request.others, *_all(chosen)], platform, chosen["task"])
         if len(found) > 1 and not (role == "label" and platform and platform.attributes):
             raise _which(table, role, found)
-        remedy = (
-            f"Name the {role} column with {role}= (--{role}).{_WIDE_REMEDY * (role != 'label')}"
-        )
+        remedy = _remedy(role) + _WIDE_REMEDY * (role != "label")
         chosen[role] = [table.column(name, remedy).name for name in found or [role]]
     if len(set(_all(chosen))) < len(_all(chosen)) or request.labels == []:
         got = listing(_all(chosen))
@@ -116,6 +113,10 @@ def _from_long(table: Table, request: Request, platform: Platform | None) -> Lon
         raise DataError(f"{table.name} has column names but no labels.")
     _tell(table, request, chosen)
     return Long(table, chosen["task"][0], chosen["worker"][0], chosen["label"])
+
+
+def _remedy(role: str) -> str:
+    return f"Name the {role} column with {role}= (--{role})."
 
 
 def _all(chosen: dict[str, list[Any]]) -> list[Any]:
@@ -181,13 +182,9 @@ def _evident_wide(table: Table, request: Request, platform: Platform | None) -> 
     codes = cells.encode(key, cells.id_key)[0]
     if len(labels) < 2 or np.bincount(codes[codes >= 0], minlength=1).max() > 1:
         return None
-    return (
-        None
-        if wide.odd_column(table, labels) is not None
-        else "workers"
-        if found["task"]
-        else "tasks"
-    )
+    if wide.odd_column(table, labels) is not None:
+        return None
+    return "workers" if found["task"] else "tasks"
 
 
 def _is_bare_id(found: Sequence[Any]) -> bool:
@@ -237,13 +234,13 @@ def _row_ids(
     table: Table, request: Request, role: str, platform: Platform | None
 ) -> tuple[Table, Any]:
     """The column that names each row of a wide table; a new one, if only its position does."""
-    columns, remedy = list(table.frame.columns), f"Name the {role} column with {role}= (--{role})."
+    columns = list(table.frame.columns)
     found = request.given(role) or _candidates(table, role, request.others, platform, [])
     if len(found) > 1:
         raise _which(table, role, found)
     found = found or [name for name in columns[:1] if name == "" or _is_bare_id([name])]
     if found:
-        return table, table.column(found[0], remedy).name
+        return table, table.column(found[0], _remedy(role)).name
     listed = request.labels and columns[0] in wide.label_columns(table, request.labels, ())
     if isinstance(table.frame.index, pd.RangeIndex) or not table.typed:
         first = table.frame.iloc[:, 0] if columns and not listed else None

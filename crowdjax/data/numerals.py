@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,5 or 1.234,5 or 1,234.5 or 45%, respelled for a computer."""
 
 import re
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from crowdjax.data.tables import Table
 from crowdjax.errors import DataError, quote
 
 Decimal = Literal[".", ","]
+_Locate = Callable[[list[int]], str]  # names the first of some distinct cells, for a message
 
 _DRESSED = re.compile(
     r"([+−-]?) ?([$€£¥]?)\s?([−-]?)([\d.,]*\d(?:['’\s]\d{3})*[\d.,]*(?:[eE][+-]?\d+)?)\s?([%$€£¥]?)"
@@ -77,7 +79,7 @@ def respelled(table: Table, name: Any, decimal: Decimal | None, guessing: bool =
     return table.having(name, pd.arrays.ArrowExtensionArray(text))
 
 
-def _unit(parts: dict[int, re.Match[str]], where: Any) -> str:
+def _unit(parts: dict[int, re.Match[str]], where: _Locate) -> str:
     """The sign of money or per cent, which every number must have if any does."""
     units = {match[2] + match[5]: i for i, match in reversed(parts.items())}
     if len(units) > 1 and (len(units.keys() - {""}) > 1 or "%" in units):
@@ -89,7 +91,7 @@ def _unit(parts: dict[int, re.Match[str]], where: Any) -> str:
     return max(units)
 
 
-def _refuse_lists(digits: dict[int, str], where: Any) -> None:
+def _refuse_lists(digits: dict[int, str], where: _Locate) -> None:
     commas = [i for i, text in digits.items() if "," in text]
     pairs = (_PAIR_OF_CODES.fullmatch(digits[i]) for i in commas)
     if commas and all(pair and pair[1] < pair[2] for pair in pairs):
@@ -99,7 +101,7 @@ def _refuse_lists(digits: dict[int, str], where: Any) -> None:
         )
 
 
-def _decimal_mark(digits: dict[int, str], where: Any) -> str:
+def _decimal_mark(digits: dict[int, str], where: _Locate) -> str:
     """The one mark under which all the numbers make sense."""
     fits = {i: [m for m in ".," if _WITH_MARK[m].fullmatch(text)] for i, text in digits.items()}
     point, comma = ([i for i, marks in fits.items() if marks == [mark]] for mark in ".,")

@@ -125,9 +125,9 @@ def _is_list(value: Any) -> bool:
 
 def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long:
     """The source as a long table, with none but the columns that are needed."""
-    source, expected = (
-        (source.source, source.kind) if isinstance(source, Expected) else (source, None)
-    )
+    expected = None
+    if isinstance(source, Expected):
+        source, expected = source.source, source.kind
 
     def with_groups(header: Iterable[Any]) -> Request:
         is_column = isinstance(groups, str) and names.matching(header, groups)

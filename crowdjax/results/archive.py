@@ -26,8 +26,7 @@ DAMAGE = (
     LookupError,
     ValueError,
     TypeError,
-    RuntimeError,  # what zipfile raises when damage sets its flag for encryption
-    NotImplementedError,
+    RuntimeError,  # what zipfile raises when damage sets a flag, as for encryption
     OSError,
 )
 """What reading a file that is not whole can raise."""

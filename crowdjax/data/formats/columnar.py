@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.data.cells import pc
+from crowdjax.data.cells import is_text, pc
 from crowdjax.data.formats import limits
 from crowdjax.data.notes import note
 from crowdjax.errors import DataError, count, listing, quote
@@ -18,10 +18,6 @@ Needed = Callable[[list[str]], list[str] | None]
 """Given a file's column names, those worth reading, or None for all."""
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def to_frame(header: Sequence[Any], columns: Sequence[Any], first: int) -> pd.DataFrame:

@@ -38,8 +38,7 @@ def read(content: bytes, name: str, hints: Sequence[Any]) -> tuple[pd.DataFrame,
         cells = _regular(content, name, separator, sample, position)
         if cells is None:
             rows = islice(_rows(content, name, separator), position + 1, None)
-            width = len(header)
-            cells = grids.batches(_evened(rows, name, header, position + 2), width, name)
+            cells = grids.batches(_evened(rows, name, header, position + 2), len(header), name)
     return grids.as_frame(cells, header, position + 2, name, b"'" in content), separator
 
 
@@ -61,7 +60,7 @@ def _sniff(
         start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
         if not start:
             raise limits.long_cell(f"{name}, row 1")
-    tried, best = [], None
+    tried = []
     for separator in separators:
         rows: list[Row] = []
         with suppress(csv.Error):

@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -56,16 +56,12 @@ def read(content: bytes, name: str) -> pd.DataFrame:
 
 
 def _records(content: bytes, name: str) -> Iterator[Numbered]:
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(content), "utf-8"), 1)
-    values = ((number, line.strip()) for number, line in lines if not line.isspace())
-    (_, first), second = next(values), next(values, None)
-    if second is None or not (first[0] == "{" and first[-1] == "}"):
-        yield from enumerate(_listed(_parse(content.decode(), name, 1)), 1)
-        return
-    lines = enumerate(io.TextIOWrapper(io.BytesIO(content), "utf-8"), 1)
-    for number, line in lines:
-        if not line.isspace():
-            yield number, _parse(line, name, number)
+    numbered = enumerate(io.TextIOWrapper(io.BytesIO(content), "utf-8"), 1)
+    lines = ((number, line) for number, line in numbered if not line.isspace())
+    head = list(islice(lines, 2))
+    if len(head) == 2 and (first := head[0][1].strip())[0] == "{" and first[-1] == "}":
+        return ((number, _parse(line, name, number)) for number, line in chain(head, lines))
+    return enumerate(_listed(_parse(content.decode(), name, 1)), 1)
 
 
 def _listed(document: Any) -> list[Any]:
