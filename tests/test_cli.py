@@ -149,6 +149,24 @@ def test_a_truth_that_is_all_gold_is_refused_before_the_fit(run, labels, tmp_pat
     assert "n_tasks 1," in errors
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit stars.csv --truth half.csv", "If they are ratings, set kind"),
+        ("fit stars.csv --truth half.csv --kind ordinal --model majority", "half.csv, row 2"),
+        ("fit stars.csv --label pet --model mean", "use a model for classes"),
+        ("next stars.csv --workers half.csv", "half.csv has no column 'worker'"),
+    ],
+)
+def test_a_mismatch_is_explained_before_any_fit(run, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    Path("stars.csv").write_text("task,worker,label,pet\na,x,1,cat\na,y,2,cat\nb,x,5,dog\n")
+    Path("half.csv").write_text("task,truth\na,1.5\nb,4.2\n")
+    status, out, errors = run(*arguments.split())
+    assert (status, out, "Fitted" in errors) == (2, "", False)
+    assert message in errors
+
+
 def test_text_stays_text(run, labels, monkeypatch):
     awkward = {"t0": "=1+1", "t1": "\x1b[2Jgone", "t2": "-5"}
     ratings()[0].replace({"task": awkward}).to_csv(labels, index=False)

@@ -59,7 +59,7 @@ def next_pairs(
     chosen, rules = find_model(model), _policy(policy, settings)
     data = _read(file, reading, chosen, rules)
     campaign = cj.Campaign(
-        workers=_ids(workers),
+        workers=_ids(workers, "worker"),
         available=available,
         labels=data,
         model=chosen,
@@ -69,7 +69,7 @@ def next_pairs(
         max_per_worker=max_per_worker,
         seed=seed,
     )
-    campaign.add(_ids(tasks))
+    campaign.add(_ids(tasks, "task"))
     pairs = campaign.ask(n, worker=for_worker, anyone=anyone)
     if pairs.empty and n:
         reason = _REASONS.get(campaign.stop_reason or "", "no task is left for that worker")
@@ -156,7 +156,8 @@ def _read(file: Path, reading: Reading, model: Any, rules: "cj.active.Policy") -
     return read_labels(file, reading, [like if like and model == "auto" else model])
 
 
-def _ids(file: Path | None) -> Any:
+def _ids(file: Path | None, role: str) -> Any:
+    from crowdjax.active.terms import id_column
     from crowdjax.data.tables import open_table
 
-    return None if file is None else open_table(file).frame
+    return None if file is None else id_column(open_table(file), role).distinct

@@ -75,7 +75,7 @@ def fit(
     chosen = find_model(model)
     data = read_labels(file, reading, [chosen])
     if truth is not None:
-        outcome.check_truth(data, truth, gold)
+        outcome.check_truth(data, chosen, truth, gold, prior)
     result = cj.fit(
         data,
         chosen,

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from crowdjax.cli import output
 from crowdjax.data.notes import muted
@@ -17,12 +17,18 @@ if TYPE_CHECKING:
 FILES = ("tasks.csv", "workers.csv", "fit.crowdjax", "report.html")
 
 
-def check_truth(data: "Annotations", truth: Path, gold: Path | None) -> None:
+def check_truth(
+    data: "Annotations", model: Any, truth: Path, gold: Path | None, prior: Path | None
+) -> None:
     """Refuse truths that cannot be scored before the fit, which they would otherwise cost."""
-    if (known := _peek(data, truth)) is None or gold is None:
+    from crowdjax.models.catalogue import shared_kind
+
+    kind = shared_kind([model]) or data.kind
+    classes = kind == "categorical" and prior is None  # an earlier fit may bring more levels
+    if (known := _peek(data, truth, classes)) is None or gold is None:
         return
     try:
-        given = _peek(data, gold)
+        given = _peek(data, gold, classes)
     except DataError:
         return  # the fit will say what is wrong with its gold, before any work
     if given is not None and known.mask(given.reindex(known.index).notna()).isna().all(axis=None):
@@ -32,20 +38,14 @@ def check_truth(data: "Annotations", truth: Path, gold: Path | None) -> None:
         )
 
 
-def _peek(data: "Annotations", file: Path) -> "pd.DataFrame | None":
+def _peek(data: "Annotations", file: Path, classes: bool) -> "pd.DataFrame | None":
     """A file's known answers, without notices. None for a pipe, which can be read only once."""
-    from crowdjax.data.truths import between_levels
     from crowdjax.results.views import read_known
 
     if str(file) == "-" or (file.exists() and not file.is_file()):
         return None
     with muted():
-        try:
-            return read_known(data, file).table
-        except DataError:
-            if not data.guessed:
-                raise
-            return read_known(between_levels(data), file).table  # a model may take numbers
+        return read_known(data, file, classes=classes).table
 
 
 def announce(fit: "Fit") -> None:
@@ -68,11 +68,10 @@ def print_fit(fit: "Fit", truth: Path | None, neutralise: bool) -> None:
 
 def write_fit(fit: "Fit", source: Path, truth: Path | None, folder: Path, neutralise: bool) -> None:
     """Whatever can fail is done before the first file is replaced."""
-    from crowdjax.report.page import render
-    from crowdjax.results import views
+    from crowdjax.report.page import read_truths_of, render
     from crowdjax.results.flags import flag_workers
 
-    known = None if truth is None else views.read_known(fit.data, truth)
+    known = read_truths_of(fit, truth)
     with muted():
         scores = None if known is None else fit.score(known.table)
     flags = flag_workers(fit)

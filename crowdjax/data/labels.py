@@ -95,6 +95,9 @@ def finite_numbers(table: Table, column: pd.Series) -> np.ndarray:
 def read_numbers(
     table: Table, column: pd.Series, scale: np.ndarray | None, outside: Outside
 ) -> Labels:
+    numbers, text = table.numbers(column)
+    if text.any() and np.isnan(numbers).all():  # classes, and not a slip of the hand
+        raise not_a_number(table.locate(column, text))
     numbers = finite_numbers(table, column)
     empty = np.isnan(numbers)
     if scale is None:

@@ -100,9 +100,12 @@ def _with_classes(data: Annotations, found: list[object], what: str) -> Annotati
     if not (new := kinds.unknown_classes(data.classes, found)):
         return data
     if len(new) == len(found) and len(data.classes) > 1 and len(new) > 1:
+        ratings = data.guessed and cells.class_numbers([*data.classes, *new]) is not None
         raise DataError(
             f"The {what} has the classes {listing(new)} but the labels have "
             f"{listing(data.classes)}. Spell them the same way."
+            + " If they are ratings, set kind (--kind) to ordinal or continuous."
+            * ratings
         )
     classes = kinds.classes_with(data, new, f"The {what}")
     note(f"The {what} has classes that no worker chose: {listing(new)}.")

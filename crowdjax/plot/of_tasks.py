@@ -164,7 +164,7 @@ def _positions(classes: pd.Index, values: pd.Series) -> np.ndarray:
 def _matches(fit: Fit, truth: Keyed, attribute: str | None) -> pd.Series:
     if fit.data.kind == "categorical":
         raise DataError("Classes have no distance from the truth. Use plot.consensus or plot.roc.")
-    known = views.read_known(fit.data, truth).table
+    known = views.read_known(fit.data, truth, classes=False).table
     names = views.attributes(fit) if attribute is None else [attribute]
     each = [_scorable(fit, known, name) for name in names]
     gaps = pd.concat([rows["consensus"] - rows["truth"] for rows in each], axis=1).dropna()

@@ -29,14 +29,21 @@ def write_report(
         truth: known truths, as `Fit.score` takes them, to add a section on the error.
         title: the page's heading, such as the name of the data.
     """
-    data = checked(fit).data
+    checked(fit)
     with suppress(OSError):
         if isinstance(truth, str | os.PathLike) and os.path.samefile(truth, path):
             raise DataError(f"{path} holds the truths and would be overwritten. Name another file.")
-    known = None if truth is None else views.read_known(data, truth)
+    known = read_truths_of(fit, truth)
     page = render(fit, flag_workers(fit), known, title)
     with replacing(path) as file:
         file.write(page.encode())
+
+
+def read_truths_of(fit: Fit, truth: Keyed | None) -> views.Truths | None:
+    """Truths as `render` takes them. They are read once, as they may come through a pipe."""
+    if truth is None:
+        return None
+    return views.read_known(fit.data, truth, classes=views.of_classes(fit))
 
 
 def render(fit: Fit, flags: pd.Series, known: views.Truths | None, title: str | None) -> str:

@@ -74,8 +74,9 @@ def attributes(fit: Fit) -> list[str | None]:
     return list(fit.data.attributes or [None])
 
 
-def read_known(data: Annotations, truth: Keyed) -> Truths:
-    seen = between_levels(data) if data.kind == "ordinal" else data
+def read_known(data: Annotations, truth: Keyed, *, classes: bool) -> Truths:
+    """With `classes`, a truth cannot lie between two numbered levels."""
+    seen = data if classes else between_levels(data)
     wider, values = read_truths(truth, replace(seen, notices=()), "truth")
     names = list(data.attributes or ["truth"])
     table = pd.DataFrame(values, data.tasks.rename("task"), names).dropna(how="all")
@@ -96,7 +97,8 @@ def against(
     data = fit.data
     _check_attribute(data, attribute)
     tasks = fit._tasks.assign(gold=is_gold(fit)) if classes else numbers(fit, attribute).tasks
-    column = read_known(data, truth).table[attribute or "truth"]
+    known = read_known(data, truth, classes=data.kind == "categorical")
+    column = known.table[attribute or "truth"]
     if not classes and data.classes is not None and kinds.own_numbers(data.classes) is None:
         column = pd.Series(data.classes.get_indexer(column), column.index)
     rows = tasks.iloc[data.tasks.get_indexer(column.index)].assign(truth=column.array)
