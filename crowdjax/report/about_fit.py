@@ -93,7 +93,7 @@ def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]
     if views.of_classes(fit):
         caption = "What the consensus is, for each true class. Right answers are on the diagonal."
         pictures = [picture(caption, plot.consensus, fit, known)]
-        if pd.notna(scores.get("auc")) and np.shape(fit._probabilities)[1] == 2:
+        if pd.notna(scores.get("auc")) and np.asarray(fit._probabilities).shape[1] == 2:
             caption = "What moving the threshold would do. The top left corner is perfect."
             pictures.append(picture(caption, plot.roc, fit, known))
         return pictures
