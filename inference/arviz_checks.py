@@ -24,5 +24,8 @@ simulated = posterior["posterior_predictive"]["label"].std("row")
 observed = float(posterior["observed_data"]["label"].std())
 print(f"Simulated labels spread wider in {(simulated > observed).mean():.0%} of draws.")
 
-az.plot_trace(posterior, var_names=["precision"])
+# A panel for each of three workers, and a colour for each chain. ArviZ 0.23 must be asked for that.
+apart = {"compact": False} if az.__version__.startswith("0.") else {}
+az.plot_trace(posterior, var_names=["precision"], coords={"worker": [0, 1, 2]}, **apart)
+plt.tight_layout()
 plt.savefig("trace.png", bbox_inches="tight")
