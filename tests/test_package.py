@@ -37,6 +37,10 @@ def test_every_public_name_loads():
     }
 
 
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {cj.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
+
+
 def test_imports_point_down():
     for path in SOURCES:
         layer = path.relative_to(ROOT / "crowdjax").parts[0].removesuffix(".py")
