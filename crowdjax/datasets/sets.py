@@ -36,7 +36,7 @@ class Entry:
     attributes: dict[str, str] | None = None
 
 
-with files(__package__).joinpath("pins.csv").open(encoding="utf-8", newline="") as _file:
+with files(__package__).joinpath("pins.csv").open(encoding="utf-8") as _file:
     PINS = [Pin(**row) for row in csv.DictReader(_file)]
 
 _SNOW = (
