@@ -6,6 +6,7 @@ import pytest
 
 import crowdjax as cj
 from crowdjax.active.policies import NAMED
+from crowdjax.inference import loop
 from tests.helpers import anger, python, ratings, real, votes
 
 
@@ -38,6 +39,34 @@ def test_a_replay_reports_what_it_bought_and_its_error():
     again = bought.task.duplicated()[: bought.task.drop_duplicates().index[-1]]
     assert 0 < again.sum() <= data.n_workers
     assert (bought.groupby("worker").cumcount()[again.index[again]] == 1).all()
+
+
+def test_settings_and_a_threshold_take_effect_without_compiling_again():
+    data, truth = numbers()
+    usual = cj.replay(data, "o-cbs+", truth=truth, runs=3)
+    compiled = loop._chunk._cache_size()
+    stricter = cj.active.policy("o-cbs+", tau=14, suppression=2, exploration=0.3)
+    result = cj.replay(data, stricter, truth=truth, runs=3, threshold=40)
+    assert loop._chunk._cache_size() == compiled
+    assert cj.fit(result.data(), "m-cbs").task_scores.min() > 13.7
+    assert cj.fit(usual.data(), "m-cbs").task_scores.min() < 12
+    assert result.bought.worker[:12].nunique() < usual.bought.worker[:12].nunique()
+    wrong = (result.consensus > 40).ne(truth > 40, axis=0).mean()
+    assert result.stops.error.tolist() == pytest.approx(wrong.tolist())
+    with pytest.raises(cj.DataError, match="threshold must be a number"):
+        cj.replay(data, "o-cbs+", truth=truth, threshold="high")
+    with pytest.raises(cj.DataError, match="threshold is for numbers"):
+        cj.replay(classes()[0], threshold=1)
+
+
+def test_the_labels_needed_to_reach_an_error():
+    data, truth = numbers()
+    result = cj.replay(data, "o-cbs+", truth=truth, runs=3)
+    means = {n: result.error_at(n).mean() for n in range(data.n_tasks, data.n_labels)}
+    for target in (means[100], min(means.values())):
+        assert result.labels_to_reach(target) == min(n for n in means if means[n] <= target + 1e-9)
+    assert result.labels_to_reach(1000) == data.n_tasks
+    assert np.isnan(result.labels_to_reach(0))
 
 
 @pytest.mark.parametrize("policy", ["auto", pytest.param("o-cbs+", marks=pytest.mark.slow)])

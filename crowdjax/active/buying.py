@@ -1,5 +1,6 @@
 """The compiled step of a replay: refit, measure, choose and buy, for every run at once."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ class Record(NamedTuple):
         truth: task by attribute, or a column of class indices; NaN where unknown.
         levels: the number that each ordinal level stands for, if the score takes them as classes.
         most: how many labels a run may buy.
+        threshold: what numbers are binarised at before they are measured, or NaN.
+        dials: the policy's numeric settings.
     """
 
     market: Market
@@ -35,6 +38,8 @@ class Record(NamedTuple):
     truth: Any
     levels: Any
     most: Any
+    threshold: Any
+    dials: dict[str, Any]
 
 
 class Run(NamedTuple):
@@ -69,6 +74,11 @@ class Buy:
     batch: int
     refit: bool = True
 
+    def __post_init__(self) -> None:
+        # The record has the numbers, so policies that differ in those alone are equal here.
+        blanks = dict.fromkeys(self.policy._dialled(), math.inf)
+        object.__setattr__(self, "policy", self.policy._with(blanks))
+
     def __call__(self, record: Record, state: tuple[Run, jax.Array]) -> Stepped:
         runs, turn = state
         runs = jax.vmap(lambda run: self._advance(record, run, turn, runs.n.max()))(runs)
@@ -88,7 +98,8 @@ class Buy:
         money = jnp.where(room > 0, run.tally.money, -1)
         view = View(run.belief, record.market, run.tally._replace(money=money))
         dice, wanted = Dice(run.seed).split(turn), record.market.length > 0
-        batch = select(self.policy, view, wanted, dice, room, slots=self.batch, tries=self.batch)
+        policy = self.policy._with(record.dials)
+        batch = select(policy, view, wanted, dice, room, slots=self.batch, tries=self.batch)
         reason = jnp.where(going, batch.reason, run.reason)
         return _paid(record.market, run, batch.pairs)._replace(errors=errors, reason=reason)
 
@@ -141,9 +152,15 @@ def error(record: Record, run: Run) -> jax.Array:
     """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
     consensus, truth = run.belief.tasks["consensus"], record.truth
     if record.label.ndim == 2:
-        return jnp.nanmean(jnp.abs(run.centre + run.step * consensus - truth))
+        return _number_error(run.centre + run.step * consensus, truth, record.threshold)
     if record.levels is not None:
-        return jnp.nanmean(jnp.abs(consensus @ record.levels - truth[:, 0]))
+        return _number_error(consensus @ record.levels, truth[:, 0], record.threshold)
     top = consensus >= consensus.max(axis=1, keepdims=True) - 1e-10
     right = (top & (jnp.arange(top.shape[1]) == truth)).sum(axis=1) / top.sum(axis=1)
     return 1 - jnp.mean(right, where=~jnp.isnan(truth[:, 0]))
+
+
+def _number_error(consensus: jax.Array, truth: jax.Array, threshold: jax.Array) -> jax.Array:
+    wrong = (consensus > threshold) != (truth > threshold)
+    errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)
+    return jnp.mean(errors, where=~jnp.isnan(truth))

@@ -1,5 +1,6 @@
 """A policy is a score, a choice rule and a stopping rule. Here are the ones with names."""
 
+import copy
 import difflib
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -52,6 +53,18 @@ class Policy:
         if not isinstance(self.choice, BestPair):
             return self
         return replace(self, choice=replace(self.choice, cost_weight=None))
+
+    def _dialled(self) -> dict[str, float]:
+        """The settings that can change without compiling again."""
+        dials = ((part, name) for part in (self.choice, self.stop) for name in part._dials)
+        return {name: float(value) for part, name in dials if (value := getattr(part, name))}
+
+    def _with(self, dials: dict[str, Any]) -> "Policy":
+        """With those settings replaced unchecked, by placeholders or by traced values."""
+        choice, stop = copy.copy(self.choice), copy.copy(self.stop)
+        for part in (choice, stop):
+            vars(part).update({name: dials[name] for name in part._dials if name in dials})
+        return replace(self, choice=choice, stop=stop)
 
 
 _ENOUGH = Stop(tau=30.0, delta=-0.03, min_labels=2, max_labels=30)

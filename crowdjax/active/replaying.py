@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import jax
@@ -33,6 +33,7 @@ from crowdjax.models.catalogue import ModelLike
 
 _REFITS = 1000  # at most, by default
 _MODEL_REFITS = 20
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,7 +42,7 @@ class Replay:
 
     Attributes:
         curve: `run`, `labels`, `error` and `cost`, after every refit. The error is the mean
-            absolute error of numbers, or the share of classes that are wrong.
+            absolute error of numbers, or the share of classes or binarised numbers that are wrong.
         stops: by run, the curve's last row and the `reason`, as in `Campaign.stop_reason`.
         bought: `run`, `task`, `worker` and the label, in order. `start` marks a run's first labels.
         consensus: where each run stopped, as a column for each run.
@@ -57,6 +58,16 @@ class Replay:
     def error_at(self, labels: int) -> pd.Series:
         """Each run's error at its last refit with at most this many labels."""
         return self.curve[self.curve["labels"] <= labels].groupby("run")["error"].last()
+
+    def labels_to_reach(self, error: float) -> float:
+        """The fewest labels at which the mean of the runs' errors is this low; NaN if it never is.
+
+        A run that has stopped keeps its last error. Counts under one label a task are passed over,
+        as most of the consensus is then the prior's guess.
+        """
+        mean = self.curve.pivot_table("error", "labels", "run").ffill().mean(axis=1)
+        reached = mean.index[(mean <= error + _ROUNDING) & (mean.index >= self._data.n_tasks)]
+        return float(reached[0]) if len(reached) else math.nan
 
     def data(self, run: int = 0, labels: int | None = None) -> Annotations:
         """A run's labels, or its first few, for `crowdjax.fit`."""
@@ -83,6 +94,7 @@ def replay(
     costs: Any = None,
     max_per_worker: int | None = None,
     model: ModelLike = "auto",
+    threshold: float | None = None,
     progress: bool = True,
 ) -> Replay:
     """Let a policy buy recorded labels, and measure its error against the labels spent.
@@ -99,6 +111,7 @@ def replay(
         batch: labels bought between refits. By default 1 for each 1,000 recorded.
         costs, max_per_worker: as for `Campaign`.
         model: for the policy `information`, for Kara's, and for the stand-in for `truth`.
+        threshold: for numbers, make the error the share of tasks on the wrong side of this.
 
     Example:
         >>> import crowdjax as cj
@@ -122,8 +135,10 @@ def replay(
     offers = _offers(data, costs, max_per_worker)
     money = math.inf if budget is None else terms.check_amount("budget", budget)
     most = int(min(data.n_labels, money if costs is None else math.inf))
+    cut = _threshold(data, threshold)
     answers = _answers(data, fit(data, model, seed=seed) if truth is None else None, truth)
-    record = Record(offers, fits.labels_for(rules.score, data), data.time, answers, None, most)
+    labels = fits.labels_for(rules.score, data)
+    record = Record(offers, labels, data.time, answers, None, most, cut, rules._dialled())
     record = _as_classes(record, data) if rules.score._kind == "categorical" else record
     firsts = [_first_rows(data, start, np.random.default_rng([seed, run])) for run in range(runs)]
     state = _begin(rules, data, record, firsts, math.inf if costs is None else money, seed)
@@ -133,6 +148,16 @@ def replay(
             return _informed(step, informed, chosen, data, record, state, options)
         step = Buy(rules, batch or -(-data.n_labels // _REFITS))
         return _results(data, record, _runs_of(_drive(step, data, record, state, options)))
+
+
+def _threshold(data: Annotations, threshold: Any) -> float:
+    if threshold is None:
+        return math.nan
+    if data.kind == "categorical":
+        raise DataError("threshold is for numbers, and this policy reads the labels as classes.")
+    if not isinstance(threshold, Real) or not math.isfinite(threshold):
+        raise DataError(f"threshold must be a number, not {threshold!r}.")
+    return float(threshold)
 
 
 def _as_classes(record: Record, data: Annotations) -> Record:
@@ -174,8 +199,6 @@ def _answers(data: Annotations, whole: Any, truth: Keyed | None) -> np.ndarray:
     if truth is None and data.kind != "categorical":
         return np.array(whole.tasks["consensus"], float).reshape(data.n_tasks, -1)
     wider, known = read_truths(whole.tasks["consensus"] if truth is None else truth, data, "truth")
-    if np.isnan(known).all():
-        raise DataError("truth has no value for any labelled task.")
     if wider.classes is not None and data.classes is not None:
         values = cells.positions_in(data.classes, wider.classes, cells.class_key)
         values = kinds.level_numbers(data.classes) if data.kind == "ordinal" else values

@@ -81,6 +81,8 @@ class BestPair(Choice):
     epsilon: float = 0.1
     cost_weight: float | None = None
 
+    _dials = ("epsilon", "cost_weight")
+
     def __post_init__(self) -> None:
         self._require("epsilon", lambda chance: 0 <= chance <= 1, "from 0 to 1")
         if self.cost_weight is not None:
@@ -131,6 +133,8 @@ class WorstTask(Choice):
     suppression: float = 0.0
     exploration: float = 0.0
 
+    _dials = ("suppression", "exploration")
+
     def __post_init__(self) -> None:
         self._require("suppression", lambda phi: 0 <= phi < math.inf, "0 or more")
         self._require("exploration", lambda chance: 0 <= chance <= 1, "from 0 to 1")
@@ -139,6 +143,10 @@ class WorstTask(Choice):
             raise ModelError(f"worker_score must be {', '.join(named)} or a function.")
         if not (self.task_score is None or callable(self.task_score)):
             raise ModelError("task_score must be a function of a dict of arrays by task.")
+
+    @property
+    def _explores(self) -> bool:
+        return isinstance(self.exploration, jax.Array) or self.exploration > 0
 
     def _need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
         if self.task_score is not None:
@@ -150,7 +158,7 @@ class WorstTask(Choice):
         return jnp.where(first, 1e300, view.priority)
 
     def _workers(self, view: View, pairs: jax.Array, usable: jax.Array, dice: Dice) -> jax.Array:
-        if self.worker_score == "random" and not self.exploration:
+        if self.worker_score == "random" and not self._explores:
             return jnp.zeros(len(pairs))
         market, load = view.market, view.tally.worker_load
         worker, power = market.worker[pairs], (load > 0).sum() / load.sum().clip(1)
@@ -169,7 +177,7 @@ class WorstTask(Choice):
         return jnp.asarray(named.get(self.worker_score, 0 * load))
 
     def _owed(self, view: View, usable: jax.Array, dice: Dice) -> jax.Array | None:
-        if not self.exploration:
+        if not self._explores:
             return None
         market, tally = view.market, view.tally
         owed = usable & (tally.worker_load == 1)[market.worker] & (tally.task_load > 0)[market.task]
@@ -236,6 +244,8 @@ class Stop(Part):
     min_labels: int = 1
     max_labels: int | None = None
 
+    _dials = ("tau", "delta", "min_labels", "max_labels")
+
     def __post_init__(self) -> None:
         self._require("min_labels", lambda n: n >= 1 and n % 1 == 0, "a whole number, 1 or more")
         if self.tau is not None:
@@ -250,4 +260,4 @@ class Stop(Part):
         known = (quality >= (math.inf if enough is None else enough)) & (
             n_labels >= self.min_labels
         )
-        return known | (n_labels >= (self.max_labels or math.inf))
+        return known | (n_labels >= (math.inf if self.max_labels is None else self.max_labels))

@@ -85,6 +85,9 @@ class Belief(NamedTuple):
 class Part:
     """A score, a choice rule or a stopping rule. Equal parts share compiled code."""
 
+    # Settings that a replay passes to its compiled step as values, unless they are 0 or None.
+    _dials: ClassVar[tuple[str, ...]] = ()
+
     def _require(self, name: str, holds: Callable[[Any], bool], wanted: str) -> None:
         value = getattr(self, name)
         if not isinstance(value, Real) or math.isnan(value) or not holds(value):
