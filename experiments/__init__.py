@@ -1,1 +1,1 @@
-"""Benchmarks and accuracy tables. Run them from the repository's root with `python -m`."""
+"""The papers' experiments and ours, and the benchmarks. docs/experiments.md is their manual."""

@@ -16,6 +16,7 @@ import crowdjax as cj
 from crowdjax.cli.model_files import find_model
 from crowdjax.fitting.consensus import prepare
 from crowdjax.inference.inputs import model_data
+from experiments.sets import Sets
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("CROWDJAX_DATA", ROOT.parent / "shared" / "data"))
@@ -27,6 +28,10 @@ def real(*parts):
     if not path.exists():
         pytest.skip(f"The real data is absent: {path}. Set CROWDJAX_DATA to its folder.")
     return path
+
+
+def real_sets():
+    return Sets(real())
 
 
 def reference(name):

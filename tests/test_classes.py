@@ -9,8 +9,18 @@ from crowdjax.inference import density
 from crowdjax.inference.closed import dirichlet
 from crowdjax.inference.program import analyse
 from crowdjax.models import EBCC, DawidSkene, OneCoin, TwoCoin
-from experiments.accuracy import class_accuracies
-from tests.helpers import DATA, arrays, by_worker, frame, joint_density, never_falls, real, votes
+from experiments.scoring import accuracy as split_accuracy
+from experiments.sets import CLASSES
+from tests.helpers import (
+    arrays,
+    by_worker,
+    frame,
+    joint_density,
+    never_falls,
+    real,
+    real_sets,
+    votes,
+)
 
 BETAS = {"sensitivity_prior": (3, 1.5), "specificity_prior": (2, 1.2)}
 EM = [
@@ -117,8 +127,8 @@ def test_dawid_and_skenes_own_table():
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "target"), [("dawid-skene", 0.858), ("ebcc", 0.860)])
 def test_mean_accuracy_on_the_nine_sets(model, target):
-    real("cf", "labels.csv")
-    assert class_accuracies(DATA, model).mean() >= target
+    crowds = map(real_sets().classes, CLASSES)
+    assert np.mean([split_accuracy(cj.fit(c.data, model), c.truth) for c in crowds]) >= target
 
 
 CROWD = by_worker(**dict.fromkeys("abc", ["x", "y"] * 4))

@@ -15,8 +15,10 @@ from crowdjax.inference.loop import repeat, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Factor, Posterior, Run
 from crowdjax.models.censoring import ClippedT
-from experiments import default
-from tests.helpers import DATA, arrays, frame, joint_density, never_falls, ratings, real
+from experiments.ours import default
+from experiments.ours.models import within_a_tenth
+from experiments.sets import NUMBERS
+from tests.helpers import arrays, frame, joint_density, never_falls, ratings, real_sets
 
 
 def crowd(seed=0, n_tasks=100, per_task=5, n_workers=12, noise=5.0, middle=170.0):
@@ -244,21 +246,20 @@ def test_coverage_in_simulation():
 @pytest.mark.slow
 @pytest.mark.parametrize("scales", [True, False])
 def test_the_ten_real_problems(scales):
-    real("snow-anger")
-    ratios = default.numbers(DATA, scales=scales)["ratio"]
+    options = {} if scales else {"scale": None}
+    ratios = default.numbers(real_sets().numbers(name, **options) for name in NUMBERS)["ratio"]
     assert stats.gmean(ratios) <= 0.95
     assert ratios.max() <= 1.10
 
 
 @pytest.mark.slow
 def test_the_ten_real_problems_with_gold():
-    real("snow-anger")
-    found = default.gold(DATA)
+    found = default.gold(map(real_sets().numbers, NUMBERS))
     assert stats.gmean(found["ratio"]) < 1
     assert 0.85 <= found["coverage"].mean() <= 0.95
 
 
 def test_population():
-    real("population")
-    close = default.population(DATA).iloc[:, 0]
+    crowd = real_sets().numbers("population")
+    close = {m: within_a_tenth(cj.fit(crowd.data, m), crowd.truth) for m in ("auto", "median")}
     assert close["auto"] >= close["median"]

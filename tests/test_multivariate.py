@@ -11,7 +11,7 @@ import crowdjax as cj
 from crowdjax.inference import density
 from crowdjax.inference.program import analyse
 from crowdjax.models import Multivariate
-from experiments.crowds import head_pose
+from experiments.simulated import head_pose
 from tests.helpers import arrays, joint_density, never_falls, real
 from tests.test_summing_out import brute_force
 

@@ -7,8 +7,18 @@ import pytest
 from scipy import stats
 
 import crowdjax as cj
-from experiments import default
-from tests.helpers import DATA, arrays, frame, joint_density, never_falls, real, reference, votes
+from experiments.ours import default
+from experiments.sets import CLASSES
+from tests.helpers import (
+    arrays,
+    frame,
+    joint_density,
+    never_falls,
+    real,
+    real_sets,
+    reference,
+    votes,
+)
 
 PLAIN = cj.models.Pooled(shared_error=0)
 
@@ -156,7 +166,7 @@ def test_yes_or_no_labels_give_a_degree():
 @pytest.mark.slow
 def test_the_nine_real_sets():
     vote = reference("categorical-accuracy.csv").set_index("name")["majority"]
-    found = default.classes(DATA)
+    found = default.classes(map(real_sets().classes, CLASSES))
     assert found["accuracy"].mean() >= 0.868
     assert (found["accuracy"] >= vote[found.index] - 0.01).all()
     assert abs(found["overconfidence"].mean()) <= 0.05
@@ -164,15 +174,13 @@ def test_the_nine_real_sets():
 
 @pytest.mark.slow
 def test_three_labels_a_task():
-    real("snow-rte")
-    found = default.sparse(DATA).mean()
+    found = default.sparse(real_sets().classes("snow-rte")).mean()
     assert found["accuracy"] >= 0.84
     assert found["log loss"] < 0.45
 
 
 @pytest.mark.slow
 def test_the_real_ordinal_sets():
-    real("web")
-    found = default.levels(DATA)
+    found = pd.concat(default.levels(real_sets(), name) for name in ("web", "llm-judge"))
     assert found.loc["web", "accuracy"] >= 0.83
     assert found.loc["llm-judge, groups", "mae"] <= 0.611

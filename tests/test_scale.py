@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 import crowdjax as cj
 from crowdjax.inference import loop
 from experiments.benchmarks import sweeps
-from tests.helpers import ROOT, python, ratings, real, votes, workbench
+from tests.helpers import ROOT, python, ratings, real_sets, votes, workbench
 
 
 def test_acceleration_saves_sweeps_and_keeps_the_answer():
@@ -27,7 +27,7 @@ def test_acceleration_saves_sweeps_and_keeps_the_answer():
 
 @pytest.mark.slow
 def test_acceleration_halves_the_sweeps_on_the_real_sets():
-    found = sweeps.on_real_sets(real())
+    found = sweeps.on_real_sets(real_sets())
     assert found["accelerated"].sum() <= found["plain"].sum() / 2
     assert found["gap"].max() < 1e-3
 
@@ -117,7 +117,7 @@ def test_minibatches_agree_with_whole_batches(name):
 
 SHARDED = """
 import jax, numpy as np, crowdjax as cj
-from tests.helpers import ratings, votes
+from tests.helpers import real_sets, ratings, votes
 mesh = jax.sharding.Mesh(np.array(jax.devices()), ("devices",))
 assert mesh.size == 3
 numbers, classes = ratings(n_tasks=50), votes()

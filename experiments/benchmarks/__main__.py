@@ -1,12 +1,23 @@
 """`python -m experiments.benchmarks [NAME ...] [--labels N]`, or `make bench`."""
 
 import argparse
+import logging
 import os
 import platform
 
 import jax
 
-from experiments.benchmarks import classes, kara, multivariate, reading, sampling, starting, sweeps
+from experiments.benchmarks import (
+    active,
+    classes,
+    kara,
+    multivariate,
+    reading,
+    sampling,
+    starting,
+    sweeps,
+)
+from experiments.sets import AbsentError
 
 BENCHMARKS = {
     "kara": kara.speed,
@@ -23,6 +34,9 @@ BENCHMARKS = {
     "multivariate-growth": multivariate.growth,
     "reading": reading.speed,
     "reading-memory": reading.memory,
+    "replay": active.step,
+    "ask": active.scale,
+    "campaign-growth": active.growth,
     "huge": kara.huge,
 }
 
@@ -34,14 +48,18 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    logging.getLogger("crowdjax").setLevel(logging.ERROR)
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, "
         f"JAX {jax.__version__} on {jax.default_backend()}"
     )
     for name in arguments.names or BENCHMARKS:
         print(f"\n{name}")
-        with jax.enable_x64(True):
-            BENCHMARKS[name](arguments.labels)
+        try:
+            with jax.enable_x64(True):
+                BENCHMARKS[name](arguments.labels)
+        except AbsentError as absent:
+            print(f"  {absent}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,5 @@
 """How many sweeps Anderson acceleration saves on real data, and whether the answer is the same."""
 
-import logging
-import os
-from pathlib import Path
-
 import jax
 import numpy as np
 import pandas as pd
@@ -12,8 +8,7 @@ import crowdjax as cj
 from crowdjax.fitting.consensus import prepare, solve
 from crowdjax.inference.options import Options
 from crowdjax.models.catalogue import BUILT_IN
-from experiments.accuracy import CLASS_SETS
-from experiments.default import number_problems
+from experiments.sets import CLASSES, NUMBERS, Sets
 
 
 def both_ways(data: cj.Annotations, name: str) -> tuple[int, int, float]:
@@ -30,19 +25,13 @@ def both_ways(data: cj.Annotations, name: str) -> tuple[int, int, float]:
     return len(found[0].run.trace), len(found[1].run.trace), float(np.abs(plain - fast).max())
 
 
-def on_real_sets(folder: Path) -> pd.DataFrame:
-    rows = {name: both_ways(data, "m-cbs") for name, data, _ in number_problems(folder, True)}
-    for name in CLASS_SETS:
-        data = cj.read(folder / name / "labels.csv", kind="categorical")
-        rows[name] = both_ways(data, "dawid-skene")
+def on_real_sets(sets: Sets) -> pd.DataFrame:
+    rows = {name: both_ways(sets.numbers(name).data, "m-cbs") for name in NUMBERS}
+    rows |= {name: both_ways(sets.classes(name).data, "dawid-skene") for name in CLASSES}
     return pd.DataFrame(rows.values(), list(rows), ["plain", "accelerated", "gap"])
 
 
 def report(_: int) -> None:
-    logging.getLogger("crowdjax").setLevel(logging.ERROR)
-    if not (folder := Path(os.environ.get("CROWDJAX_DATA", "../shared/data"))).is_dir():
-        print(f"  This needs the real data in {folder}; set CROWDJAX_DATA.")
-        return
-    found = on_real_sets(folder)
+    found = on_real_sets(Sets(download=True))
     print(found.to_string())
     print(f"  {found['plain'].sum() / found['accelerated'].sum():.1f} times fewer sweeps in all.")

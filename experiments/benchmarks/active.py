@@ -1,9 +1,7 @@
-"""Speed, memory and compilations of active labelling. `experiments.active` runs these."""
+"""Speed, memory and compilations of active labelling."""
 
 import logging
-import os
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,8 +10,7 @@ import pandas as pd
 import crowdjax as cj
 from crowdjax.inference.dice import Dice
 from experiments.benchmarks import measuring
-
-DATA = Path(os.environ.get("CROWDJAX_DATA", "../shared/data"))
+from experiments.sets import Sets
 
 
 def _best_scale(n: np.ndarray, cross: np.ndarray, square: np.ndarray) -> np.ndarray:
@@ -94,14 +91,12 @@ def numpy_replay(data: cj.Annotations, truth: np.ndarray) -> tuple[list[int], li
         unbought[pair], state[:, worker[pair]] = False, (1, 1, 1, 0)
 
 
-def step() -> None:
+def step(_: int) -> None:
     """A replayed O-CBS+ step on snow-anger, refit included, against a NumPy loop."""
-    data = cj.read(DATA / "snow-anger" / "labels.csv", scale=(0, 100))
-    truth = pd.read_csv(DATA / "snow-anger" / "truth.csv", dtype={"task": str}, index_col="task")
+    crowd = Sets(download=True).numbers("snow-anger")
+    data, truth = crowd.data, crowd.truth
     with np.errstate(all="ignore"):
-        theirs = measuring.time_baseline(
-            lambda: numpy_replay(data, truth.truth[data.tasks].values), 1
-        )
+        theirs = measuring.time_baseline(lambda: numpy_replay(data, truth[data.tasks].values), 1)
     rows, errors = theirs.result
     baseline = theirs.per_sweep / len(errors)
     for runs in (1, 20):
@@ -138,13 +133,13 @@ def _ask_at_scale() -> tuple[float, float, int]:
     return first, measuring.seconds(lambda: campaign.ask(100))[1], measuring.peak_bytes()
 
 
-def scale() -> None:
+def scale(_: int) -> None:
     """`ask(100)` over 100,000 tasks and 5,000 workers, with 200,000 simulated labels in hand."""
     first, later, peak = measuring.in_fresh_process(_ask_at_scale)
     print(f"  first {first:.1f} s; after a tell {later:.1f} s; peak memory {peak / 1e9:.2f} GB")
 
 
-def growth() -> None:
+def growth(_: int) -> None:
     """A campaign of 4,000 tasks and 50 simulated workers, grown to 10,000 labels by hundreds."""
     compiled: list[str] = []
 
@@ -161,6 +156,3 @@ def growth() -> None:
             campaign.tell(_simulated_answers(campaign.ask(100), random))
     seconds = time.perf_counter() - began
     print(f"  {campaign.spent:,.0f} labels, {len(compiled)} compilations, {seconds:.0f} s")
-
-
-FIGURES = (step, scale, growth)

@@ -1,4 +1,4 @@
-"""`python -m experiments.gpu [check] [speed]`: a GPU's results against the CPU's, and its speed.
+"""`python -m experiments.benchmarks.gpu`: a GPU's results against the CPU's, and its speed.
 
 It needs no data and no package beyond crowdjax's own, with the extra `cuda`.
 """

@@ -1,0 +1,1 @@
+"""The experiments of Kara's thesis (Boğaziçi University, 2018)."""

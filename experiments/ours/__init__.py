@@ -1,0 +1,1 @@
+"""Our models and policies on every real set."""

@@ -1,0 +1,42 @@
+"""Other packages' estimators of classes, and figures that others published."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module, util
+
+import pandas as pd
+
+from experiments.lab import Lab
+from experiments.scoring import accuracy_of
+from experiments.sets import Crowd
+
+_CROWD_KIT = ["DawidSkene", "OneCoinDawidSkene", "GLAD", "Wawa", "MMSR"]
+_PUBLISHED = ["bwa", "ibcc", "ebcc"]
+
+
+def estimators(lab: Lab) -> dict[str, Callable[[Crowd], float]]:
+    """Each gives its accuracy on a set, with its own default settings."""
+    if util.find_spec("crowdkit") is None:
+        lab.page.note('Left out: crowd-kit is not installed. It is in the extra "peers".')
+        return {}
+    names = lab.pick(_CROWD_KIT, _CROWD_KIT[:1])
+    return {f"crowd-kit {name}": partial(_crowd_kit, name) for name in names}
+
+
+def published(lab: Lab) -> pd.DataFrame:
+    """By method and set, from the benchmark of Li, Rubinstein and Cohn, if that is to hand."""
+    if not (file := lab.sets.folder / "../reference/categorical-accuracy.csv").exists():
+        lab.page.note(f"Left out: the published accuracies of BWA, IBCC and EBCC, in {file}.")
+        return pd.DataFrame()
+    table = pd.read_csv(file, index_col="name")
+    return pd.DataFrame({f"{m.upper()}, published": table[f"published_{m}"] for m in _PUBLISHED}).T
+
+
+def _crowd_kit(name: str, crowd: Crowd) -> float:
+    with warnings.catch_warnings(action="ignore"):  # of its own use of pandas
+        estimator = getattr(import_module("crowdkit.aggregation"), name)()
+        answers = estimator.fit_predict(crowd.data.to_frame())
+    probabilities = getattr(estimator, "probas_", None)
+    known = pd.get_dummies(answers, dtype=float) if probabilities is None else probabilities
+    return accuracy_of(known, crowd.truth)

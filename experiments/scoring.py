@@ -1,0 +1,17 @@
+"""Accuracy as the published benchmarks count it."""
+
+import pandas as pd
+
+import crowdjax as cj
+
+
+def accuracy(fit: cj.Fit, truth: pd.Series) -> float:
+    """Ties are split evenly, and a task with no label is a tie among all classes."""
+    return accuracy_of(fit.probabilities, truth)
+
+
+def accuracy_of(probabilities: pd.DataFrame, truth: pd.Series) -> float:
+    table = probabilities.reindex(truth.index).fillna(0)
+    leading = table.ge(table.max(axis=1) - 1e-10, axis=0)
+    right = leading & (truth.to_numpy()[:, None] == leading.columns.to_numpy())
+    return float((right.sum(axis=1) / leading.sum(axis=1)).mean())

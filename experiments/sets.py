@@ -1,0 +1,90 @@
+"""The real data: from a folder where it is there, and else from `crowdjax.datasets`."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import crowdjax as cj
+
+FOLDER = Path(os.environ.get("CROWDJAX_DATA", "../shared/data"))
+
+EMOTIONS = ["anger", "disgust", "fear", "joy", "sadness", "surprise"]
+SCALES = {f"snow-{name}": (0, 100) for name in [*EMOTIONS, "affect"]}
+SCALES["snow-valence"] = (-100, 100)
+
+NUMBERS = [*(f"snow-{name}" for name in [*EMOTIONS, "valence"]), "movie-reviews"]
+NUMBERS += ["height-weight/height_cm", "height-weight/weight_kg"]
+"""Ten problems. A name after a slash is one attribute of its set."""
+
+CLASSES = ["cf", "ms", "sp", "zencrowd-all", "product", "bluebirds", "dog", "snow-rte", "web"]
+"""The nine sets that the benchmark of Li, Rubinstein and Cohn also has."""
+
+POSITIVE_ABOVE = 50
+"""Where both papers binarise the emotions."""
+
+
+class AbsentError(Exception):
+    """A set is not to hand."""
+
+
+@dataclass(frozen=True, eq=False)
+class Crowd:
+    """Labels, ready to fit, and their truth by task."""
+
+    name: str
+    data: cj.Annotations
+    truth: Any
+
+    def binarised(self) -> "Crowd":
+        labels = self.data.to_frame()
+        data = cj.read(labels.assign(label=labels.label > POSITIVE_ABOVE), classes=[False, True])
+        return replace(self, data=data, truth=self.truth > POSITIVE_ABOVE)
+
+
+class Sets:
+    """`folder` has a folder for each set, with `labels.csv` and, if there is one, `truth.csv`."""
+
+    def __init__(self, folder: Path = FOLDER, download: bool = False) -> None:
+        self.folder, self.download = folder, download
+        self.absent: dict[str, str] = {}
+
+    def numbers(self, name: str, **options: Any) -> Crowd:
+        """With its scale declared, if it has one, unless `options` for `cj.read` say otherwise."""
+        whole, _, attribute = name.partition("/")
+        labels, truth = self._tables(whole)
+        columns = list(labels.columns.drop(["task", "worker"]))
+        label = attribute or (columns if len(columns) > 1 else columns[0])
+        options = {"kind": "continuous", "scale": SCALES.get(whole)} | options
+        data = cj.read(labels, label=label, **options)
+        return Crowd(attribute or name, data, truth[attribute] if attribute else truth)
+
+    def classes(self, name: str) -> Crowd:
+        """Without exact duplicate rows, as the published figures have it."""
+        labels, truth = self._tables(name)
+        return Crowd(name, cj.read(labels.drop_duplicates(), kind="categorical"), truth)
+
+    def levels(self, name: str, **options: Any) -> Crowd:
+        judges = {"scale": (0, 3), "outside": "clip"} if name == "llm-judge" else {}
+        return self.numbers(name, kind="ordinal", **judges, **options)
+
+    def _tables(self, name: str) -> tuple[pd.DataFrame, Any]:
+        if not (labels := self.folder / name / "labels.csv").exists():
+            return self._fetched(name)
+        if not (truth := self.folder / name / "truth.csv").exists():
+            return pd.read_csv(labels), None
+        return pd.read_csv(labels), pd.read_csv(truth, index_col="task").squeeze("columns")
+
+    def _fetched(self, name: str) -> tuple[pd.DataFrame, Any]:
+        reason = "and cj.datasets has no original of it."
+        if name not in self.absent and name in cj.datasets.catalogue().index:
+            try:
+                fetched = cj.datasets.fetch(name, download=self.download)
+            except cj.DataError as error:
+                reason = f"and could not be fetched. {error}"
+            else:
+                return fetched.labels, fetched.truth
+        message = f"Left out: {name} is not in {self.folder}, {reason}"
+        raise AbsentError(self.absent.setdefault(name, message))
