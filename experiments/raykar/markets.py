@@ -15,13 +15,10 @@ _BATCH = 10
 
 def costs(lab: Lab) -> None:
     """Costs: the better a worker, the dearer."""
-    policies = {
-        "prices ignored": cj.active.policy("lindley-avg", cost_weight=0),
-        "gain less 0.01 × price": cj.active.policy("lindley-avg", cost_weight=0.01),
-        "gain less 0.1 × price": cj.active.policy("lindley-avg", cost_weight=0.1),
-        "gain over price": cj.active.policy("lindley-avg", cost_weight=None),
-    }
-    found = {name: [] for name in lab.pick(list(policies), list(policies)[1:3])}
+    weights = {f"gain less {w} × price": w for w in lab.pick((0.001, 0.01, 0.1), (0.001,))}
+    weights |= lab.pick({"prices ignored": 0, "gain over price": None}, {})
+    policies = {name: cj.active.policy("lindley-avg", cost_weight=w) for name, w in weights.items()}
+    found = {name: [] for name in policies}
     for run, random in enumerate(randoms := lab.randoms(20)):
         accuracy = np.sort(random.uniform(*_ACCURACY, N_WORKERS))
         crowd, prices = one_coin_crowd(accuracy, random), pd.Series(np.geomspace(1, 20, N_WORKERS))
@@ -34,8 +31,9 @@ def costs(lab: Lab) -> None:
     lab.page.table(
         "costs",
         rows(table, "reward"),
-        f"Means of {len(randoms)} simulated crowds, whose accuracies are uniform on {_ACCURACY} "
-        f"and whose prices rise with them from 1 to 20. {_NO_RESULT}",
+        f"Means of {len(randoms)} simulated crowds, whose accuracies are uniform on "
+        f"{_ACCURACY[0]} to {_ACCURACY[1]} and whose prices rise with them from 1 to 20. "
+        + _NO_RESULT,
         3,
     )
     with lab.page.figure("costs", "Error against money.", ["simulated"]) as (ax,):

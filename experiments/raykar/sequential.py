@@ -60,9 +60,10 @@ def simulation(lab: Lab) -> None:
             table[policy] = {"labels": labels, "accuracy": 1 - error}
             runs = (one.curve.assign(run=i) for i, one in enumerate(found))
             curves.setdefault(name, {})[policy] = pd.concat(runs)
-        ours = rows(table).assign(saving=lambda t: 1 - t.labels / t.labels["seq-random"])
+        ours = rows(table)
+        ours["saving"] = 1 - ours.labels[policies] / ours.labels["seq-random"]
         theirs = pd.DataFrame(_SIMULATION, ["labels, published", "accuracy, published"]).T
-        caption = f"Means of {len(crowds)} crowds, {name}. The saving is against seq-random."
+        caption = f"Means of {len(crowds)} crowds: {name}. The saving is against seq-random."
         lab.page.table(f"up-to-{best}", ours.join(theirs), caption, 3)
     with lab.page.figure("curves", "The share of tasks wrong.", list(curves)) as panels:
         for by_policy, ax in zip(curves.values(), panels, strict=True):
