@@ -7,12 +7,15 @@ package, or asking the command line for help, loads no JAX.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from crowdjax.installation import VERSION as _VERSION
+
+__version__ = _VERSION
 
 if TYPE_CHECKING:
     from crowdjax import active, aggregation, datasets, metrics, models, plot
     from crowdjax.active.campaign import Campaign
-    from crowdjax.active.replaying import Replay, replay
+    from crowdjax.active.outcome import Replay
+    from crowdjax.active.replaying import replay
     from crowdjax.data.annotations import Annotations
     from crowdjax.data.reading import read
     from crowdjax.errors import ConvergenceWarning, DataError, ModelError
@@ -59,7 +62,8 @@ __all__ = [
 _MODULES = ("active", "aggregation", "datasets", "metrics", "models", "plot")
 _HOMES = {
     "active.campaign": ("Campaign",),
-    "active.replaying": ("Replay", "replay"),
+    "active.outcome": ("Replay",),
+    "active.replaying": ("replay",),
     "data.annotations": ("Annotations",),
     "data.reading": ("read",),
     "errors": ("ConvergenceWarning", "DataError", "ModelError"),

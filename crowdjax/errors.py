@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from difflib import get_close_matches
 from itertools import islice
 
 
@@ -32,6 +33,12 @@ def quote(value: object, longest: int = 60) -> str:
     """Quote a user's value, cut short and with control characters escaped."""
     text = str(value)
     return repr(text if len(text) <= longest else text[:longest] + "...")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """`Did you mean m-cbs? `, or nothing if no name is close."""
+    close = get_close_matches(name, list(known), n=1, cutoff=0.65)
+    return f"Did you mean {close[0]}? " if close else ""
 
 
 def count(n: int, noun: str) -> str:

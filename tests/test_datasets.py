@@ -305,7 +305,7 @@ def test_mirrors(server, cache, monkeypatch):
 
 
 def test_bad_arguments(server):
-    assert "Did you mean 'snow-anger'?" in refusal("Snow_Anger")
+    assert "Did you mean snow-anger?" in refusal("Snow_Anger")
     assert "'zencrowd-all'." in refusal(["dog"])
     assert "path of a folder" in refusal("dog", cache=True)
     assert "neither a folder nor an address" in refusal("dog", mirror="no-such-folder")

@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 import crowdjax as cj
-from crowdjax.inference import loop, rows
+from crowdjax.inference import loop
 from crowdjax.inference.loop import Stepped, iterate
 from crowdjax.inference.options import Options
+from crowdjax.inference.shards import Shards
+from crowdjax.models.contract import ModelData
 from tests.helpers import ratings
 
 
@@ -73,7 +75,8 @@ def test_packed_sums_equal_bincount_under_skewed_workloads(n, x64):
     random = np.random.default_rng(n)
     owner, index = random.zipf(1.5, n) % 300, random.integers(0, 40, n)
     y, table = random.normal(size=n), random.normal(size=(40, 2))
-    packed = rows.pack(owner, 310, index, 40, [y])
+    whole = Shards(ModelData(owner, index, y, n_tasks=310, n_workers=40))
+    packed = whole.pack(lambda part: (part.task, part.worker, part.label), 310, 40)
     x = packed.take(jnp.array(table[:, 0]))
     for ours, term in zip(packed.sums(x, x * packed.values[0]), [1, y], strict=True):
         np.testing.assert_allclose(ours, np.bincount(owner, table[index, 0] * term, 310), atol=1e-9)

@@ -142,7 +142,9 @@ def test_a_crowd_of_the_head_pose_shape(seed):
     busy = fit.workers.query("n_labels >= 10")
     found = busy[["adverse[tilt]", "adverse[pan]"]].to_numpy() > 0.5
     assert (found == adverse.loc[busy.index]).all(axis=None)
-    assert fit.score(truth).filter(like="coverage").between(0.82, 0.95).all()
+    coverage = fit.score(truth).filter(like="coverage")
+    assert coverage.between(0.82, 0.95).all()
+    assert coverage["coverage"] == pytest.approx(coverage.filter(like="[").mean())
     assert never_falls(fit.trace)
 
 

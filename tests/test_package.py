@@ -13,6 +13,7 @@ from tests.helpers import ROOT, python
 
 SOURCES = sorted((ROOT / "crowdjax").rglob("*.py"))
 LAYERS = [
+    "installation",
     "errors",
     "metrics",
     "data",
@@ -41,12 +42,22 @@ def test_the_citation_is_of_this_version():
     assert f"\nversion: {cj.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")
 
 
-def test_imports_point_down():
-    for path in SOURCES:
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
+def test_imports_point_down_and_take_no_private_name():
+    for path in set(SOURCES) - {ROOT / "crowdjax/__init__.py"}:
         layer = path.relative_to(ROOT / "crowdjax").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())) if layer != "__init__" else []:
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("crowdjax."):
-                assert LAYERS.index(node.module.split(".")[1]) <= LAYERS.index(layer), path
+        for name in (name for name in imported(path) if name[0] == "crowdjax"):
+            # The public names load lazily from every layer, so only the command line may use them.
+            target = name[1] if name[1:] and name[1] in LAYERS else "cli"
+            assert LAYERS.index(target) <= LAYERS.index(layer), (path, name)
+            assert not name[-1].startswith("_"), (path, name)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """From what a user tells a campaign to events in its books, or else to a refusal."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,25 +18,11 @@ from crowdjax.errors import DataError, listing, quote
 _NOT_ATTRIBUTES = ("task", "worker", "score", "time", "cost")
 
 
-def plain(value: Any) -> Any:
-    """A value that JSON keeps as it is."""
-    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
-    return value if isinstance(value, str | int | float) else cells.id_key(value)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What `read` notices of a whole data set, such as unconnected workers, is normal early on."""
-    with notes.gathering() as held:
-        yield
-        held.clear()
-
-
 def enrol(books: Books, role: str, ids: Ids | pd.Index, *, activate: Any = False) -> np.ndarray:
     """Positions, with unknown ids joining. `activate` may be "unless removed"."""
     roster, distinct = books.roster(role), ids.distinct if isinstance(ids, Ids) else ids
     if (new := roster.positions(distinct) < 0).any():
-        books.record("join", role=role, ids=[plain(one) for one in distinct[new].tolist()])
+        books.record("join", role=role, ids=[cells.for_json(one) for one in distinct[new].tolist()])
     known = roster.positions(distinct)
     idle = ~roster.active[known] & (~roster.removed[known] | (activate is True))
     if activate and idle.any():
@@ -124,7 +108,7 @@ def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
     first = classes[0] if isinstance(classes, list) and classes else np.nan_to_num(ends.flat[:1])[0]
     values = ends[:, 0] if ends.ndim == 2 else [first]
     trial = pd.DataFrame([[0, 0, *values]], columns=["task", "worker", *names])
-    with _quietly():
+    with notes.muted():
         read(trial, label=names, kind=kind, scale=ends if attributes else scale, classes=classes)
     if ends.ndim == 2 and (ends == ends[0]).all():
         ends = ends[0]
@@ -132,7 +116,7 @@ def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
         books,
         kind=kind or ("categorical" if classes else None if scale is None else "continuous"),
         scale=None if scale is None else ends.tolist(),
-        classes=None if classes is None else [plain(one) for one in classes],
+        classes=None if classes is None else [cells.for_json(one) for one in classes],
         attributes=attributes if len(attributes) > 1 else None,
     )
 
@@ -235,7 +219,7 @@ def _read(
     unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
     filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
     table, spared = replace(table, frame=filled), checked and kind == "continuous" and scale
-    with _quietly():
+    with notes.muted():  # what it says of a whole set, such as unconnected workers, is normal early
         bounds = None if spared else scale
         data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
     if unused:
@@ -245,7 +229,7 @@ def _read(
 
 def _values(batch: Annotations) -> list[Any]:
     if batch.classes is not None:
-        classes = [plain(one) for one in batch.classes.tolist()]
+        classes = [cells.for_json(one) for one in batch.classes.tolist()]
         return [classes[position] for position in batch.label]
     values = batch.label.astype(object)
     values[np.isnan(batch.label)] = None

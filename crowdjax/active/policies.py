@@ -1,7 +1,6 @@
 """A policy is a score, a choice rule and a stopping rule. Here are the ones with names."""
 
 import copy
-import difflib
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from crowdjax.active.scores.derived import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
 from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
-from crowdjax.errors import ModelError, quote
+from crowdjax.errors import ModelError, quote, suggestion
 from crowdjax.models.contract import Model
 
 
@@ -115,9 +114,8 @@ def policy(name: str | Policy = "auto", **settings: Any) -> Policy:
 def _named(given: Any) -> Policy:
     name = str(given).strip().lower().replace("_", "-")
     if (name := _OTHER_NAMES.get(name, name)) not in NAMED:
-        close = difflib.get_close_matches(name, NAMED, n=1)
         raise ModelError(
-            f"There is no policy {quote(given)}. {f'Did you mean {close[0]}? ' if close else ''}"
+            f"There is no policy {quote(given)}. {suggestion(name, NAMED)}"
             f"The policies are {', '.join(NAMED)}."
         )
     return NAMED[name]

@@ -3,12 +3,13 @@
 import os
 import warnings
 
+from crowdjax.installation import cache_folder
+
 
 def configure() -> None:
     """Show warnings as one line, and keep compiled code between runs."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.environ.get("CROWDJAX_CACHE", os.path.join(home, "crowdjax"))
+    folder = cache_folder("compiled")
     if not folder or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     try:
@@ -16,6 +17,6 @@ def configure() -> None:
     except OSError:
         return
     if os.access(folder, os.W_OK):  # JAX reads these when it is imported
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(folder, "compiled")
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES", "-1")

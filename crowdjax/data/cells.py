@@ -232,3 +232,9 @@ def class_positions(known: pd.Index, values: Any) -> np.ndarray:
     loose = positions_in(known, values, loose_key)
     shared = pd.Index([loose_key(value) for value in known.tolist()]).duplicated(keep=False)
     return np.where((exact >= 0) | np.append(shared, True)[loose], exact, loose)
+
+
+def for_json(value: Any) -> Any:
+    """An id or a class as a value that JSON keeps as it is."""
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    return value if isinstance(value, str | int | float) else id_key(value)

@@ -11,6 +11,7 @@ from urllib.request import urlopen
 
 from crowdjax.datasets.sets import Pin
 from crowdjax.errors import DataError, notice, quote
+from crowdjax.installation import cache_folder
 from crowdjax.results.files import replacing
 
 Folder = str | os.PathLike[str]
@@ -26,7 +27,7 @@ def contents(
     pins: Sequence[Pin], cache: Folder | None, mirror: Folder | None, download: bool
 ) -> list[bytes]:
     """The bytes of each file. They are the very bytes that were checked, so no lock is needed."""
-    folder = _cache_folder(cache)
+    folder = _folder(cache)
     found = {pin: _cached(pin, folder) for pin in pins}
     missing = [pin for pin in pins if not _matches(pin, found[pin])]
     for position, pin in enumerate(missing):
@@ -45,12 +46,9 @@ def contents(
     return [found[pin] or b"" for pin in pins]
 
 
-def _cache_folder(cache: Folder | None) -> Path | None:
+def _folder(cache: Folder | None) -> Path | None:
     """None where the cache is turned off, which is done as it is for compiled code."""
-    if cache is None:
-        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-        root = os.environ.get("CROWDJAX_CACHE", os.path.join(home, "crowdjax"))
-        cache = root and os.path.join(root, "datasets")
+    cache = cache_folder("datasets") if cache is None else cache
     if not isinstance(cache, str | os.PathLike):
         raise DataError(f"cache must be the path of a folder, not {quote(cache)}.")
     return Path(os.path.expanduser(cache)) if cache else None

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ from crowdjax.data.annotations import Annotations
 from crowdjax.data.reading import read
 from crowdjax.datasets import sets
 from crowdjax.datasets.downloads import Folder, contents
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.errors import DataError, listing, quote, suggestion
 
 Tables = tuple[pd.DataFrame, pd.Series | pd.DataFrame]
 
@@ -80,10 +79,9 @@ def fetch(
 def _entry(name: str) -> sets.Entry:
     if isinstance(name, str) and name in sets.SETS:
         return sets.SETS[name]
-    close = get_close_matches(str(name).lower(), sets.SETS, n=1, cutoff=0.65)
-    guess = f" Did you mean {quote(close[0])}?" if close else ""
+    guess = suggestion(str(name).lower(), sets.SETS)
     known = listing(sets.SETS, most=len(sets.SETS))
-    raise DataError(f"There is no data set {quote(name)}.{guess} The sets are {known}.")
+    raise DataError(f"There is no data set {quote(name)}. {guess}The sets are {known}.")
 
 
 def _snow(file: io.BytesIO) -> Tables:
@@ -103,6 +101,5 @@ def _joined(parts: dict[str, Tables]) -> Tables:
     """Sets in which the same workers labelled the same tasks, as the attributes of one."""
     labels = {a: given.set_index(["task", "worker"])["label"] for a, (given, _) in parts.items()}
     truths = {a: truth for a, (_, truth) in parts.items()}
-    return pd.concat(labels, axis=1, sort=False).reset_index(), pd.concat(
-        truths, axis=1, sort=False
-    )
+    given, known = (pd.concat(columns, axis=1, sort=False) for columns in (labels, truths))
+    return given.reset_index(), known

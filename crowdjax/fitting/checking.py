@@ -62,15 +62,13 @@ def check(
     simulation |= {"n_tasks": n_tasks, "n_workers": n_workers, "labels_per_task": labels_per_task}
     crowd = simulate(model, **simulation, seed=seed)
     fitted = fit(crowd.data, model, method=method, seed=seed)
-    recovery = _recovery(crowd, fitted, seed)
-    return Check(crowd, fitted, fitted.score(crowd.truth), _coverage(crowd, fitted), recovery)
+    scores = fitted.score(crowd.truth)
+    coverage = scores["coverage"] if "coverage" in scores else _class_coverage(crowd, fitted)
+    return Check(crowd, fitted, scores, float(coverage), _recovery(crowd, fitted, seed))
 
 
-def _coverage(crowd: Simulation, fitted: Fit) -> float:
-    truth = crowd.truth.to_numpy().ravel()
-    if "lower" in fitted.tasks:
-        return float(np.mean((fitted.tasks["lower"] <= truth) & (truth <= fitted.tasks["upper"])))
-    probabilities = np.asarray(fitted.probabilities)
+def _class_coverage(crowd: Simulation, fitted: Fit) -> float:
+    truth, probabilities = crowd.truth.to_numpy(), np.asarray(fitted.probabilities)
     at_truth = np.take_along_axis(probabilities, truth[:, None].astype(int), axis=1)
     likelier = probabilities.sum(axis=1, where=probabilities > at_truth)
     return float(np.mean(likelier < TAILS[1] - TAILS[0]))

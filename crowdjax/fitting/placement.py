@@ -90,7 +90,7 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
 
 
 def _plain(values: Any) -> list[Any]:
-    return [v if isinstance(v, bool | int | float | str) else str(v) for v in values.tolist()]
+    return [cells.for_json(value) for value in values.tolist()]
 
 
 def _hash(task: str) -> int:

@@ -23,12 +23,11 @@ from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Program, analyse
 from crowdjax.inference.rows import stable_order
-from crowdjax.models.contract import LABELS, TASKS, WORKERS, ModelData, Values
+from crowdjax.models.contract import BY_LABEL, LABELS, TASKS, WORKERS, ModelData, Values
 
 _ADAM = optax.scale_by_adam(b2=0.99)
 _PASSES = 20  # over all batches, in an iteration
 _FIRST_SD, _FIRST_RATE, _LAST_RATE = 0.1, 0.1, 2e-3
-_BY_LABEL = ("worker", "label", "observed", "time", "weight")
 
 
 class _Batches(NamedTuple):
@@ -116,7 +115,7 @@ def _deal(data: ModelData, size: int, seed: int) -> tuple[np.ndarray, _Batches]:
     used = np.arange(counts.max()) < counts[:, None]
     rows = np.zeros(used.shape, int)
     rows[used] = stable_order(batch[data.task], n)
-    columns = {k: v[rows] for k in _BY_LABEL if (v := getattr(data, k)) is not None}
+    columns = {k: v[rows] for k in BY_LABEL if (v := getattr(data, k)) is not None}
     columns["task"] = np.where(used, slot[data.task[rows]], size)
     if data.features is not None:
         columns["features"] = data.features[tasks]

@@ -11,6 +11,7 @@ from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.special import ndtri
 
 from crowdjax.errors import count
+from crowdjax.inference.loop import CONVERGED, POOR_MIXING, Run
 from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Site
 from crowdjax.models.contract import Values
@@ -85,3 +86,10 @@ def problems(figures: dict[str, Mixing], stats: Values) -> list[str]:
                 "raise draws."
             )
     return found
+
+
+def judge(run: Run, figures: dict[str, Mixing], stats: Values) -> Run:
+    """A run that went to its end, marked if its chains mixed poorly."""
+    if run.stop_reason != CONVERGED or not (found := problems(figures, stats)):
+        return run
+    return run._replace(stop_reason=POOR_MIXING, detail=" ".join(found))

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import hmc
 
 from crowdjax.inference import density, mixing, recovery
-from crowdjax.inference.loop import CONVERGED, POOR_MIXING, Stepped, repeat, to_device, to_host
+from crowdjax.inference.loop import Stepped, repeat, to_device, to_host
 from crowdjax.inference.options import DRAWS_A_CHAIN, Options
 from crowdjax.inference.posterior import Posterior
 from crowdjax.inference.program import Program
@@ -107,7 +107,6 @@ def fit_nuts(program: Program, data: ModelData, start: Values, options: Options)
     draws = to_host(_constrain(program, *inputs, state.positions))
     stats = {name: np.array(values).T for name, values in state.stats.items()}
     posterior = recovery.summarise(program, data, draws, run, keys[0], stats)
-    problems = mixing.problems(mixing.measure(program.sites, posterior), stats)
-    if run.stop_reason != CONVERGED or not problems:
-        return posterior
-    return replace(posterior, run=run._replace(stop_reason=POOR_MIXING, detail=" ".join(problems)))
+    return replace(
+        posterior, run=mixing.judge(run, mixing.measure(program.sites, posterior), stats)
+    )

@@ -13,7 +13,7 @@ from numpyro.primitives import Messenger
 from crowdjax.inference import density
 from crowdjax.inference.loop import to_device, to_host
 from crowdjax.inference.program import Program
-from crowdjax.models.contract import LABELS, ModelData, Values
+from crowdjax.models.contract import BY_LABEL, LABELS, ModelData, Values
 
 
 class _Unobserve(Messenger):
@@ -79,8 +79,7 @@ def forward(
 
 def one_label(data: ModelData) -> ModelData:
     """The data cut to one label of the first task, for questions about tasks alone."""
-    names = ("worker", "label", "observed", "time", "weight")
-    first = {name: getattr(data, name)[:1] for name in names if getattr(data, name) is not None}
+    first = {name: v[:1] for name in BY_LABEL if (v := getattr(data, name)) is not None}
     return replace(data, task=0 * data.task[:1], gold=None, **first)
 
 

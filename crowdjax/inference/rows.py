@@ -127,23 +127,6 @@ def suits_one_each(counts: np.ndarray, width: int) -> bool:
     return bool(counts.sum() >= _SMALL and counts.max() <= width and full)
 
 
-def pack(
-    owner: np.ndarray,
-    n_owners: int,
-    index: np.ndarray,
-    table_length: int,
-    values: Sequence[np.ndarray] = (),
-    widest: int = WIDEST,
-) -> Rows:
-    """Pack labels by `owner`, straight onto the device."""
-    counts = np.bincount(owner, minlength=n_owners)
-    width = best_width(counts, widest)
-    n_rows = None if suits_one_each(counts, width) else rows_needed(counts, width)
-    shape = Shape(n_owners, width, n_rows, table_length)
-    packed: Rows = jax.device_put(arrange(shape, counts, owner, index, values, np.dtype(float)))
-    return packed
-
-
 def arrange(
     shape: Shape,
     counts: np.ndarray,

@@ -110,7 +110,7 @@ class Shards:
         table_length: int,
         widest: int = rows.WIDEST,
     ) -> Rows:
-        """`rows.pack` of each shard's `owner, index, *values`, all to one shape."""
+        """Each shard's `owner, index, *values`, packed by owner and all to one shape."""
         given = [columns(part) for part in self.parts]
         counts = [np.bincount(owner, minlength=n_owners) for owner, *_ in given]
         width = self._largest([rows.best_width(own, widest) for own in counts])

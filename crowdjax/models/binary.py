@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpyro.distributions as dist
-from jax.scipy.special import log_ndtr
 
 from crowdjax.data.annotations import Kind
+from crowdjax.models.confusion import probit
 from crowdjax.models.contract import Model, ModelData, sample
 
 
@@ -40,4 +40,4 @@ class MBinary(Model):
             truth = sample("truth", dist.Normal(0.0, 1.0))
         with data.label_plate:
             z = (precision**0.5)[data.worker] * (truth[data.task] + bias[data.worker])
-            sample("label", dist.Bernoulli(logits=log_ndtr(z) - log_ndtr(-z)), obs=data.label)
+            sample("label", probit(z), obs=data.label)

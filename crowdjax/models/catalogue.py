@@ -1,12 +1,11 @@
 """From whatever a user calls a model to a `Model`."""
 
-import difflib
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from crowdjax import models
 from crowdjax.data.annotations import Kind
-from crowdjax.errors import ModelError, quote
+from crowdjax.errors import ModelError, quote, suggestion
 from crowdjax.models.contract import FunctionModel, Model, ModelData
 
 ModelLike = str | Model | Callable[[ModelData], Any]
@@ -28,9 +27,8 @@ def resolve(model: ModelLike) -> Model | None:
     if name == "auto":
         return None
     if name not in BUILT_IN:
-        close = difflib.get_close_matches(name, BUILT_IN, n=1)
         raise ModelError(
-            f"There is no model {quote(model)}. {f'Did you mean {close[0]}? ' if close else ''}"
+            f"There is no model {quote(model)}. {suggestion(name, BUILT_IN)}"
             f"The models are auto, {', '.join(sorted(BUILT_IN))}; or give a NumPyro function."
         )
     return BUILT_IN[name]()

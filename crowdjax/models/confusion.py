@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from jax.scipy.special import log_ndtr
 
 from crowdjax.data.annotations import Annotations, Kind
 from crowdjax.errors import ModelError
@@ -59,6 +60,11 @@ def right_or_any_other(data: ModelData, truth: jax.Array, log_odds: Any) -> dist
     """A label that is its task's truth at these odds, and otherwise any other class evenly."""
     lead = jnp.asarray(log_odds + np.log(data.n_classes - 1))[..., None]
     return dist.Categorical(logits=lead * jax.nn.one_hot(truth[data.task], data.n_classes))
+
+
+def probit(z: jax.Array) -> dist.Distribution:
+    """1 with probability Φ(z), by way of logs, which keep the tails."""
+    return dist.Bernoulli(logits=log_ndtr(z) - log_ndtr(-z))
 
 
 @dataclass(frozen=True, kw_only=True)

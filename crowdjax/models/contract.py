@@ -17,6 +17,9 @@ from crowdjax.errors import ModelError, listing
 TASKS, WORKERS, LABELS = "tasks", "workers", "labels"
 """The names of the three plates."""
 
+BY_LABEL = ("worker", "label", "observed", "time", "weight")
+"""The fields of `ModelData`, beside `task`, that have a row for each label."""
+
 Values = dict[str, Any]
 """A value for each site, by name."""
 
@@ -78,8 +81,20 @@ class ModelData:
         return numpyro.plate(LABELS, self.n_labels)
 
 
+class Configured:
+    """Something whose fields are settings that a user may get wrong."""
+
+    def _require(self, name: str, holds: Callable[[Any], bool], wanted: str, size: int = 1) -> None:
+        value = getattr(self, name)
+        numbers = value if size > 1 and isinstance(value, tuple) else (value,)
+        if len(numbers) != size or not all(
+            isinstance(n, int | float | np.number) and holds(n) for n in numbers
+        ):
+            raise ModelError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}.")
+
+
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class Model(Configured):
     """A NumPyro program whose fields are its priors. Call it with a `ModelData`."""
 
     name: ClassVar[str]
@@ -121,16 +136,6 @@ class Model:
             self._require(name, lambda value: 0 <= value < math.inf, "0 or more")
         for name in self._shares:
             self._require(name, lambda value: 0 < value < 1, "between 0 and 1")
-
-    def _require(
-        self, name: str, holds: Callable[[float], bool], wanted: str, size: int = 1
-    ) -> None:
-        value = getattr(self, name)
-        numbers = value if size > 1 and isinstance(value, tuple) else (value,)
-        if len(numbers) != size or not all(
-            isinstance(n, int | float) and holds(n) for n in numbers
-        ):
-            raise ModelError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}.")
 
     def __call__(self, data: ModelData) -> None:
         raise NotImplementedError

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax.scipy.special import log_ndtr
 
-from crowdjax.models.confusion import ClassModel, PrevalencePrior, right_or_any_other
+from crowdjax.models.confusion import ClassModel, PrevalencePrior, probit, right_or_any_other
 from crowdjax.models.contract import ModelData, sample
 
 
@@ -79,4 +78,4 @@ class Welinder(ClassModel):
             signal = sample("signal", dist.Normal(2.0 * truth - 1, self.signal_sd))
         with data.label_plate:
             z = gain[data.worker] * signal[data.task] - threshold[data.worker]
-            sample("label", dist.Bernoulli(logits=log_ndtr(z) - log_ndtr(-z)), obs=data.label)
+            sample("label", probit(z), obs=data.label)

@@ -7,10 +7,10 @@ from importlib import resources
 import jinja2
 import pandas as pd
 
-import crowdjax
 from crowdjax.data.keyed import Keyed
 from crowdjax.data.notes import muted
 from crowdjax.errors import DataError
+from crowdjax.installation import VERSION
 from crowdjax.plot.canvas import checked
 from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
 from crowdjax.results import views
@@ -72,5 +72,5 @@ def render(fit: Fit, flags: pd.Series, known: views.Truths | None, title: str | 
         title=brief(title, 100) if title else "Consensus of crowd labels",
         fit=fit,
         sections=sections,
-        version=crowdjax.__version__,
+        version=VERSION,
     )

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowdjax import __version__
 from crowdjax.data.problem import Problem
 from crowdjax.errors import ModelError
 from crowdjax.inference import predictive
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.program import Program, Site
+from crowdjax.installation import VERSION
 from crowdjax.models.contract import LABELS, TASKS, WORKERS, Model, Values
 from crowdjax.results import likelihood
 from crowdjax.results.part import Part
@@ -67,7 +67,7 @@ def to_arviz(
     rows = {name: ("row", values) for name, values in ids.items()}
     groups["constant_data"] = xr.Dataset(rows, {"row": np.arange(data.n_labels)})
     for group in groups.values():
-        group.attrs.update(inference_library="crowdjax", inference_library_version=__version__)
+        group.attrs.update(inference_library="crowdjax", inference_library_version=VERSION)
     tree = xr.DataTree.from_dict(groups)
     # No constructor serves both of ArviZ's lines; from 1.0 on it takes the tree itself.
     return vars(arviz)["from_datatree"](tree) if arviz.__version__.startswith("0.") else tree

@@ -90,6 +90,7 @@ def _attribute_scores(
     if whole.any():
         pair = truth[whole], tasks["consensus"].to_numpy().reshape(truth.shape)[whole]
         scores |= {"mae": metrics.mae(*pair), "rmse": metrics.rmse(*pair)}
+    scores["coverage"] = _number_scores(truth.ravel(), tasks, None)["coverage"]
     for i, attribute in enumerate(attributes):
         own = _number_scores(truth[:, i], tasks.iloc[i :: len(attributes)], threshold)
         scores |= {f"{name}[{attribute}]": value for name, value in own.items()}

@@ -5,9 +5,7 @@ compiled loop and behind a live campaign.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -15,8 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.special import xlogy
 
 from crowdjax.data.annotations import Kind
-from crowdjax.errors import ModelError
-from crowdjax.models.contract import Model, Values
+from crowdjax.models.contract import Configured, Model, Values
 
 
 class Sizes(NamedTuple):
@@ -82,16 +79,11 @@ class Belief(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class Part(Configured):
     """A score, a choice rule or a stopping rule. Equal parts share compiled code."""
 
     # Settings that a replay passes to its compiled step as values, unless they are 0 or None.
     _dials: ClassVar[tuple[str, ...]] = ()
-
-    def _require(self, name: str, holds: Callable[[Any], bool], wanted: str) -> None:
-        value = getattr(self, name)
-        if not isinstance(value, Real) or math.isnan(value) or not holds(value):
-            raise ModelError(f"{type(self).__name__}: {name} must be {wanted}, not {value!r}.")
 
 
 @dataclass(frozen=True)

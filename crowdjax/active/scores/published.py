@@ -80,7 +80,7 @@ class Kara(Score):
         truth = (total / jnp.where(precision > 0, precision, 1)).clip(-HALF_RANGE, HALF_RANGE)
         x = truth[evidence.task]
         sums = evidence.by_worker(jnp.stack([y, y * y, x, x * x, x * y], axis=1)).T
-        worker = Sweep(self.model)._update_workers(worker, Sums(evidence.worker_labels, *sums))
+        worker = Sweep(self.model).update_workers(worker, Sums(evidence.worker_labels, *sums))
         tasks = {"consensus": truth[:, None], "precision": precision}
         return belief._replace(tasks=tasks, workers=belief.workers | worker._asdict())
 

@@ -97,11 +97,9 @@ class Sweep:
     def __call__(self, inputs: Inputs, state: State) -> Stepped:
         truth, task_score = _update_truth(inputs, self.model._line(state.worker))
         sums = label_sums(inputs, truth)
-        worker = self._update_workers(state.worker, sums)
+        worker = self.update_workers(state.worker, sums)
         change = largest_change(state.worker, worker)  # the truths follow from the workers
-        return Stepped(
-            State(truth, task_score, worker), self._density(inputs, worker, sums), change
-        )
+        return Stepped(State(truth, task_score, worker), self.density(inputs, worker, sums), change)
 
     def position(self, state: State) -> jax.Array:
         precision, _, scale, bias = state.worker
@@ -112,7 +110,7 @@ class Sweep:
         worker = Worker(jnp.exp(precision), state.worker.sign, jnp.exp(scale), bias)
         return state._replace(worker=worker)
 
-    def _update_workers(self, worker: Worker, sums: Sums) -> Worker:
+    def update_workers(self, worker: Worker, sums: Sums) -> Worker:
         model = self.model
         if isinstance(model, MABS):
             worker = worker._replace(bias=_best_bias(model, worker, sums))
@@ -128,7 +126,7 @@ class Sweep:
         precision = best_precision(model.precision_shape, model.precision_rate, sums.n, squares)
         return worker._replace(precision=precision)
 
-    def _density(self, inputs: Inputs, worker: Worker, sums: Sums) -> jax.Array:
+    def density(self, inputs: Inputs, worker: Worker, sums: Sums) -> jax.Array:
         model, line = self.model, self.model._line(worker)
         terms = sums.n * jnp.log(line.precision / (2 * jnp.pi)) / 2
         terms -= line.precision * sums.squared_error(line) / 2

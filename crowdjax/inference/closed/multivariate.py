@@ -21,7 +21,8 @@ from crowdjax.inference.closed.kara import starting_signs
 from crowdjax.inference.loop import Stepped, best_attempt, iterate, to_device, to_host
 from crowdjax.inference.options import Options
 from crowdjax.inference.posterior import Factor, Posterior, normal_spread
-from crowdjax.inference.rows import Rows, bucket, pack, pad
+from crowdjax.inference.rows import Rows, bucket, pad
+from crowdjax.inference.shards import Shards
 from crowdjax.models.contract import ModelData, Values
 from crowdjax.models.multivariate import Multivariate
 
@@ -56,7 +57,8 @@ class Workers(NamedTuple):
 
 def prepare(data: ModelData) -> Inputs:
     d, cell, worker, missing = data.n_attributes, data.worker, None, None
-    n_tasks, n_cells = bucket(data.n_tasks), bucket(data.n_workers)
+    whole = Shards(data)
+    n_tasks, n_cells = whole.n_tasks, whole.n_workers
     if not data.observed.all():
         code = data.worker.astype(np.int64) << d | ~data.observed @ (1 << np.arange(d))
         cells, cell = np.unique(code, return_inverse=True)
@@ -68,8 +70,8 @@ def prepare(data: ModelData) -> Inputs:
         for b, second in known.items():
             constant[:, a, b] = np.bincount(cell, first * second, n_cells)
     return Inputs(
-        pack(data.task, n_tasks, cell, n_cells, list(data.label.T)),
-        pack(cell, n_cells, data.task, n_tasks, list(data.label.T)),
+        whole.pack(lambda _: (data.task, cell, *data.label.T), n_tasks, n_cells),
+        whole.pack(lambda _: (cell, data.task, *data.label.T), n_cells, n_tasks),
         constant,
         worker,
         missing,

@@ -11,7 +11,7 @@ import numpy as np
 
 from crowdjax.inference import mixing
 from crowdjax.inference.dice import Dice
-from crowdjax.inference.loop import CONVERGED, POOR_MIXING, Run, Stepped, repeat, to_host
+from crowdjax.inference.loop import Run, Stepped, repeat, to_host
 from crowdjax.inference.options import DRAWS_A_CHAIN, Options
 from crowdjax.models.contract import Values
 
@@ -120,9 +120,7 @@ def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Valu
         figures = {name: mixing.Mixing(chains.r_hats[name], np.inf) for name in watched}
     else:
         figures = mixing.measure_draws({name: draws[name] for name in watched})
-    if chains.run.stop_reason != CONVERGED or not (problems := mixing.problems(figures, stats)):
-        return chains.run, stats
-    return chains.run._replace(stop_reason=POOR_MIXING, detail=" ".join(problems)), stats
+    return mixing.judge(chains.run, figures, stats), stats
 
 
 def log_gamma_draws(dice: Dice, shape: jax.Array) -> jax.Array:

@@ -58,7 +58,7 @@ class Kernel:
             )
             sums = sums._replace(x=flip * sums.x, xy=flip * sums.xy)
         sites = {"truth": truth, **{name: getattr(worker, name) for name in _own_sites(model)}}
-        height = kara.Sweep(model)._density(inputs, _bounded(worker), sums)
+        height = kara.Sweep(model).density(inputs, _bounded(worker), sums)
         return Draw(worker, sites, sites, height)
 
     def _sign_and_bias(self, dice: Dice, worker: Worker, sums: Sums) -> Worker:

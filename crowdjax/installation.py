@@ -1,0 +1,12 @@
+"""This copy of crowdjax: its version, and where it keeps files between runs."""
+
+import os
+
+VERSION = "0.1.0"
+
+
+def cache_folder(name: str) -> str:
+    """A folder in the cache, or "" if `CROWDJAX_CACHE` is empty, which turns the cache off."""
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("CROWDJAX_CACHE", os.path.join(home, "crowdjax"))
+    return root and os.path.join(os.path.expanduser(root), name)
