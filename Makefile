@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow test-arviz lint bench
+.PHONY: demo test test-slow test-arviz lint experiments bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/crowdjax demo
@@ -22,6 +22,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+experiments: $(VENV)/.has-peers
+	$(BIN)/python -m experiments $(ONLY)
 
 bench: $(VENV)/.has-peers
 	$(BIN)/python -m experiments.benchmarks $(ONLY)

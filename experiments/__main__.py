@@ -10,7 +10,7 @@ from pathlib import Path
 import crowdjax as cj
 from experiments.kara import from_scratch, improving, multivariate, passive, warm_starts
 from experiments.lab import Lab
-from experiments.ours import active, default, models
+from experiments.ours import active, default, models, overview
 from experiments.page import Page
 from experiments.raykar import consolidating, markets, sequential
 from experiments.sets import FOLDER, AbsentError, Sets
@@ -42,6 +42,7 @@ EXPERIMENTS: dict[str, Callable[[Lab], None]] = {
     "ours-no-truth": models.without_truth,
     "ours-default": default.report,
     "ours-active": active.report,
+    "ours-overview": overview.picture,
 }
 
 

@@ -1,4 +1,8 @@
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,12 +13,41 @@ from tests.helpers import ROOT, python
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+def examples(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def pages_with(language):
+    """test_datasets runs that page's example, against a server of its own."""
+    found = [page for page in PAGES if examples(page, language) and page.name != "datasets.md"]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+@pages_with("sh")
+def test_shell_examples_run(page, tmp_path):
+    """make is only asked what it would do, as it is what runs these tests."""
+    make = f'make() {{ command make --dry-run --directory "{ROOT}" "$@"; }}'
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-e", "-c", "\n".join([make, *examples(page, "sh")])],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout or any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_escapes_those_tests(page):
+    assert set(re.findall(r"^```(\w*)$", page.read_text(), re.MULTILINE)[::2]) <= {"python", "sh"}
+
+
+@pytest.mark.slow
+@pages_with("python")
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples(page)), {})
@@ -30,8 +63,17 @@ def test_the_recipe_for_every_engine():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            assert anchor in anchors, (file, anchor)
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.+?\]\((docs/.+?)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(ROOT / page for page in listed) == PAGES[1:]
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -20,7 +20,12 @@ def head_poses(lab: Lab) -> None:
     fits = {name: lab.fit(crowd.data, model) for name, model in models.items()}
     lab.page.table(
         "errors",
-        rows({name: fit.score(crowd.truth).filter(regex="mae|cov") for name, fit in fits.items()}),
+        rows(
+            {
+                name: fit.score(crowd.truth).filter(regex="mae|coverage$")
+                for name, fit in fits.items()
+            }
+        ),
         f"Errors in degrees on {title(crowd)}, and the coverage of 90% intervals. mae is "
         "Euclidean. The slides show only figures.",
     )
