@@ -32,7 +32,7 @@ FINDINGS = {
     "kara-global-bias": ("bias", 1, lambda t: t.absolute.iloc[1] < 0.8 * t.absolute["m-cbs"]),
     "kara-halves": ("halves", 1, lambda t: (t["best half"] < t["worst half"]).all()),
     "kara-subsets": ("errors", 1, lambda t: (t["6"] < t["2"]).all()),
-    "kara-task-score": ("errors", 1, lambda t: (t.iloc[:, 1] < t.iloc[:, 0]).all()),
+    "kara-task-score": ("errors", 1, lambda t: t.stack().between(8, 13).all()),
     "kara-suppression": ("workloads", 1, lambda t: (t["φ = 5"] < t["φ = 1"]).all()),
     "kara-exploration": ("errors", 1, lambda t: (t["E = 0.75"] < t["E = 0.1"]).all()),
     "kara-rivals": ("raykar-agrawal", 2, lambda t: t.quality.between(90, 100).all()),

@@ -112,7 +112,8 @@ def test_error_curves_average_runs_that_measure_at_different_counts(ax):
     rows = [(0, 10, 4.0), (0, 30, 2.0), (1, 10, 6.0), (1, 20, 1.0)]
     curve = pd.DataFrame(rows, columns=["run", "labels", "error"])
     plot.error_curves({"a": curve, MATHS: SimpleNamespace(curve=curve)}, ax=ax)
-    plot.error_curves(curve, ax=ax)
+    plot.error_curves(curve, band=False, ax=ax)
+    assert len(ax.collections) == 2
     for line in ax.lines:
         assert line.get_xydata().tolist() == [[10, 5], [20, 2], [30, 1.5]]
     assert f">{MATHS}<" in texts(ax)

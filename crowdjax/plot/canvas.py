@@ -91,7 +91,8 @@ def as_counts(axis: Any) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
         axis.set_minor_locator(ticker.NullLocator())
     else:
-        axis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        bins: Any = 5 if axis.axis_name == "x" else "auto"  # "auto" lets long numbers touch
+        axis.set_major_locator(ticker.MaxNLocator(bins, integer=True, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda value, _: number(value, 6))
 
 

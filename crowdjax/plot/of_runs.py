@@ -17,12 +17,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def error_curves(replays: Any, *, ax: "Axes | None" = None) -> "Axes":
+def error_curves(replays: Any, *, band: bool = True, ax: "Axes | None" = None) -> "Axes":
     """Error against labels spent: the mean over runs, in a band that holds the middle 80% of them.
 
     Args:
         replays: what `crowdjax.replay` returns, or its `curve` with the columns `run`, `labels`
             and `error`, or a dict of either by name.
+        band: False leaves the bands out, which is clearer for many curves.
     """
     several = isinstance(replays, Mapping)
     given = replays if several else {"": replays}
@@ -32,12 +33,12 @@ def error_curves(replays: Any, *, ax: "Axes | None" = None) -> "Axes":
     for name, runs in curves.items():
         marker = "." if len(runs) <= 30 else None
         (line,) = ax.plot(runs.index, runs.mean(axis=1), marker=marker, label=canvas.plain(name))
-        if runs.shape[1] > 1:
+        if band and runs.shape[1] > 1:
             low, high = np.quantile(runs, [0.1, 0.9], axis=1)
             ax.fill_between(runs.index, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     canvas.as_counts(ax.xaxis)
     if several:
-        canvas.legend(ax, "upper right")
+        canvas.legend(ax)
     return canvas.name_axes(ax, "labels spent", "error")
 
 

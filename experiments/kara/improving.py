@@ -1,5 +1,6 @@
 """O-CBS: improving a consensus that starts from two random labels a task."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +15,7 @@ from experiments.lab import Lab, rows
 from experiments.sets import Crowd
 
 _START, _MIDWAY, _END = 2, 4, 6  # labels a task
+_TIGHT = cj.models.MCBS(precision_shape=20, precision_rate=15)
 _FIGURES_ONLY = "The slides show only figures."
 
 
@@ -35,14 +37,28 @@ def subsets(lab: Lab) -> None:
 
 def task_score(lab: Lab) -> None:
     """The effect of choosing tasks by S_S."""
-    policies = {
-        "random task, random worker": unending("o-cbs-random"),
-        "S_S, random worker": unending("o-cbs-random-worker"),
-    }
-    replays = _compare(lab, policies)
-    caption = f"Mean absolute error at {_MIDWAY} labels a task. Published, as figures: S_S helps."
+    names = {"random task": "o-cbs-random", "lowest S_S": "o-cbs-random-worker"}
+    replays = _compare(lab, {way: unending(name) for way, name in names.items()})
+    caption = (
+        f"Mean absolute error at {_MIDWAY} labels a task, each from a random worker. Published, as "
+        "figures: S_S helps."
+    )
     lab.page.table("errors", errors_at(replays, _MIDWAY), caption)
     draw(lab, replays, "Error with and without S_S.")
+    if lab.quick or not (emotions := lab.emotions()):
+        return
+    priors = {"published": None, "tight": _TIGHT}
+    table = {}
+    for prior, model in priors.items():
+        policies = {way: unending(name, model=model) for way, name in names.items()}
+        found = _compare(lab, policies, emotions)
+        table[prior] = pd.DataFrame({n: errors_at(found, n).mean() for n in range(3, _END + 1)})
+    lab.page.table(
+        "priors",
+        pd.concat(table, names=["prior on λ", ""]),
+        "Means over the emotions, by labels a task. With few labels, one busy worker's λ can run "
+        "high, and S_S then takes their tasks as known. λ ~ Gamma(20, rate 15) prevents that.",
+    )
 
 
 def suppression(lab: Lab) -> None:
@@ -79,9 +95,9 @@ def suppression(lab: Lab) -> None:
             ax.legend(frameon=False)
 
 
-def _compare(lab: Lab, policies: dict[str, Policy]) -> Replays:
+def _compare(lab: Lab, policies: dict[str, Policy], crowds: Sequence[Crowd] = ()) -> Replays:
     """Run by run, every policy starts from the same subset."""
-    crowds = (lab.quick and lab.emotions()) or for_active(lab)
+    crowds = crowds or (lab.quick and lab.emotions()) or for_active(lab)
     return {
         crowd: {
             name: replay(lab, crowd, policy, start=_START, budget=_budget(crowd))

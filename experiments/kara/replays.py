@@ -52,4 +52,5 @@ def draw(lab: Lab, replays: Replays, caption: str, fewest: float = 0) -> None:
         for (crowd, by_name), ax in zip(replays.items(), panels, strict=True):
             start = fewest * crowd.data.n_tasks
             curves = {name: r.curve[r.curve.labels >= start] for name, r in by_name.items()}
-            cj.plot.error_curves(curves, ax=ax).set_ylabel("mean absolute error")
+            cj.plot.error_curves(curves, band=len(curves) < 3, ax=ax)
+            ax.set_ylabel("mean absolute error")
