@@ -1,5 +1,6 @@
 """Other packages' estimators of classes, and figures that others published."""
 
+import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,9 @@ from experiments.lab import Lab
 from experiments.scoring import accuracy_of
 from experiments.sets import Crowd
 
-_CROWD_KIT = ["DawidSkene", "OneCoinDawidSkene", "GLAD", "Wawa", "MMSR"]
+# Its Wawa fails under current scikit-learn.
+_CROWD_KIT = ["DawidSkene", "OneCoinDawidSkene", "GLAD"]
+_MOST_FOR_GLAD = 100_000  # labels; it is slow
 _PUBLISHED = ["bwa", "ibcc", "ebcc"]
 
 
@@ -34,9 +37,8 @@ def published(lab: Lab) -> pd.DataFrame:
 
 
 def _crowd_kit(name: str, crowd: Crowd) -> float:
+    if name == "GLAD" and crowd.data.n_labels > _MOST_FOR_GLAD:
+        return math.nan
     with warnings.catch_warnings(action="ignore"):  # of its own use of pandas
         estimator = getattr(import_module("crowdkit.aggregation"), name)()
-        answers = estimator.fit_predict(crowd.data.to_frame())
-    probabilities = getattr(estimator, "probas_", None)
-    known = pd.get_dummies(answers, dtype=float) if probabilities is None else probabilities
-    return accuracy_of(known, crowd.truth)
+        return accuracy_of(estimator.fit_predict_proba(crowd.data.to_frame()), crowd.truth)
