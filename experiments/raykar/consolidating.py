@@ -69,7 +69,7 @@ def expert(lab: Lab) -> None:
             ax.plot(*_PANELS[name][::-1], "x", color="black", label="real")
             for method, fit in fits.items():
                 ax.plot(*_readers(fit)[::-1], "o", alpha=0.7, label=method)
-            ax.set(xlabel="specificity", ylabel="sensitivity", xlim=(0.5, 1), ylim=(0.5, 1))
+            ax.set(xlabel="specificity", ylabel="sensitivity", xlim=(0.5, 1.02), ylim=(0.5, 1.02))
             ax.legend(frameon=False)
 
 

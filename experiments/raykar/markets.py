@@ -41,7 +41,8 @@ def costs(lab: Lab) -> None:
             name: pd.concat(r.curve.assign(run=i, labels=r.curve.cost) for i, r in enumerate(runs))
             for name, runs in found.items()
         }
-        cj.plot.error_curves(curves, ax=ax).set(xlabel="money spent", ylabel="share wrong")
+        cj.plot.error_curves(curves, band=False, ax=ax)
+        ax.set(xlabel="money spent", ylabel="share wrong")
 
 
 def acceptance(lab: Lab) -> None:
@@ -70,6 +71,8 @@ def acceptance(lab: Lab) -> None:
     with lab.page.figure("acceptance", "Requests made.", ["simulated"]) as (ax,):
         parts = {"accepted": table.labels, "refused": table.requests - table.labels}
         pd.DataFrame(parts).plot.barh(ax=ax, stacked=True, xlabel="requests")
+        ax.legend(frameon=False, ncols=2, loc="upper center")
+        ax.set_ylim(top=len(table))
 
 
 def _campaign(

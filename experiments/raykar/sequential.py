@@ -67,7 +67,7 @@ def simulation(lab: Lab) -> None:
         lab.page.table(f"up-to-{best}", ours.join(theirs), caption, 3)
     with lab.page.figure("curves", "The share of tasks wrong.", list(curves)) as panels:
         for by_policy, ax in zip(curves.values(), panels, strict=True):
-            cj.plot.error_curves(by_policy, ax=ax)
+            cj.plot.error_curves(by_policy, band=False, ax=ax)
 
 
 def emotions(lab: Lab) -> None:
