@@ -88,7 +88,6 @@ def run(name: str, sets: Sets, given: argparse.Namespace) -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     given = parse(arguments)
-    logging.getLogger("crowdjax").setLevel(logging.ERROR)
     sets = Sets(given.data, download=not given.offline)
     names = [name for wanted in given.names for name in matching(wanted)] or EXPERIMENTS
     try:
@@ -103,4 +102,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    logging.getLogger("crowdjax").setLevel(logging.ERROR)
     sys.exit(main())
