@@ -46,7 +46,7 @@ class Lab:
         with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
             fit = cj.fit(data, model, seed=self.seed)
         if not fit.converged:
-            self.page.note(f"Not converged ({fit.stop_reason}): {fit.model} on {data!r}.")
+            self.page.note(f"Not converged ({fit.stop_reason}): {fit.model} on `{data!r}`.")
         return fit
 
     def emotions(self) -> list[Crowd]:

@@ -83,7 +83,8 @@ class Sets:
             try:
                 fetched = cj.datasets.fetch(name, download=self.download)
             except cj.DataError as error:
-                reason = f"and could not be fetched. {error}"
+                why = error if self.download else "It is not in the cache, and --offline is set."
+                reason = f"and could not be fetched. {why}"
             else:
                 return fetched.labels, fetched.truth
         message = f"Left out: {name} is not in {self.folder}, {reason}"

@@ -88,15 +88,18 @@ def write_as_kara_does(folder, stem, crowd, scale):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["kara-errors", "kara-multivariate"])
-def test_a_users_files_take_the_place_of_the_simulated_crowds(name, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [("kara-halves", "halves"), ("kara-multivariate", "variance"), ("kara-stopping", "errors")],
+)
+def test_a_users_files_take_the_place_of_the_simulated_crowds(name, result, tmp_path):
     (data := tmp_path / "data").mkdir()
     write_as_kara_does(data, "age", simulated.ages(3), YEARS)
     write_as_kara_does(data, "headpose", simulated.head_pose(3), DEGREES)
-    assert "simulated" not in run(name, tmp_path / "files", data).lower()
+    assert "simulated" not in run(name, tmp_path / "files", data, "--seed", "3").lower()
     assert STAND_IN in run(name, tmp_path / "seeded", tmp_path / "nowhere", "--seed", "3")
-    from_files, from_the_seed = (table(tmp_path / out, "errors") for out in ("files", "seeded"))
-    pd.testing.assert_frame_equal(from_files, from_the_seed, rtol=1e-4)
+    from_files, from_the_seed = (table(tmp_path / out, result) for out in ("files", "seeded"))
+    np.testing.assert_allclose(from_files, from_the_seed, rtol=1e-4)
 
 
 def test_half_of_a_users_files_is_refused_and_not_simulated(tmp_path, capsys):

@@ -88,13 +88,18 @@ def _load(
 def _read(
     annotations: Path, truths: Path, columns: tuple[str, ...]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Through `cj.read`, for its checks. The truths are read as one worker's labels."""
     label = list(columns) if len(columns) > 1 else columns[0]
+    data = cj.read(annotations, label=label, scale=_RATINGS)
+    try:
+        table = pd.read_csv(truths, sep=";", index_col="SampleID", dtype={"SampleID": str})
+        truth = table.loc[data.tasks, list(columns)].astype(float)
+    except (OSError, KeyError, ValueError) as error:
+        raise cj.DataError(
+            f"{truths} must have SampleID and {', '.join(columns)}, separated by ';', for every "
+            f"labelled sample: {error}"
+        ) from error
     names = {"label": columns[0].lower()} | {column: column.lower() for column in columns}
-    labels = cj.read(annotations, label=label, scale=_RATINGS)
-    known = cj.read(truths, task="SampleID", worker="SampleID", label=label, kind="continuous")
-    truth = known.to_frame().drop(columns="worker").set_index("task")
-    return labels.to_frame().rename(columns=names), truth.rename(columns=names)
+    return data.to_frame().rename(columns=names), truth.rename(columns=names)
 
 
 @cache

@@ -18,7 +18,7 @@ def report(lab: Lab) -> None:
     crowds = lab.present(lab.sets.numbers, lab.pick(NUMBERS, NUMBERS[:1])).values()
     draws = lab.pick(5, 1)
     if crowds:
-        found = numbers(crowds).join(gold(crowds, draws, lab.seed), rsuffix=", with gold")
+        found = numbers(crowds).join(gold(crowds, draws, lab.seed).add_suffix(", with gold"))
         table, ratios = with_mean(found), found.filter(like="ratio")
         table.loc[table.index[-1], list(ratios)] = gmean(ratios)
         caption = (
