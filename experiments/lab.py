@@ -41,10 +41,10 @@ class Lab:
                 self.page.note(str(absent))
         return found
 
-    def fit(self, data: cj.Annotations, model: Any = "auto") -> cj.Fit:
+    def fit(self, data: cj.Annotations, model: Any = "auto", **options: Any) -> cj.Fit:
         """Seeded. A fit that does not converge is used as it stands, and the page says so."""
         with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
-            fit = cj.fit(data, model, seed=self.seed)
+            fit = cj.fit(data, model, seed=self.seed, **options)
         if not fit.converged:
             self.page.note(f"Not converged ({fit.stop_reason}): {fit.model} on `{data!r}`.")
         return fit

@@ -27,7 +27,9 @@ class Page:
             self._add(text)
 
     def table(self, name: str, table: pd.DataFrame, caption: str, digits: int = 2) -> None:
+        """Where the caption says that the crowd is simulated, the CSV's name does too."""
         if not table.empty:
+            name += "-simulated" * ("simulated" in caption)
             table.to_csv(self.folder / f"{name}.csv")
             self._add(f"{caption}\n\n{_markdown(table, digits)}")
 

@@ -21,7 +21,8 @@ def run(name, out, data, *flags):
 
 
 def table(out, name, levels=1):
-    return pd.read_csv(next(out.glob(f"*/{name}.csv")), index_col=list(range(levels)))
+    (path,) = (file for ending in ("", "-simulated") for file in out.glob(f"*/{name}{ending}.csv"))
+    return pd.read_csv(path, index_col=list(range(levels)))
 
 
 # What must hold even in quick mode: the table's name, its index levels, and a check of it.
@@ -58,7 +59,7 @@ FINDINGS = {
     ),
     "ours-attributes": ("height-weight", 1, lambda t: t.mae["multivariate"] < t.mae["mean"]),
     "ours-no-truth": ("outliers", 1, lambda t: (t["bad raters ranked last"] == 4).all()),
-    "ours-default": ("simulated", 1, lambda t: t.coverage.between(0.85, 0.95).all()),
+    "ours-default": ("coverage", 1, lambda t: t.coverage.between(0.85, 0.95).all()),
     "ours-active": ("snow-rte", 1, lambda t: t["3200"]["auto"] > 0.91),
     "ours-overview": ("errors", 1, lambda t: t.mae["default"] < t.mae["plain mean"]),
 }
@@ -76,6 +77,8 @@ def test_each_experiment_in_quick_mode(name, tmp_path):
     assert holds(table(tmp_path, *which)), page
     if re.search(r"(age|tilt|head-pose) \(simulated\)", page):
         assert STAND_IN in page
+    for file in tmp_path.glob("*/*.csv") if STAND_IN in page else ():
+        assert re.search("simulated|snow-", file.name + file.read_text("utf-8")), file.name
 
 
 def write_as_kara_does(folder, stem, crowd, scale):

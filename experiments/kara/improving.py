@@ -66,7 +66,8 @@ def suppression(lab: Lab) -> None:
     strengths = lab.pick((0, 1, 3, 5, 7), (1, 5))
     policies = {f"φ = {phi}": unending("o-cbs", suppression=phi) for phi in strengths}
     if not lab.quick:
-        policies |= {"least loaded": unending("o-cbs-least-loaded")}
+        policies["least loaded"] = unending("o-cbs-least-loaded")
+        policies["all random"] = unending("o-cbs-random")
     replays = _compare(lab, policies | {"random worker": unending("o-cbs-random-worker")})
     lab.page.table(
         "errors",

@@ -56,8 +56,8 @@ def _variance(lab: Lab, crowd: Rated, fit: cj.Fit) -> None:
     lab.page.table(
         "variance",
         tasks.groupby(quarter, observed=True).mean(),
-        "Tasks in quarters by their posterior variance, summed over tilt and pan. The rank "
-        f"correlation with the error is {tasks.corr('spearman').iloc[0, 1]:.2f}.",
+        f"The tasks of {title(crowd)} in quarters by their posterior variance, summed over tilt "
+        f"and pan. Its rank correlation with the error is {tasks.corr('spearman').iloc[0, 1]:.2f}.",
         1,
     )
     with lab.page.figure("variance", "Error against posterior variance.", [title(crowd)]) as (ax,):
@@ -76,7 +76,7 @@ def _bound(lab: Lab, crowd: Rated, fit: cj.Fit) -> None:
         },
         "sweeps",
     )
-    lab.page.table("bound", table, "The bound on the evidence and the errors, as the fit goes on.")
+    lab.page.table("bound", table, f"The bound and the errors on {title(crowd)}, sweep by sweep.")
     with lab.page.figure("bound", "The same, as curves.", [title(crowd)] * 2) as (left, right):
         cj.plot.trace(fit, ax=left)
         table.drop(columns="bound").plot(ax=right, marker=".", ylabel="degrees")

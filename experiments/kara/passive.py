@@ -15,8 +15,8 @@ _GOLD = 20
 
 def sizes(lab: Lab) -> None:
     """The data sets and their workloads."""
-    poses = head_pose(lab)
-    crowds = [age(lab), poses, *lab.present(lab.sets.numbers, ["snow-affect"]).values()]
+    ages, poses = age(lab), head_pose(lab)
+    crowds = [ages, poses, *lab.present(lab.sets.numbers, ["snow-affect"]).values()]
     table = {
         (title(crowd), what): {"ours": getattr(crowd.data, f"n_{what}"), "published": theirs}
         for crowd in crowds
@@ -25,14 +25,16 @@ def sizes(lab: Lab) -> None:
         )
     }
     lab.page.table("sizes", rows(table, "set", "count"), "Sizes.")
-    for owner, theirs in (
-        ("worker", simulated.POSE_WORKLOADS),
-        ("task", simulated.POSE_TASK_LOADS),
+    for crowd, owner, theirs in (
+        (ages, "worker", published.AGE_WORKLOADS),
+        (poses, "worker", simulated.POSE_WORKLOADS),
+        (poses, "task", simulated.POSE_TASK_LOADS),
     ):
-        ours = poses.data.to_frame()[owner].value_counts().value_counts()
+        ours = crowd.data.to_frame()[owner].value_counts().value_counts()
         loads = pd.DataFrame({"ours": ours, "published": theirs}).sort_index().fillna(0).astype(int)
-        caption = f"In {title(poses)}, how many {owner}s have so many labels."
-        lab.page.table(f"{owner}-loads", loads.rename_axis("labels"), caption)
+        caption = f"In {title(crowd)}, how many {owner}s have so many labels."
+        lab.page.table(f"{crowd.name}-{owner}s", loads.rename_axis("labels"), caption)
+    lab.page.note("The published workloads of Age add up to 651 workers and 10,034 labels.")
     with lab.page.figure("workloads", "Workloads.", [title(c) for c in crowds]) as panels:
         for crowd, ax in zip(crowds, panels, strict=True):
             cj.plot.workloads(crowd.data, ax=ax)
@@ -58,7 +60,7 @@ def binarised(lab: Lab) -> None:
     crowd, middle = age(lab), in_units(_MIDDLE, YEARS)
     labels, young = crowd.data.to_frame(), crowd.truth < middle
     votes = cj.read(labels.assign(label=labels.label < middle), classes=[False, True])
-    calls = {"welinder": cj.fit(votes, "welinder").tasks.consensus}
+    calls = {"welinder": lab.fit(votes, "welinder").tasks.consensus}
     consensus = {name: fit.tasks.consensus for name, fit in _fits(lab, crowd.data).items()}
     calls |= {name: values < middle for name, values in consensus.items()}
     calls["always young"] = young | True
@@ -82,7 +84,7 @@ def binarised(lab: Lab) -> None:
         thresholds,
     )
     best = pd.DataFrame({"threshold": wrong.idxmin(), "share wrong": wrong.min()})
-    caption = "The rating that best splits the consensus. Published: about 5, for every model."
+    caption = f"The rating that best splits the consensus on {title(crowd)}. Published: about 5."
     lab.page.table("thresholds", best, caption, 3)
     with lab.page.figure("threshold", "The effect of the threshold.", [title(crowd)]) as (ax,):
         wrong.plot(ax=ax, xlabel="threshold, as a rating", ylabel="share wrong", ylim=(0, 0.25))
@@ -92,15 +94,15 @@ def global_bias(lab: Lab) -> None:
     """Removing a bias that the whole crowd shares."""
     crowd = age(lab)
     gold = crowd.truth.sample(_GOLD, random_state=lab.seed)
-    rest, plain = crowd.truth.drop(gold.index), cj.fit(crowd.data, "m-cbs")
+    rest, plain = crowd.truth.drop(gold.index), lab.fit(crowd.data, "m-cbs")
     offset = (plain.tasks.consensus - gold).mean() * 6 / np.ptp(YEARS)
     fits = {
         "m-cbs": plain,
-        "m-cbs, prior mean from gold": cj.fit(crowd.data, cj.models.MCBS(bias_mean=offset)),
-        "m-cbs, gold pinned": cj.fit(crowd.data, "m-cbs", gold=gold),
+        "m-cbs, prior mean from gold": lab.fit(crowd.data, cj.models.MCBS(bias_mean=offset)),
+        "m-cbs, gold pinned": lab.fit(crowd.data, "m-cbs", gold=gold),
     }
     if not lab.quick:
-        fits |= {"auto": cj.fit(crowd.data), "auto, with gold": cj.fit(crowd.data, gold=gold)}
+        fits |= {"auto": lab.fit(crowd.data), "auto, with gold": lab.fit(crowd.data, gold=gold)}
     gaps = {name: (fit.tasks.consensus - rest).dropna() for name, fit in fits.items()}
     lab.page.table(
         "bias",
@@ -118,7 +120,7 @@ def global_bias(lab: Lab) -> None:
 def halves(lab: Lab) -> None:
     """The best half of the workers by S_A, against the worst half."""
     crowd = age(lab)
-    labels, workers = crowd.data.to_frame(), cj.fit(crowd.data, "m-cbs").workers
+    labels, workers = crowd.data.to_frame(), lab.fit(crowd.data, "m-cbs").workers
     is_best = labels.worker.map(workers.kara_score > workers.kara_score.median())
     table = {}
     for half, chosen in (("best half", is_best), ("worst half", ~is_best)):
@@ -138,7 +140,7 @@ def halves(lab: Lab) -> None:
 
 
 def _fits(lab: Lab, data: cj.Annotations) -> dict[str, cj.Fit]:
-    return {name: cj.fit(data, name) for name in lab.pick(published.MODELS, ["mean", "m-cbs"])}
+    return {name: lab.fit(data, name) for name in lab.pick(published.MODELS, ["mean", "m-cbs"])}
 
 
 def _agreement(truth: pd.Series, called: pd.Series) -> dict[str, float]:

@@ -7,6 +7,10 @@ MODELS = ["mean", "median", "raykar", "m-ah", "m-sh", "m-abs", "m-cbs"]
 SIZES = {"age": (10020, 1002, 619), "head-pose": (5399, 555, 189), "snow-affect": (1000, 100, 38)}
 """Labels, tasks and workers."""
 
+AGE_WORKLOADS = {1: 6, 6: 1, 7: 1, 9: 2, 10: 208, 11: 1, 14: 1, 15: 292, 16: 1, 19: 1, 20: 82}
+AGE_WORKLOADS |= {29: 2, 30: 38, 31: 1, 33: 1, 36: 1, 40: 5, 42: 1, 43: 1, 45: 1, 50: 3, 59: 1}
+"""How many workers gave so many labels."""
+
 AGE_ERRORS = pd.DataFrame(
     {
         "all": [8.91, 7.39, 6.46, 6.06, 5.56, 5.58, 5.36],

@@ -28,7 +28,7 @@ def report(lab: Lab) -> None:
         )
         lab.page.table("numbers", table, caption, 3)
     caption = "Coverage on simulated crowds of 300 tasks and 40 workers, by labels a task."
-    lab.page.table("simulated", simulated(lab.pick(10, 1), lab.seed), caption, 3)
+    lab.page.table("coverage", simulated(lab.pick(10, 1), lab.seed), caption, 3)
     crowds = lab.present(lab.sets.classes, lab.pick(CLASSES, ["snow-rte"]))
     caption = "Classes. Overconfidence is the mean confidence less the accuracy."
     lab.page.table("classes", with_mean(classes(crowds.values())), caption, 3)

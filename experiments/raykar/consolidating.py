@@ -56,8 +56,9 @@ def expert(lab: Lab) -> None:
     lab.page.table(
         "panels",
         rows(table, "simulated", "method"),
-        f"Means of {len(panels)} panels. readers is the mean absolute error of their sensitivities "
-        "and specificities. Published, as figures: EM is better at both, and one expert is enough.",
+        f"Means of {len(panels)} simulated panels. readers is the mean absolute error of their "
+        "sensitivities and specificities. Published, as figures: EM is better at both, and one "
+        "expert is enough.",
         3,
     )
     titles = [f"{name} (simulated)" for name in _PANELS]
