@@ -60,6 +60,7 @@ def classes(lab: Lab) -> None:
     shown = found.copy()
     if set(CLASSES) <= set(found):
         shown.insert(len(CLASSES), "mean of nine", found[CLASSES].mean(axis=1, skipna=False))
+        shown["mean of all"] = found.mean(axis=1, skipna=False)
     caption = "Accuracy. Exact duplicate rows are dropped, and ties are split evenly."
     lab.page.table("accuracy", shown, caption, 3)
     gain = 100 * (found - found.loc["majority"])
