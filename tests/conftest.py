@@ -1,6 +1,9 @@
+import gc
 import os
+import sys
 import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +32,16 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"Skipped, which CROWDJAX_NO_SKIPS forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def room_for_compiled_code():
+    """Compiled code takes memory maps, and XLA crashes at Linux's usual limit of 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        sys.modules["jax"].clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
