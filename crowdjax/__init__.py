@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from crowdjax.active.replaying import replay
     from crowdjax.data.annotations import Annotations
     from crowdjax.data.reading import read
-    from crowdjax.errors import ConvergenceWarning, DataError, ModelError
+    from crowdjax.errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError
     from crowdjax.fitting.checking import Check, check
     from crowdjax.fitting.comparison import compare
     from crowdjax.fitting.consensus import fit
@@ -33,6 +33,7 @@ __all__ = [
     "Annotations",
     "Campaign",
     "Check",
+    "ConsensusWarning",
     "ConvergenceWarning",
     "DataError",
     "Diagnostics",
@@ -66,7 +67,7 @@ _HOMES = {
     "active.replaying": ("replay",),
     "data.annotations": ("Annotations",),
     "data.reading": ("read",),
-    "errors": ("ConvergenceWarning", "DataError", "ModelError"),
+    "errors": ("ConsensusWarning", "ConvergenceWarning", "DataError", "ModelError"),
     "fitting.checking": ("Check", "check"),
     "fitting.comparison": ("compare",),
     "fitting.consensus": ("fit",),

@@ -18,6 +18,10 @@ class ConvergenceWarning(UserWarning):
     """A fit ended without an answer that can be trusted."""
 
 
+class ConsensusWarning(UserWarning):
+    """A fit departs from the mean or the vote further than its evidence supports."""
+
+
 def notice(message: str) -> None:
     """Tell the user what was done on their behalf, through the `crowdjax` logger."""
     logging.getLogger("crowdjax").warning(message)

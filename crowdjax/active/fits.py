@@ -11,7 +11,7 @@ from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
 from crowdjax.data.problem import pose
 from crowdjax.data.scales import Units
-from crowdjax.errors import ConvergenceWarning
+from crowdjax.errors import ConsensusWarning, ConvergenceWarning
 from crowdjax.fitting import consensus
 from crowdjax.inference.options import Options
 from crowdjax.models.contract import Model
@@ -64,4 +64,5 @@ def provisional(
 ) -> Fit:
     """A fit to choose by. With few labels it may not converge, and more are the remedy."""
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.simplefilter("ignore", ConsensusWarning)
         return fit_in_units(data, model, seed, fixed)

@@ -51,6 +51,10 @@ def fit(
     gold: shared.Gold = None,
     truth: shared.Truth = None,
     prior: Annotated[Path | None, Option(help="A saved fit of the same workers.")] = None,
+    same_tasks: Annotated[
+        bool | None,
+        Option("--same-tasks/--other-tasks", help="Whether ids shared with --prior are one task."),
+    ] = None,
     seed: shared.Seed = 0,
     max_iterations: Annotated[int | None, Option(help="Stop after this many.")] = None,
     draws: Annotated[
@@ -82,6 +86,7 @@ def fit(
         method=method,
         gold=gold,
         prior=None if prior is None else cj.load(prior),
+        same_tasks=same_tasks,
         seed=seed,
         max_iterations=max_iterations,
         draws=draws,

@@ -81,20 +81,7 @@ class Annotations:
     @cached_property
     def components(self) -> np.ndarray:
         """Each worker's component. Workers in different ones share no task, even indirectly."""
-        anchor = np.zeros(self.n_tasks, dtype=self.worker.dtype)
-        anchor[self.task] = self.worker
-        component = np.arange(self.n_workers, dtype=np.int32)
-        for start in range(0, self.n_labels, _BLOCK):  # most crowds are joined up by one block
-            rows = slice(start, start + _BLOCK)
-            own, other = component[self.worker[rows]], component[anchor[self.task[rows]]]
-            if (new := own != other).any():
-                links = (np.ones(np.count_nonzero(new), dtype=bool), (own[new], other[new]))
-                graph = coo_array(links, shape=(int(component.max()) + 1,) * 2)
-                n_components, joined = connected_components(graph, directed=False)
-                component = joined[component]
-                if n_components == 1:
-                    break
-        return component
+        return components(self.task, self.worker, self.n_tasks, self.n_workers)
 
     def to_frame(self) -> pd.DataFrame:
         """The labels as a long table, in the user's spelling and units."""
@@ -118,3 +105,21 @@ def pair_codes(task: np.ndarray, worker: np.ndarray, n_workers: int) -> np.ndarr
     pairs = np.multiply(task, n_workers, dtype=np.int64)
     pairs += worker
     return pairs
+
+
+def components(task: np.ndarray, worker: np.ndarray, n_tasks: int, n_workers: int) -> np.ndarray:
+    """By worker, a number that is shared by all who are joined through their tasks."""
+    anchor = np.zeros(n_tasks, dtype=worker.dtype)
+    anchor[task] = worker
+    component = np.arange(n_workers, dtype=np.int32)
+    for start in range(0, len(task), _BLOCK):  # most crowds are joined up by one block
+        rows = slice(start, start + _BLOCK)
+        own, other = component[worker[rows]], component[anchor[task[rows]]]
+        if (new := own != other).any():
+            links = (np.ones(np.count_nonzero(new), dtype=bool), (own[new], other[new]))
+            graph = coo_array(links, shape=(int(component.max()) + 1,) * 2)
+            n_components, joined = connected_components(graph, directed=False)
+            component = joined[component]
+            if n_components == 1:
+                break
+    return component

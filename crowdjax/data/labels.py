@@ -16,6 +16,7 @@ from crowdjax.errors import DataError, count, listing, quote
 Outside = Literal["error", "drop", "clip"]
 
 MOST_GUESSED_CLASSES = 11
+_MOST_UNCHECKED_CLASSES, _FREE_TEXT = 1000, 0.5
 _MOST_FILLED_LEVELS = 101
 _HEAD = 10_000
 _LARGEST = 1e150  # squares of anything larger overflow
@@ -118,6 +119,7 @@ def read_classes(
 ) -> Labels:
     codes, found = table.factors(column)
     if declared is None:
+        _refuse_free_text(table, column, codes, found)
         classes = _natural_classes(table, column, _usual_spellings(codes, found), kind)
     else:
         classes = declared
@@ -139,6 +141,19 @@ def read_classes(
             f"or set outside (--outside) to {remedies}."
         )
     return Labels(values, empty, int(unknown.sum()), classes)
+
+
+def _refuse_free_text(table: Table, column: pd.Series, codes: np.ndarray, found: pd.Index) -> None:
+    """Classes are what workers agree on, so most of them are given more than once."""
+    if len(found) <= _MOST_UNCHECKED_CLASSES or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    if (once := int((np.bincount(codes[codes >= 0]) == 1).sum())) > _FREE_TEXT * len(found):
+        raise DataError(
+            f"{table.name}, column {quote(column.name)}: {once:,} of its {len(found):,} different "
+            "values stand only once, so it looks like free text and not classes. Name the right "
+            f"column with label (--label). To use over {_MOST_UNCHECKED_CLASSES:,} such classes, "
+            "declare them in classes."
+        )
 
 
 def _usual_spellings(codes: np.ndarray, found: pd.Index) -> pd.Index:

@@ -8,7 +8,6 @@ import numpy as np
 from crowdjax.data import cells, kinds, scales
 from crowdjax.data.annotations import Annotations, Kind
 from crowdjax.data.scales import Units
-from crowdjax.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +20,7 @@ class Problem:
         units: the standardisation, if the model takes numbers.
         gold: as `read_truths` gives it, or None.
         n_tasks, n_workers, n_labels: how many are this fit's own, not an earlier fit's.
+        notes: what became of the prior and the other options, for the fit's own notes.
     """
 
     data: Annotations
@@ -30,12 +30,13 @@ class Problem:
     n_tasks: int
     n_workers: int
     n_labels: int
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def own(self) -> Annotations:
         """The labels without those of an earlier fit."""
         data = self.data
-        if self.n_tasks == data.n_tasks:
+        if (self.n_tasks, self.n_labels) == (data.n_tasks, data.n_labels):
             return data
         tasks = cells.as_index(data.tasks[: self.n_tasks]).rename("task")
         workers = cells.as_index(data.workers[: self.n_workers]).rename("worker")
@@ -60,6 +61,13 @@ class Problem:
         if self.gold is None:
             return np.zeros((self.data.n_tasks, *self.data.label.shape[1:]), dtype=bool)
         return np.asarray(~np.isnan(self.gold))
+
+    @property
+    def off_the_log_scale(self) -> np.ndarray:
+        """By label: whether it is negative where logs are taken. With several attributes, none."""
+        if self.units is None or self.units.shift is None or self.data.attributes:
+            return np.zeros(self.data.n_labels, dtype=bool)
+        return self.numbers(self.data.label) < 0
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """Labels or gold as numbers in the user's units."""
@@ -95,11 +103,7 @@ def pose(
         return problem
     if log:
         numbers = problem.numbers(data.label)
-        if any((seen < 0).any() for seen in (numbers, gold) if seen is not None):
-            raise DataError(
-                "A log scale needs labels and gold of 0 or more, and some are negative."
-            )
-        units = scales.log_units(numbers)
+        units = scales.log_units(np.where(numbers < 0, np.nan, numbers))
     elif (levels := problem.levels) is not None:
         units = scales.range_units(levels[0], levels[-1])
     elif data.scale is not None:

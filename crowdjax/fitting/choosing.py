@@ -12,7 +12,8 @@ from crowdjax.models.contract import Model, ModelData
 from crowdjax.models.multivariate import MOST_ATTRIBUTES
 
 _MOST_LEVELS = 15
-_MOST_CELLS = 5_000_000  # of all workers' confusion matrices
+_MOST_CLASSES = 1000  # the crowd's mix-ups are class by class
+_MOST_SUMMED_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
 _FEWEST_DISAGREEMENTS = 20
 _MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
 
@@ -24,7 +25,7 @@ class Choice(NamedTuple):
 
 def choose(data: Annotations, method: str = "auto") -> Choice:
     """The best model that `method` can fit."""
-    candidates = _candidates(data)
+    candidates = _candidates(data, method)
     able = (c for c in candidates if method in engines.methods_of(c.model))
     model, reason = next(able, candidates[0])
     if model is not candidates[0].model:
@@ -32,42 +33,55 @@ def choose(data: Annotations, method: str = "auto") -> Choice:
     return Choice(model, f"auto chose {model.name}, {reason}.")
 
 
-def _candidates(data: Annotations) -> list[Choice]:
+def _candidates(data: Annotations, method: str) -> list[Choice]:
     n_classes = 0 if data.classes is None else len(data.classes)
-    affordable = data.n_workers * n_classes**2 <= _MOST_CELLS
-    if data.features is not None:
-        learner = models.Classifier() if data.kind == "categorical" else models.Regressor()
-        return [Choice(learner, "because the tasks have features")]
+    learner = models.Classifier() if data.kind == "categorical" else models.Regressor()
+    others = [] if data.features is None else [Choice(learner, "")]
     if data.kind == "categorical":
-        if not affordable:
-            return [Choice(models.OneCoin(), "because there are too many classes for matrices")]
-        return [Choice(models.Pooled(), "for classes"), Choice(models.DawidSkene(), "")]
+        if n_classes > _MOST_CLASSES:
+            return [Choice(models.OneCoin(), f"because there are over {_MOST_CLASSES:,} classes")]
+        if n_classes > _MOST_SUMMED_CLASSES and method in ("svi", "nuts"):
+            reason = f"because caseload is too slow by {method} on so many classes"
+            return [Choice(learner if others else models.Pooled(), reason)]
+        return [Choice(models.Caseload(), "for classes"), *others, Choice(models.DawidSkene(), "")]
     joint = data.attributes and len(data.attributes) <= MOST_ATTRIBUTES
-    other = Choice(models.Multivariate() if joint else models.MCBS(), "")
+    others.append(Choice(models.Multivariate() if joint else models.MCBS(), ""))
     if data.kind == "ordinal":
-        if 1 < n_classes <= _MOST_LEVELS and affordable:
-            return [Choice(models.Ordinal(), "for ordered levels"), other]
-        return [Choice(models.HierarchicalSpammer(), "taking the levels as numbers"), other]
+        # Features predict a level best as a number.
+        if 1 < n_classes <= _MOST_LEVELS and data.features is None:
+            return [Choice(models.CaseloadOrdinal(), "for ordered levels"), *others]
+        return [Choice(models.Crossed(), "taking the levels as numbers"), *others]
     columns = data.label.reshape(data.n_labels, data.label[:1].size or 1).T
     if data.scale is None and all(_errs_in_proportion(data, column) for column in columns):
         reason = "on a log scale, because workers disagree in proportion to the size of the labels"
-        return [Choice(models.HierarchicalSpammer(log=True), reason), other]
+        return [Choice(models.Crossed(log=True), reason), *others]
     reason = "for each attribute in turn" if data.attributes else "for numbers"
-    return [Choice(models.HierarchicalSpammer(), reason), other]
+    return [Choice(models.Crossed(), reason), *others]
 
 
 def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
-    """Whether labels are positive, span a wide range, and scatter in proportion to their size."""
-    if not len(label) or np.nanmin(label) < 0 or np.mean(label == 0) > 0.1:
+    """Whether labels are positive, span a wide range, and are as often double as half the truth.
+
+    Noise that grows with the truth needs no log, as each task has its own. The log is for noise
+    that multiplies; where noise adds, the geometric mean falls short of the truth.
+    """
+    # One negative value is a code, such as -1 for "don't know". Several are measurements.
+    if not len(label) or len(np.unique(label[label < 0])) > 1 or np.mean(label <= 0) > 0.1:
         return False
     kept = (label > 0) & (data.task < _MOST_JUDGED)
     task, label = data.task[kept], label[kept]
-    middle = middle_labels(ModelData(task, None, label, n_tasks=data.n_tasks))
-    size, gap = np.log(middle[:, task]).mean(axis=0), np.abs(label - middle[0, task])
-    size, gap = size[gap > 0], np.log(gap[gap > 0])
-    if len(gap) < _FEWEST_DISAGREEMENTS:
+    middle = np.log(middle_labels(ModelData(task, None, label, n_tasks=data.n_tasks))[:, task])
+    size, ratio = middle.mean(axis=0), np.log(label) - middle.mean(axis=0)
+    differs = (middle[0] != np.log(label)) | (middle[0] != middle[1])
+    size, ratio = size[differs], ratio[differs].clip(-50, 50)
+    if len(ratio) < _FEWEST_DISAGREEMENTS:
         return False
-    low, high = np.quantile(size, [0.2, 0.8])
+    gap, (low, high) = size + np.log(np.abs(np.expm1(ratio)) + 1e-300), np.quantile(size, [0.2, 0.8])
     rise = np.median(gap[size >= high]) - np.median(gap[size <= low])
     run = np.median(size[size >= high]) - np.median(size[size <= low])
-    return bool(run > np.log(4) and rise > 0.65 * run)
+    if run <= np.log(4) or rise <= 0.65 * run:
+        return False
+    # The tails balance in logs for log-normal noise, and as they are for Normal noise. Gamma noise
+    # balances at the power 1/3, so a power of 1/6 tells the first from both.
+    below, above = np.quantile(ratio, [0.05, 0.95])
+    return bool(np.expm1(above / 6) >= -np.expm1(below / 6))

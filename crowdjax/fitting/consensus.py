@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from jax.sharding import Mesh
 
 from crowdjax.data import history, kinds
@@ -16,8 +17,8 @@ from crowdjax.data.reading import expecting, read
 from crowdjax.data.scales import Units
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
-from crowdjax.errors import ConvergenceWarning, DataError, ModelError, listing, notice
-from crowdjax.fitting import calibration, choosing, placement
+from crowdjax.errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError, listing, notice
+from crowdjax.fitting import calibration, choosing, departure, placement
 from crowdjax.inference import engines, predictive
 from crowdjax.inference.inputs import model_data
 from crowdjax.inference.loop import CONVERGED
@@ -25,8 +26,7 @@ from crowdjax.inference.options import Options
 from crowdjax.inference.program import Program, analyse
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
-from crowdjax.models.contract import Model
-from crowdjax.models.hierarchical import Hierarchical
+from crowdjax.models.contract import FunctionModel, Model
 from crowdjax.results.diagnosis import explain
 from crowdjax.results.fitted import Fit
 from crowdjax.results.part import Part
@@ -42,6 +42,7 @@ def fit(
     method: str = "auto",
     gold: Keyed | None = None,
     prior: Fit | None = None,
+    same_tasks: bool | None = None,
     seed: int = 0,
     max_iterations: int | None = None,
     tolerance: float | None = None,
@@ -66,8 +67,10 @@ def fit(
         method: `map` (MAP or EM), `vb`, `svi`, `nuts` or `gibbs`. By default a published model
             uses its paper's, and a function `svi`.
         gold: known truths in the labels' units: a Series or dict by task, or a frame or file.
-        prior: an earlier fit, of other tasks, whose evidence about returning workers goes on
-            counting. The result can be the prior of the next in turn.
+        prior: an earlier fit, whose labels go on counting. The result can be the prior of the
+            next in turn.
+        same_tasks: whether a task id that `prior` also has means the same task. By default it does
+            if the two batches' labels of those ids agree beyond chance; `fit.notes` says which.
         max_iterations, tolerance: when `map`, `vb` and `svi` stop.
         chains, warmup, target_accept: for `nuts`; the first two also for `gibbs`.
         draws: how many to keep: for each chain of a sampler (1,000), or in all for `svi` (2,000).
@@ -83,6 +86,8 @@ def fit(
 
     Warns:
         ConvergenceWarning: if the result cannot be trusted; `fit.converged` is then False.
+        ConsensusWarning: if it overturns unanimous tasks wholesale, or lands outside most tasks'
+            labels. `fit.notes` then says so too.
 
     Example:
         >>> import crowdjax as cj
@@ -111,7 +116,7 @@ def fit(
         data = read(expecting(catalogue.shared_kind([model]), data))
     with placement.running(processor, options.mesh):
         data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
-        result = fit_read(data, chosen, options, method, gold, prior)
+        result = fit_read(data, chosen, options, method, gold, prior, same_tasks=same_tasks)
     warn_if_unsettled(result._program, result.method, result._parts)
     return result
 
@@ -124,6 +129,7 @@ def fit_read(
     gold: Keyed | None = None,
     prior: Fit | None = None,
     units: Units | None = None,
+    same_tasks: bool | None = None,
 ) -> Fit:
     """The heart of `fit`. None is `auto`, and `units` replaces a linear standardisation."""
     notes: tuple[str, ...] = ()
@@ -131,16 +137,25 @@ def fit_read(
         model, reason = choosing.choose(data, "svi" if options.wants_svi else method)
         notes = (reason,)
     method = engines.choose_method(model, method, options)
-    problem = prepare(data, model, gold, prior)
+    problem = prepare(data, model, gold, prior, same_tasks)
     if units is not None and model.kind == "continuous" and not model._log_scale:
         problem = replace(problem, units=units)
     model = placement.bind(model, problem.data, options.mesh)
     parts, more = calibration.calibrate(model, problem, solve(model, problem, method, options))
-    return Fit(Contents(model.name, model, method, problem, parts, notes + more))
+    verdicts = (departure.judge(model.name, part, by_default=bool(notes)) for part in parts)
+    notes += (*problem.notes, *more)
+    if verdict := next(filter(None, verdicts), None):
+        warnings.warn(verdict, ConsensusWarning, stacklevel=3)
+        notes += (verdict,)
+    return Fit(Contents(model.name, model, method, problem, parts, notes))
 
 
 def prepare(
-    data: Annotations, model: Model, gold: Keyed | None, prior: Fit | None = None
+    data: Annotations,
+    model: Model,
+    gold: Keyed | None,
+    prior: Fit | None = None,
+    same_tasks: bool | None = None,
 ) -> Problem:
     data, known = kinds.as_kind(data, model.kind, model.name), None
     if gold is not None:
@@ -150,21 +165,43 @@ def prepare(
         "n_workers": data.n_workers,
         "n_labels": data.n_labels,
     }
+    notes: list[str] = []
     if prior is not None:
         if not isinstance(prior, Fit):
             raise DataError("prior must be a Fit; open a saved one with cj.load.")
-        data, known = history.pool((data, known), (prior._problem.data, prior._problem.gold))
+        earlier = prior._problem.data, prior._problem.gold
+        (data, known), notes = history.pool((data, known), earlier, same_tasks)
+    elif same_tasks is not None:
+        raise DataError("same_tasks is about the task ids of an earlier fit. Give that as prior.")
     data = kinds.with_rival_class(data)
     if data.features is not None and not model._uses_features:
-        notice(f"{model.name} does not use the features; classifier and regressor do.")
+        notes.append(f"{model.name} does not use the features; the default does.")
     if data.groups is not None and not model._uses_groups:
-        notice(f"{model.name} does not use the groups; hierarchical, pooled and ordinal do.")
+        notes.append(f"{model.name} does not use the groups; the default does.")
+    for note in notes:
+        notice(note)
+    if data.time is not None and not model._uses_time and not isinstance(model, FunctionModel):
+        notes.append(
+            f"Times show which workers drifted, but {model.name} does not weigh labels by them; "
+            "hierarchical-drift and one-coin-drift do."
+        )
+    own["notes"] = tuple(notes)
     if model._binary and data.classes is not None and len(data.classes) != 2:
         raise ModelError(
             f"{model.name} is for two classes, but there are {len(data.classes)}: "
             f"{listing(data.classes)}. Use dawid-skene or one-coin."
         )
+    if model._log_scale:
+        _check_logs(data, known, model)
     return replace(pose(data, model.kind, known, model._observed_range, model._log_scale), **own)
+
+
+def _check_logs(data: Annotations, gold: np.ndarray | None, model: Model) -> None:
+    numbers = data.label if data.classes is None else kinds.level_numbers(data.classes)[data.label]
+    none_left = not (numbers >= 0).any(axis=0).all()
+    refused = none_left or (not model._skips_negatives and (numbers < 0).any())
+    if refused or (gold is not None and (gold < 0).any()):
+        raise DataError("A log scale needs labels and gold of 0 or more, and some are negative.")
 
 
 def solve(model: Model, problem: Problem, method: str, options: Options) -> tuple[Part, ...]:
@@ -195,7 +232,7 @@ def _solve_one(program: Program, problem: Problem, method: str, options: Options
             f"Gold levels cannot pin the truth of {program.model.name}, which is a number on a "
             "scale of its own. Make its truth a Categorical over the levels."
         )
-    if isinstance(program.model, Hierarchical):  # its truth is the crowd's opinion; see calibration
+    if calibration.applies_gold(program.model):
         data = replace(data, gold=None)
     posterior = engines.infer(program, data, method, options)
     if not latent_score or levels is None:

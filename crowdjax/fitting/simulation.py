@@ -91,7 +91,7 @@ def simulate(
     _check(chosen, size, seed, scale)
     blank = _blank(chosen, size, time or chosen._uses_time, np.random.default_rng(seed))
     problem = pose(blank, chosen.kind, None, False)
-    data = replace(model_data(problem), label=None, bounds=None, weight=None)
+    data = replace(model_data(problem), label=None, bounds=None, weight=None, worth=None)
     with jax.enable_x64(True):
         program = analyse(chosen, data)
         values = _draw(

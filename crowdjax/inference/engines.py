@@ -10,7 +10,9 @@ from crowdjax.errors import ModelError, quote
 from crowdjax.inference import memory
 from crowdjax.inference.closed import (
     baselines,
+    caseload,
     confusion,
+    crossed,
     hierarchical,
     kara,
     multivariate,
@@ -46,6 +48,9 @@ _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.Hierarchical: {"vb": hierarchical.fit_vb},
     models.HierarchicalSpammer: {"vb": hierarchical.fit_vb},
     models.HierarchicalDifficulty: {"vb": hierarchical.fit_vb},
+    models.Crossed: {"vb": crossed.fit_vb},
+    models.Caseload: {"vb": caseload.fit_vb},
+    models.CaseloadOrdinal: {"vb": caseload.fit_vb},
     models.Pooled: {"vb": pooled.fit_vb},
     models.Ordinal: {"vb": pooled.fit_vb},
     models.Regressor: {"map": regression.fit_em},
@@ -60,8 +65,8 @@ _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.MultivariateSpammer: {"vb": multivariate.fit_vb},
 }
 
-_PACKED = (kara.fit_map, confusion.fit_em, confusion.fit_vb, pooled.fit_vb)
-_SHARDED = (*_PACKED, hierarchical.fit_vb)
+_PACKED = (kara.fit_map, confusion.fit_em, confusion.fit_vb, pooled.fit_vb, caseload.fit_vb)
+_SHARDED = (*_PACKED, hierarchical.fit_vb, crossed.fit_vb)
 _IN_FLOAT32 = (*_PACKED, kara_gibbs.fit_gibbs, confusion_gibbs.fit_gibbs)
 
 # The module of each general engine. They load on demand, as optax is slow to import.

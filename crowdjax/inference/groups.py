@@ -1,27 +1,48 @@
-"""What a label counts for, when its worker's group shares its errors.
+"""What a label counts for, when its worker's group, or its worker's repeats, share its errors.
 
 n labels whose errors correlate ρ hold as much as n / (1 + (n - 1) ρ) independent ones. Each group's
 ρ is read off the labels: how far its members lie from each other, against how far they would if
 each erred alone. That misses whatever they share with outsiders too, so it sets only where ρ lies
-between a floor and 1.
+between a floor and 1. A worker's repeats are judged in the same way, with no floor.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
+from crowdjax.data.annotations import pair_codes
 from crowdjax.models.contract import ModelData
 
 _LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
 _PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
 
 
-def label_weights(data: ModelData, ordered: bool) -> np.ndarray:
+def label_worths(data: ModelData, ordered: bool) -> np.ndarray:
+    """By label: its weight among its worker's repeats, times that worker's in their group."""
+    pairs = np.unique_all(pair_codes(data.task, data.worker, data.n_workers))
+    worth = np.ones(data.n_labels)
+    repeated = np.bincount(data.task, pairs.counts[pairs.inverse_indices] > 1)[data.task] > 0
+    if repeated.any():
+        alone = replace(data, group=np.arange(data.n_workers), n_groups=data.n_workers)
+        worth[repeated] = label_weights(_some(alone, repeated), ordered, floor=0.0)
+    if data.weight is None:
+        return worth
+    return np.asarray(worth * label_weights(_some(data, pairs.indices), ordered)[pairs.inverse_indices])
+
+
+def _some(data: ModelData, rows: np.ndarray) -> ModelData:
+    return replace(data, task=data.task[rows], worker=data.worker[rows], label=data.label[rows])
+
+
+def label_weights(data: ModelData, ordered: bool, floor: float = _LEAST_CORRELATION) -> np.ndarray:
+    """By label: its weight among its group's labels of the task."""
     codes = data.task.astype(np.int64) * data.n_groups + data.group[data.worker]
     cells, cell, size = np.unique(codes, return_inverse=True, return_counts=True)
     task, group = np.divmod(cells, data.n_groups)
     correlation = _correlations(_points(data, ordered), cell, task, group, data.n_groups)
-    correlation = _LEAST_CORRELATION + (1 - _LEAST_CORRELATION) * correlation
+    correlation = floor + (1 - floor) * correlation
     return np.asarray(1 / (1 + (size - 1) * correlation[group]))[cell]
 
 

@@ -9,6 +9,7 @@ from crowdjax.data.problem import Problem
 from crowdjax.models.contract import ModelData
 
 _SMALLEST_PILE, _SHARE_IN_PILE = 5, 0.02
+_MOST_SORTED = 50_000
 
 
 def model_data(problem: Problem) -> ModelData:
@@ -32,13 +33,25 @@ def model_data(problem: Problem) -> ModelData:
         n_classes=0 if data.classes is None or problem.kind == "continuous" else len(data.classes),
         n_attributes=len(data.attributes) if data.attributes else 1,
         n_groups=len(groups),
+        resolution=None if problem.units is None or data.attributes else _resolution(label),
         bounds=_bounds(problem, label),
     )
-    if len(groups) in (0, data.n_workers) or not data.n_labels:
-        return given
-    from crowdjax.inference.groups import label_weights  # SciPy's statistics are slow to import
+    grouped, ordered = len(groups) not in (0, data.n_workers), data.kind != "categorical"
+    if data.n_labels and (grouped or data.n_repeated):
+        from crowdjax.inference import groups as shared  # SciPy's statistics are slow to import
 
-    return replace(given, weight=label_weights(given, data.kind != "categorical"))
+        given = replace(given, weight=shared.label_weights(given, ordered) if grouped else None)
+        worth = shared.label_worths(given, ordered) if data.n_repeated else given.weight
+        given = replace(given, worth=worth)
+    if (aside := problem.off_the_log_scale).any():
+        return replace(given, worth=~aside * (1.0 if given.worth is None else given.worth))
+    return given
+
+
+def _resolution(label: np.ndarray) -> np.ndarray:
+    """A low quantile of the gaps between values: the step if they are rounded, and else tiny."""
+    gaps = np.diff(np.unique(label[:: len(label) // _MOST_SORTED + 1].round(12)))
+    return np.asarray(min(np.quantile(gaps, 0.1, method="lower"), 3.0) if len(gaps) else 0.0)
 
 
 def _bounds(problem: Problem, label: np.ndarray) -> np.ndarray | None:
@@ -46,7 +59,8 @@ def _bounds(problem: Problem, label: np.ndarray) -> np.ndarray | None:
     data, levels = problem.data, problem.levels
     if problem.units is None or data.attributes or not data.n_labels:
         return None
-    low, high = label.min(), label.max()
+    label = label[~problem.off_the_log_scale]
+    low, high = label.min(initial=np.inf), label.max(initial=-np.inf)
     if (declared := data.scale if levels is None else levels[[0, -1]]) is not None:
         ends = problem.units.standardise(declared)
         return ends if ends[0] <= low and high <= ends[1] else None  # simulations are not clipped

@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from scipy.special import ndtri
 
 from crowdjax.errors import ModelError
 from crowdjax.inference import density, recovery
 from crowdjax.inference.loop import COLLAPSED, NOT_FINITE, Run, Stepped, iterate, to_device, to_host
 from crowdjax.inference.options import Options
-from crowdjax.inference.posterior import Posterior, discrete_truth, normal_spread, normal_truth
+from crowdjax.inference.posterior import TAILS, Posterior, Spread, discrete_truth, normal_spread, normal_truth
 from crowdjax.inference.program import Program
 from crowdjax.models.contract import TASKS, ModelData, Values
 
@@ -80,7 +81,19 @@ def fit_map(program: Program, data: ModelData, start: Values, options: Options) 
             values = program.model._orient(values)
         probabilities, spread = None, normal_spread(values["truth"], sd)
         factors = normal_truth(values["truth"], sd)
+        if program.reported == "consensus":
+            ends = np.stack([spread.lower, spread.upper])
+            lower, upper = np.sort(_consensus_at(program, *to_device((data, values, ends))), axis=0)
+            spread = Spread((upper - lower) / np.ptp(ndtri(TAILS)), lower, upper)
     return Posterior("conditional", run, values, spread, probabilities, factors)
+
+
+@partial(jax.jit, static_argnums=0)
+def _consensus_at(program: Program, data: ModelData, values: Values, truths: jax.Array) -> Any:
+    def at(truth: jax.Array) -> Any:
+        return density.run(program, data, values | {"truth": truth})["consensus"]["value"]
+
+    return jax.lax.map(at, truths)
 
 
 def _diagnose(program: Program, start: Values, state: _State, run: Run) -> Run:

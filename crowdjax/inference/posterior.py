@@ -1,11 +1,11 @@
 """What every engine returns. It holds arrays and no code, so it can be saved."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaln, ndtri, stdtr, stdtrit
 
 from crowdjax.inference.loop import Run
 from crowdjax.models.contract import Values
@@ -17,7 +17,7 @@ TAILS = (0.05, 0.95)
 
 
 class Spread(NamedTuple):
-    """The uncertainty of numeric truths, as the model sees them."""
+    """The uncertainty of the site `consensus`, or else of `truth`, as the model sees it."""
 
     sd: np.ndarray
     lower: np.ndarray
@@ -65,6 +65,33 @@ class Posterior:
             draws |= zip(sites, _FAMILIES[family](random, n, *parameters), strict=True)
         return {name: site[None] for name, site in draws.items()}
 
+    @property
+    def reported(self) -> np.ndarray:
+        """The estimate of a numeric truth that tables give: `consensus` if there is one."""
+        return np.asarray(self.values["consensus" if "consensus" in self.values else "truth"])
+
+    def with_consensus(self, *parameters: np.ndarray) -> "Posterior":
+        """With `consensus` a clipped t, in its summaries and in its draws alike."""
+        consensus, spread = clipped_t_summary(*parameters)
+        moved = replace(self, values=self.values | {"consensus": consensus}, spread=spread)
+        if not self.draws:
+            factor = Factor(("consensus",), "clipped-t", parameters)
+            others = (own for own in self.factors if own.sites != factor.sites)
+            return replace(moved, factors=(*others, factor))
+        shape = self.draws["truth"].shape
+        (draws,) = _clipped_t(np.random.default_rng(0), shape[0] * shape[1], *parameters)
+        return replace(moved, draws=self.draws | {"consensus": draws.reshape(shape)})
+
+    def with_probabilities(self, probabilities: np.ndarray) -> "Posterior":
+        """With other probabilities for a discrete truth, in its summaries and its draws alike."""
+        moved = replace(self, probabilities=probabilities)
+        if not self.draws:
+            others = (factor for factor in self.factors if factor.sites != ("truth",))
+            return replace(moved, factors=(*others, *discrete_truth(probabilities)))
+        shape = self.draws["truth"].shape
+        (draws,) = _categorical(np.random.default_rng(0), shape[0] * shape[1], probabilities)
+        return replace(moved, draws=self.draws | {"truth": draws.reshape(shape)})
+
     def stride(self, n: int) -> int:
         """The spacing of stored draws that leaves about `n` in all."""
         chains, length = self.draws["truth"].shape[:2]
@@ -79,6 +106,41 @@ def likeliest(probabilities: np.ndarray) -> np.ndarray:
 def normal_spread(mean: np.ndarray, sd: np.ndarray, covariance: np.ndarray | None = None) -> Spread:
     low, high = ndtri(TAILS)
     return Spread(sd, mean + low * sd, mean + high * sd, covariance)
+
+
+def clipped_t_summary(
+    mean: np.ndarray, scale: np.ndarray, freedom: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, Spread]:
+    """The mean and spread of Student's t, with over 2 degrees of freedom, held within bounds."""
+    first, second = np.zeros_like(mean), freedom / (freedom - 2) + 0 * mean  # moments, in scales
+    for side, bound in zip((-1, 1), bounds, strict=True):
+        if np.isfinite(bound):
+            z = (side * (bound - mean) / scale.clip(1e-100)).clip(-1e6, 1e6)
+            # The tail's mass beyond z, and its first two moments about 0.
+            mass, ratio = stdtr(freedom, -z), freedom / (freedom - 2)
+            log_peak = -betaln(freedom / 2, 0.5) - np.log(freedom) / 2
+            density = np.exp(log_peak - (freedom + 1) / 2 * np.log1p(z * z / freedom))
+            one = (freedom + z * z) / (freedom - 1) * density
+            two = z * one + ratio * stdtr(freedom - 2, -z / np.sqrt(ratio))
+            first, second = first + side * (z * mass - one), second + z * z * mass - two
+    centre, reach = (mean + scale * first).clip(*bounds), scale * stdtrit(freedom, TAILS[1])
+    lower, upper = (mean - reach).clip(*bounds), (mean + reach).clip(*bounds)
+    sd = scale * np.sqrt((second - first**2).clip(0))
+    return centre, Spread(sd, np.minimum(lower, centre), np.maximum(upper, centre))
+
+
+def clipped_t_location(
+    mean: np.ndarray, scale: np.ndarray, freedom: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """The location at which a clipped t has about this mean; it stays within a scale of a bound.
+
+    Clipping moves a mean away from the bound, which an estimate of clipped values has had once.
+    """
+    location, reach = mean, (bounds[0] - scale, bounds[1] + scale)
+    for _ in range(8 if np.isfinite(bounds).any() else 0):
+        reached = clipped_t_summary(location, scale, freedom, bounds)[0]
+        location = (location + 1.5 * (mean - reached)).clip(*reach)
+    return location
 
 
 def normal_truth(mean: np.ndarray, sd: np.ndarray) -> tuple[Factor, ...]:
@@ -107,6 +169,20 @@ def _categorical(random: np.random.Generator, n: int, probabilities: np.ndarray)
 def _categorical_pair(random: np.random.Generator, n: int, joint: np.ndarray) -> _Draws:
     (both,) = _categorical(random, n, joint.reshape(len(joint), -1))
     return tuple(np.divmod(both, joint.shape[-1]))
+
+
+def _redrawn_class(random: np.random.Generator, n: int, *parameters: np.ndarray) -> _Draws:
+    """A class; and that class again, or by `chance` one drawn afresh at `rate`, or else gold."""
+    probabilities, chance, rate, gold = parameters
+    (first,) = _categorical(random, n, probabilities)
+    fresh = random.choice(len(rate), first.shape, p=rate)
+    second = np.where(random.random(first.shape) < chance, fresh, first)
+    return first, np.where(np.isnan(gold), second, gold).astype(first.dtype)
+
+
+def _clipped_t(random: np.random.Generator, n: int, *parameters: np.ndarray) -> _Draws:
+    mean, scale, freedom, bounds = parameters
+    return ((mean + scale * random.standard_t(freedom, (n, *mean.shape))).clip(*bounds),)
 
 
 def _dirichlet(random: np.random.Generator, n: int, concentration: np.ndarray) -> _Draws:
@@ -159,6 +235,8 @@ _FAMILIES: dict[str, Callable[..., _Draws]] = {
     "normal": _normal,
     "categorical": _categorical,
     "categorical-pair": _categorical_pair,
+    "redrawn-class": _redrawn_class,
+    "clipped-t": _clipped_t,
     "dirichlet": _dirichlet,
     "beta": _beta,
     "gamma": _gamma,

@@ -78,9 +78,9 @@ def forward(
 
 
 def one_label(data: ModelData) -> ModelData:
-    """The data cut to one label of the first task, for questions about tasks alone."""
+    """The data cut to one label that is worth nothing, for questions about tasks alone."""
     first = {name: v[:1] for name in BY_LABEL if (v := getattr(data, name)) is not None}
-    return replace(data, task=0 * data.task[:1], gold=None, **first)
+    return replace(data, task=0 * data.task[:1], gold=None, **first | {"worth": np.zeros(1)})
 
 
 def truth_before_labels(program: Program, data: ModelData, draws: Values) -> np.ndarray:
@@ -92,10 +92,16 @@ def truth_before_labels(program: Program, data: ModelData, draws: Values) -> np.
 def _truth_before_labels(
     program: Program, data: ModelData, draws: tuple[Values, jax.Array]
 ) -> jax.Array:
+    def joint(values: Values, key: jax.Array, choice: jax.Array) -> jax.Array:
+        """By task, the prior probability of one joint value of the discrete sites."""
+        trace = density.run(program, data, values | density.assign(program, choice), key)
+        return jnp.exp(sum(density.log_prob(site, trace) for site in program.having("discrete")))
+
     def moments(draw: tuple[Values, jax.Array]) -> jax.Array:
-        site = density.run(program, data, *draw)["truth"]
         if program["truth"].role == "discrete":
-            return jnp.exp(site["fn"].log_prob(jnp.arange(data.n_classes)[:, None])).T
+            chances = jax.vmap(partial(joint, *draw))(jnp.arange(program.n_joint_values))
+            return chances.T @ jax.nn.one_hot(program.joint_values()["truth"], data.n_classes)
+        site = density.run(program, data, *draw)["truth"]
         if program["truth"].role == "deterministic":
             return jnp.stack([site["value"], site["value"] ** 2])
         return jnp.stack([site["fn"].mean, site["fn"].mean ** 2 + site["fn"].variance])

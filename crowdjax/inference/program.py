@@ -62,6 +62,12 @@ class Program:
         return tuple(site for site in self.sites if site.role in roles)
 
     @property
+    def reported(self) -> str:
+        """The site that `fit.tasks` summarises."""
+        own = self.model.kind != "categorical" and "consensus" in (site.name for site in self.sites)
+        return "consensus" if own else "truth"
+
+    @property
     def discrete_plate(self) -> str | None:
         return next((site.plate for site in self.having("discrete")), None)
 
@@ -125,7 +131,7 @@ def _site(message: dict[str, Any], data: ModelData) -> Site:
         )
     if message["type"] == "deterministic":
         plate, size = (frames[0].name, frames[0].size) if frames else (None, None)
-        if name == "truth" and not frames:
+        if name in ("truth", "consensus") and not frames:
             plate, size = TASKS, data.n_tasks
         if size not in shape:
             return Site(name, "deterministic", shape)
@@ -164,6 +170,13 @@ def contract_breaches(program: Program, data: ModelData) -> list[str]:
     sites = {site.name: site for site in program.sites}
     breaches = [_truth_breach(sites.get("truth"), program, data)]
     breaches.append(_label_breach(sites.get("label"), program, data))
+    if program.reported == "consensus" and "truth" in sites:
+        site, truth = sites["consensus"], sites["truth"]
+        if (site.role, site.plate, site.shape) != ("deterministic", TASKS, truth.shape):
+            breaches.append(
+                "Its site 'consensus' is what the tables report, so it must be a "
+                "numpyro.deterministic inside data.task_plate, with the shape of 'truth'."
+            )
     if taken := sorted(_AXIS_NAMES & sites.keys()):
         breaches.append(f"Rename {listing(taken)}: results use that name for an axis.")
     return [breach for breach in breaches if breach]

@@ -83,7 +83,7 @@ def summarise(
     if program["truth"].role == "discrete":
         del values["truth"]
         return replace(posterior, probabilities=truth_probabilities(program, weights))
-    return replace(posterior, spread=_spread(oriented["truth"]))
+    return replace(posterior, spread=_spread(oriented[program.reported]))
 
 
 def _spread(truth: np.ndarray) -> Spread:

@@ -29,6 +29,11 @@ def total(sums: Any) -> Any:
     return jax.lax.psum(sums, AXIS) if _is_sharded() else sums
 
 
+def shard_count() -> int:
+    """Within a step: how many shards there are."""
+    return int(jax.lax.axis_size(AXIS)) if _is_sharded() else 1
+
+
 def most(value: Any) -> Any:
     """Within a step: the largest over the shards."""
     return jax.lax.pmax(value, AXIS) if _is_sharded() else value
@@ -95,8 +100,12 @@ class Shards:
 
     def by_label(self, column: Callable[[ModelData], np.ndarray]) -> jax.Array:
         """A value for each label, padded with zeros."""
-        length = bucket(self._largest([part.n_labels for part in self.parts]))
-        return self._put([pad(column(part), length) for part in self.parts])
+        return self.by_shard([column(part) for part in self.parts])
+
+    def by_shard(self, pieces: Sequence[np.ndarray]) -> jax.Array:
+        """An array for each shard, padded with zeros to one length."""
+        length = bucket(self._largest([len(piece) for piece in pieces]))
+        return self._put([pad(piece, length) for piece in pieces])
 
     def collect(self, by_task: jax.Array) -> np.ndarray:
         """This process's tasks in their order, without padding."""
@@ -143,5 +152,6 @@ def _part(data: ModelData, first: int, last: int) -> ModelData:
         worker=data.worker[kept],
         label=data.label[kept],
         weight=None if data.weight is None else data.weight[kept],
+        worth=None if data.worth is None else data.worth[kept],
         n_tasks=last - first,
     )

@@ -2,7 +2,9 @@
 
 from crowdjax.models.baselines import Mean, Median
 from crowdjax.models.binary import MBinary
+from crowdjax.models.caseload import Caseload, CaseloadOrdinal
 from crowdjax.models.confusion import EBCC, DawidSkene, OneCoin, TwoCoin
+from crowdjax.models.crossed import Crossed
 from crowdjax.models.difficulty import GLAD, Welinder
 from crowdjax.models.drift import HierarchicalDrift, OneCoinDrift
 from crowdjax.models.features import Classifier, Regressor
@@ -19,7 +21,10 @@ __all__ = [
     "MAH",
     "MCBS",
     "MSH",
+    "Caseload",
+    "CaseloadOrdinal",
     "Classifier",
+    "Crossed",
     "DawidSkene",
     "Hierarchical",
     "HierarchicalDifficulty",

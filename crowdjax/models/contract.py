@@ -17,7 +17,7 @@ from crowdjax.errors import ModelError, listing
 TASKS, WORKERS, LABELS = "tasks", "workers", "labels"
 """The names of the three plates."""
 
-BY_LABEL = ("worker", "label", "observed", "time", "weight")
+BY_LABEL = ("worker", "label", "observed", "time", "weight", "worth")
 """The fields of `ModelData`, beside `task`, that have a row for each label."""
 
 Values = dict[str, Any]
@@ -43,6 +43,8 @@ class ModelData:
         time: each label's time, from 0 for the first to 1 for the last.
         group: each worker's group, as an index.
         weight: where there are groups, what each label counts for beside its group's others.
+        worth: likewise, beside its group's others and its own worker's repeats. None if all are 1.
+        resolution: the standardised step to which numbers are rounded.
         bounds: the standardised floor and ceiling of numbers, infinite if open; None if both are.
         gold: each task's known truth, or NaN. Inference applies it; a model need not.
         n_classes, n_groups: 0 where there are none.
@@ -57,6 +59,8 @@ class ModelData:
     group: Any = None
     gold: Any = None
     weight: Any = field(default=None, kw_only=True)
+    worth: Any = field(default=None, kw_only=True)
+    resolution: Any = field(default=None, kw_only=True)
     bounds: Any = field(default=None, kw_only=True)
     n_tasks: int = _static(0)
     n_workers: int = _static(0)
@@ -108,6 +112,8 @@ class Model(Configured):
     _uses_features: ClassVar[bool] = False
     _uses_groups: ClassVar[bool] = False
     _uses_time: ClassVar[bool] = False
+    # Whether, on a log scale, it gives negative labels no `worth` and does not refuse them.
+    _skips_negatives: ClassVar[bool] = False
     # Values to simulate with, for sites whose priors are too vague to draw from.
     _usual_sites: ClassVar[Mapping[str, float]] = {}
     # How many attributes to simulate unless told.

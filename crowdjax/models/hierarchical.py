@@ -148,7 +148,7 @@ class Hierarchical(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class HierarchicalSpammer(Hierarchical):
-    """What `auto` uses for numbers: a worker may be a spammer, whose labels ignore the truth.
+    """A worker may also be a spammer, whose labels ignore the truth.
 
     Args:
         spammer_share: the prior probability of that. The other settings are as for `Hierarchical`.

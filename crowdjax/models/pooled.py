@@ -23,6 +23,13 @@ from crowdjax.models.contract import ModelData, Values, sample, weighing
 _SLIP = 0.02  # the share of an ordinal worker's answers that could be any level
 
 
+def nearness(n_levels: int, noise: float) -> np.ndarray:
+    """Level by answer: log probabilities under logistic noise, which grows beyond 5 levels."""
+    gap = np.arange(n_levels - 1) + 0.5 - np.arange(n_levels)[:, None]
+    below = expit(gap / (noise * max(n_levels / 5, 1)))
+    return np.log((1 - _SLIP) * np.diff(below, prepend=0, append=1) + _SLIP / n_levels)
+
+
 class Trait(NamedTuple):
     """A Normal site. `mean` may name an earlier one."""
 
@@ -34,7 +41,7 @@ class Trait(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Pooled(ClassModel):
-    """What `auto` uses for classes.
+    """A confusion matrix for each worker, drawn toward a few traits.
 
     The log odds of a worker's habits are the crowd's `mixups`, plus the worker's `skill` for the
     right answer, plus their `leaning` toward each answer.
@@ -118,7 +125,7 @@ class Pooled(ClassModel):
 
 @dataclass(frozen=True, kw_only=True)
 class Ordinal(Pooled):
-    """What `auto` uses for ordinal levels: ordered thresholds, so near misses are the likeliest.
+    """`Pooled` for ordinal levels: ordered thresholds, so near misses are the likeliest.
 
     The levels lie side by side on a line. A worker sees the true level through logistic noise, and
     answers the level between whose thresholds that falls. Those log probabilities are added to the
@@ -141,9 +148,7 @@ class Ordinal(Pooled):
         return Trait(0.3, 0.4)
 
     def _nearness(self, n_classes: int) -> np.ndarray:
-        gap = np.arange(n_classes - 1) + 0.5 - np.arange(n_classes)[:, None]
-        below = expit(gap / (self.noise * max(n_classes / 5, 1)))
-        return np.log((1 - _SLIP) * np.diff(below, prepend=0, append=1) + _SLIP / n_classes)
+        return nearness(n_classes, self.noise)
 
     def _strength(self, n_labels: Any) -> Any:
         return self.strength + n_labels

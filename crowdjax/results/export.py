@@ -1,6 +1,7 @@
 """A fit as labelled arrays, for xarray and for ArviZ."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def _groups(
     if not posterior.draws:
         draws = _with_deterministic(model, part, draws, seed)
     groups = {
-        "posterior": dataset(draws | {"truth": _as_given(part, draws["truth"], "truth")}),
+        "posterior": dataset(draws | _answers(part, draws)),
         "observed_data": dataset({"label": _observed(problem)}, ()),
     }
     if posterior.stats:
@@ -112,6 +113,25 @@ def _groups(
     return groups
 
 
+def _answers(part: Part, draws: Values) -> Values:
+    """In the user's terms: `truth`, and for numbers and levels the `consensus` of the tables."""
+    problem, truth = part.problem, _as_given(part, draws["truth"], "truth")
+    if problem.kind == "categorical":
+        return {"truth": truth}
+    if part.estimates is not None:
+        spread = part.posterior.spread
+        assert spread is not None
+        scores = (draws["truth"] - part.posterior.values["truth"]) / spread.sd.clip(1e-300)
+        consensus = part.estimates.consensus + part.estimates.sd * scores
+    elif "consensus" not in draws:
+        consensus = truth
+    elif part.posterior.probabilities is None:
+        consensus = part.in_units(draws["consensus"])
+    else:
+        consensus = problem.numbers(draws["consensus"])
+    return {"truth": truth, "consensus": np.where(problem.is_gold, part.consensus, consensus)}
+
+
 def _forward(
     model: Model, part: Part, draws: Values, names: tuple[str, ...], seed: int, *, new_labels: bool
 ) -> Values:
@@ -124,6 +144,8 @@ def _forward(
 def _with_deterministic(model: Model | None, part: Part, draws: Values, seed: int) -> Values:
     """A closed-form posterior draws the latent sites; those derived from them must follow."""
     names = tuple(s.name for s in part.sites if s.role == "deterministic" and s.plate != LABELS)
+    drawn = {name for factor in part.posterior.factors for name in factor.sites}
+    names = tuple(name for name in names if name not in drawn)
     if model is None or not names:
         return {name: site for name, site in draws.items() if name not in names}
     return draws | _forward(model, part, draws, names, seed, new_labels=False)
@@ -184,7 +206,9 @@ def _dataset(
         axes |= axis_ticks(model, part.problem, site.name, value.shape[len(axes) :])
         return xr.DataArray(value, {name: _ticks(t) for name, t in axes.items()}, list(axes))
 
-    arrays = {s.name: array(s, np.array(values[s.name])) for s in part.sites if s.name in values}
+    sites = {site.name: site for site in part.sites}
+    sites.setdefault("consensus", replace(sites["truth"], name="consensus"))
+    arrays = {name: array(s, np.array(values[name])) for name, s in sites.items() if name in values}
     return xr.Dataset(arrays)
 
 

@@ -51,12 +51,15 @@ class Part:
         """Every task's numeric consensus, in the user's units. Gold comes back exactly as given."""
         problem, posterior = self.problem, self.posterior
         if posterior.probabilities is not None:
-            return np.asarray(posterior.probabilities @ problem.levels)
-        consensus = self.in_units(posterior.values["truth"])
-        if self.estimates is not None:
+            consensus = posterior.probabilities @ problem.levels
+            if "consensus" in posterior.values:
+                consensus = problem.numbers(posterior.reported)
+        elif self.estimates is not None:
             consensus = self.estimates.consensus
+        else:
+            consensus = self.in_units(posterior.reported)
         if problem.gold is None:
-            return consensus
+            return np.asarray(consensus)
         return np.where(problem.is_gold, problem.numbers(problem.gold), consensus)
 
     @property

@@ -9,11 +9,12 @@ import pandas as pd
 from crowdjax.data import keyed
 from crowdjax.data.problem import Problem
 from crowdjax.errors import DataError, listing
-from crowdjax.inference import predictive
+from crowdjax.inference import predictive, ridge
 from crowdjax.inference.inputs import model_data, standardise_features
 from crowdjax.inference.posterior import likeliest, normal_spread
 from crowdjax.inference.program import Program
 from crowdjax.models.contract import LABELS, TASKS, Model
+from crowdjax.models.crossed import Crossed
 from crowdjax.results.part import Part
 
 _DRAWS = 200
@@ -25,7 +26,7 @@ def predict(
     if problem.data.features is None or not model._uses_features:
         raise DataError(
             "To predict new tasks, read the labels with features= and fit a model that uses them, "
-            "such as classifier or regressor."
+            "such as the default."
         )
     features = keyed.read_features(
         source, problem.data._task_column, names=list(problem.data.features.columns)
@@ -42,14 +43,16 @@ def predict(
 
 def _predict(model: Model, part: Part, features: pd.DataFrame) -> pd.DataFrame:
     problem, program = part.problem, Program(model, part.sites)
-    data = replace(
-        predictive.one_label(model_data(problem)),
-        features=standardise_features(features, problem),
-        n_tasks=len(features),
-    )
-    draws = predictive.flatten(program, part.posterior.sample(_DRAWS, 0), new_labels=True)
-    shared = {name: d for name, d in draws.items() if program[name].plate not in (TASKS, LABELS)}
-    moments = predictive.truth_before_labels(program, data, shared)
+    fitted, given = model_data(problem), standardise_features(features, problem)
+    if isinstance(model, Crossed):  # its truths are fixed effects, with no prior to predict from
+        line = ridge.regress(fitted.features, part.posterior.reported)
+        mean = line.predict(given).clip(*(fitted.bounds if fitted.bounds is not None else (None, None)))
+        moments = np.stack([mean, mean**2 + line.variance])
+    else:
+        data = replace(predictive.one_label(fitted), features=given, n_tasks=len(features))
+        draws = predictive.flatten(program, part.posterior.sample(_DRAWS, 0), new_labels=True)
+        shared = {k: d for k, d in draws.items() if program[k].plate not in (TASKS, LABELS)}
+        moments = predictive.truth_before_labels(program, data, shared)
     if program["truth"].role == "discrete":
         classes = problem.data.classes
         assert classes is not None

@@ -3,7 +3,8 @@
 Every field is listed here by name, so that changing a class cannot silently change the format. A
 change to these lists needs a new `VERSION`, and a migration in `read`.
 
-Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`.
+Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`. Format 3 has the
+fields of format 2, and adds the crossed and caseload models with their families of posterior.
 """
 
 import os
@@ -23,7 +24,7 @@ from crowdjax.models.contract import Model
 from crowdjax.results import archive
 from crowdjax.results.part import Estimates, Part
 
-FORMAT, VERSION = "crowdjax fit", 2
+FORMAT, VERSION = "crowdjax fit", 3
 
 _DATA = (
     *("task", "worker", "label", "tasks", "workers", "kind", "classes", "scale", "attributes"),

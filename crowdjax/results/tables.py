@@ -64,8 +64,10 @@ def _number_columns(part: Part) -> dict[str, Any]:
         assert levels is not None
         sd = np.sqrt((probabilities * (levels - consensus[:, None]) ** 2).sum(axis=1))
         ends = [levels[(probabilities.cumsum(axis=1) >= tail).argmax(axis=1)] for tail in TAILS]
+        if "consensus" in part.posterior.values:  # it may lie between levels
+            ends = [np.minimum(ends[0], consensus), np.maximum(ends[1], consensus)]
     else:
-        sd = part.sd_in_units(part.posterior.values["truth"], spread.sd)
+        sd = part.sd_in_units(part.posterior.reported, spread.sd)
         ends = list(np.sort([part.in_units(spread.lower), part.in_units(spread.upper)], axis=0))
     lower, upper = (np.where(problem.is_gold, consensus, end) for end in ends)
     columns = {"consensus": consensus, "sd": sd * ~problem.is_gold, "lower": lower, "upper": upper}
@@ -123,8 +125,9 @@ def with_sites(columns: dict[str, Any], model: Model, part: Part, plate: str) ->
     values = part.posterior.values
     derived = model._worker_columns(values) if plate == WORKERS else model._task_columns(values)
     own: Values = dict(derived)
+    answers = ("truth",) if part.problem.kind == "categorical" else ("truth", "consensus")
     for site in part.sites:
-        if site.plate == plate and site.name in values and site.name != "truth":
+        if site.plate == plate and site.name in values and site.name not in answers:
             own.setdefault(site.name, np.moveaxis(values[site.name], site.axis, 0))
     added = {}
     for name, value in own.items():
@@ -151,7 +154,8 @@ def axis_ticks(
         "term": (*(data.attributes or ()), "intercept"),
         "feature": None if data.features is None else data.features.columns,
     }
-    names = ("attribute",) if site in ("truth", "label") else model and model._axes.get(site)
+    own = site in ("truth", "consensus", "label")
+    names = ("attribute",) if own else model and model._axes.get(site)
     ticks = {}
     for i, size in enumerate(shape):
         name = names[i] if names else f"{site}_dim_{i}"

@@ -35,7 +35,7 @@ def temper(model: Pooled, part: Part) -> tuple[Part, list[str]]:
     note = (
         f"Probabilities allow that workers' errors on a task correlate {correlation:.2f}, {source}."
     )
-    return replace(part, posterior=replace(posterior, probabilities=tempered)), [note]
+    return replace(part, posterior=posterior.with_probabilities(tempered)), [note]
 
 
 class _Discount(NamedTuple):

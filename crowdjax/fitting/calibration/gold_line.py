@@ -30,6 +30,7 @@ class Correction(NamedTuple):
     middle: float
     offset: float
     scale: float
+    freedom: float
 
 
 def correct(
@@ -47,7 +48,7 @@ def correct(
     corrected, sd = consensus + unit * (design @ line), unit * np.sqrt(variance)
     freedom = known.sum() + 3  # the unseen error's size is in doubt, which thickens the tails
     lower, upper = corrected + stdtrit(freedom, TAILS)[:, None] * sd * np.sqrt(1 - 2 / freedom)
-    return Correction(corrected, sd, lower, upper, middle, unit * line[0], 1 + line[1])
+    return Correction(corrected, sd, lower, upper, middle, unit * line[0], 1 + line[1], freedom)
 
 
 def _average(

@@ -26,10 +26,7 @@ def estimate(model: Hierarchical, part: Part) -> tuple[Part, str | None]:
     if (known := part.problem.is_gold).any():
         line = gold_line.correct(consensus, sd, data.gold, known)
         consensus, sd, lower, upper = line[:4]
-        note = _gold_note(part, line, int(known.sum()))
-        if part.problem.data.scale is None:  # a pile of labels is no bound if gold lies beyond it
-            beyond = [np.nanmin(data.gold) < bounds[0], np.nanmax(data.gold) > bounds[1]]
-            bounds = np.where(beyond, [-np.inf, np.inf], bounds)
+        note, bounds = gold_note(part, line), bounds_with_gold(part, data)
     low, high = _split_tasks(model, data, part.posterior.values)
     ends = np.fmin.reduce([lower, consensus, low]), np.fmax.reduce([upper, consensus, high])
     sd = part.sd_in_units(consensus.clip(*bounds), sd)
@@ -100,7 +97,18 @@ def _split_tasks(model: Hierarchical, data: ModelData, values: Values) -> np.nda
     return ends
 
 
-def _gold_note(part: Part, line: gold_line.Correction, n: int) -> str:
+def bounds_with_gold(part: Part, data: ModelData) -> np.ndarray:
+    """The floor and the ceiling. A pile of labels is no bound if gold lies beyond it."""
+    bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
+    if part.problem.data.scale is not None or not part.problem.is_gold.any():
+        return bounds
+    beyond = [np.nanmin(data.gold) < bounds[0], np.nanmax(data.gold) > bounds[1]]
+    return np.where(beyond, [-np.inf, np.inf], bounds)
+
+
+def gold_note(part: Part, line: gold_line.Correction) -> str:
+    """With a gap for the name of an attribute."""
+    n = int(part.problem.is_gold.sum())
     before, after = part.in_units(np.array([line.middle, line.middle + line.offset]))
     return (
         f"{count(n, 'gold task')} moved the consensus{{}} by {after - before:+.3g} at its middle, "

@@ -25,10 +25,11 @@ class Gamma(NamedTuple):
     def mean_log(self) -> Any:
         return digamma(self.shape) - jnp.log(self.rate)
 
-    def divergence(self, shape: float, rate: Any, log_rate: Any) -> Any:
+    def divergence(self, shape: Any, rate: Any, log_rate: Any) -> Any:
         """From a Gamma prior, given the expectations of its rate and of that rate's log."""
         own = self.shape * (jnp.log(self.rate) - 1) - log_gamma(self.shape)
-        prior = shape * log_rate - math.lgamma(shape) - rate * self.mean
+        normaliser = log_gamma(shape) if isinstance(shape, jax.Array) else math.lgamma(shape)
+        prior = shape * log_rate - normaliser - rate * self.mean
         return own - prior + (self.shape - shape) * self.mean_log
 
 

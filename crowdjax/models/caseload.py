@@ -1,0 +1,368 @@
+"""The defaults for classes and for levels: who gets which tasks, and what workers get wrong alike.
+
+    opinion ~ softmax(log base_rate + the mean caseload of the task's workers + features @ weights)
+    label   ~ the task's lure, if it has one and the worker follows it; or else
+              softmax(mixups[opinion] + leaning + (skill + knack[opinion]) for the opinion itself)
+    truth   = opinion, or with probability `misled` a fresh draw from the base rate
+
+Every trait is Normal about 0 with a learned spread. Where the labels show no difference between
+workers the spreads shrink, and the answer is the vote, weighed against the base rate.
+
+Nothing here is worker by class by class, so the cost is that of labels times classes.
+"""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.nn import log_sigmoid
+from jax.ops import segment_max, segment_sum
+from jax.scipy.special import logit
+
+from crowdjax.data.annotations import Kind
+from crowdjax.models.contract import Model, ModelData, Values, sample
+from crowdjax.models.pooled import nearness
+
+
+class Trait(NamedTuple):
+    """A Normal site about 0. Its sd, `<name>_sd`, is log-normal with this median and log sd."""
+
+    median: float
+    log_sd: float
+    axes: tuple[str, ...]
+
+
+# In log odds. The narrow priors are near the middle of what public sets give when each learns its
+# own. Caseloads and features range from nothing to everything, so their priors are wide.
+TRAITS = {
+    "skill": Trait(0.7, 0.5, ("worker",)),
+    "knack": Trait(0.2, 0.5, ("worker", "class")),
+    "leaning": Trait(0.4, 0.5, ("worker", "answer")),
+    "caseload": Trait(0.3, 1.5, ("worker", "class")),
+    "mixups": Trait(0.5, 0.5, ("class", "answer")),
+    "weights": Trait(0.1, 1.5, ("feature", "class")),
+}
+
+LURES = {"lured": 0.5, "following": 0.3}
+"""The prior medians of the share of tasks with a lure, and of the workers who then follow it."""
+
+_MOST_MISLED = 0.4  # much beyond this, a common class would win tasks that nobody gave it
+
+
+class Labels(NamedTuple):
+    """Labels, and their cells. A cell is one task's labels of one class; it may be empty.
+
+    Attributes:
+        task, worker, label, weight, cell: by label.
+        cell_task, real_cells: by cell: its task, and 0 if it is padding.
+        n: by task, the total weight.
+    """
+
+    task: Any
+    worker: Any
+    label: Any
+    weight: Any
+    cell: Any
+    cell_task: Any
+    real_cells: Any
+    n: Any
+
+
+class Habits(NamedTuple):
+    """How workers answer without a lure.
+
+    log P(answer | class) = mixups[class, answer] + leaning[worker, answer]
+    + lead[worker, class] if they are the same - log_total[worker, class].
+    """
+
+    mixups: Any
+    leaning: Any
+    lead: Any
+    log_total: Any
+    following: Any  # by worker, the log odds of following a lure
+
+
+def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any]:
+    """From votes by task and class: the labels against the lead, those with a rival, and the
+    number of gold tasks on which the crowd beats chance less those on which it falls short."""
+    xp, n = votes.__array_namespace__(), votes.sum(axis=1)
+    dissent, compared = (n - votes.max(axis=1)).sum(), (n * (n > 1)).sum()
+    if gold is None:
+        return dissent, compared, 0 * dissent
+    right = (votes * (gold[:, None] == xp.arange(votes.shape[1]))).sum(axis=1)
+    return dissent, compared, (xp.sign(right * votes.shape[1] - n) * ~xp.isnan(gold)).sum()
+
+
+def _share(name: str, median: Any, logit_sd: float) -> jax.Array:
+    prior = dist.Normal(logit(median), logit_sd)
+    return sample(name, dist.TransformedDistribution(prior, dist.transforms.SigmoidTransform()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caseload(Model):
+    """What `auto` uses for classes. A worker who saw only cats is not one who always says "cat".
+
+    Args:
+        face_value: the log odds that each of a task's five labels adds to the class that it names,
+            whoever gave it; of n labels, that times (5 / n)^0.6. Without it a class may drift
+            toward whatever else explains agreement, and a source that names one class or abstains
+            would say nothing. It fades if gold shows that the crowd is mostly wrong.
+        shared_error: the prior median of `misled` is this, times the share of labels that dissent
+            from their task's vote, times the root of the share that follow a lure. Labels show how
+            hard the tasks are and how far workers err alike; only gold shows the rest. 0 is for a
+            crowd that is never wrong as one, such as a simulated one.
+
+    Example:
+        >>> import crowdjax as cj
+        >>> crowd = cj.simulate("one-coin", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> cj.fit(crowd.data).model
+        'caseload'
+    """
+
+    face_value: float = 0.58
+    shared_error: float = 5.5
+
+    name = "caseload"
+    kind: ClassVar[Kind] = "categorical"
+    _methods = ("vb", "svi", "nuts")
+    _uses_features = _uses_groups = True
+    _non_negative = ("face_value", "shared_error")
+    _usual_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
+    _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
+        name: tuple(axis for axis in trait.axes if axis != "worker")
+        for name, trait in TRAITS.items()
+    }
+
+    def __call__(self, data: ModelData) -> None:
+        n, tasks = data.n_classes, jnp.arange(data.n_tasks)
+        labels = _with_every_cell(data)
+        votes = segment_sum(labels.weight, labels.cell, data.n_tasks * n).reshape(-1, n)
+        sums = vote_sums(votes, data.gold)
+        values = self._parameters(data, sums)
+        habits = self._habits(values)
+        with data.worker_plate:
+            numpyro.deterministic("accuracy", accuracy(values, habits))
+        prior = class_prior(values, labels, data.features)
+        with data.task_plate:
+            opinion = sample("opinion", dist.Categorical(logits=prior))
+            kept = (1 - values["misled"]) * jax.nn.one_hot(opinion, n)
+            truth = sample("truth", dist.Categorical(kept + values["misled"] * values["base_rate"]))
+        if data.label is None:
+            _simulate_labels(data, values, habits, opinion)
+            return
+        rows = confusion(values, habits)
+        with data.label_plate, numpyro.handlers.scale(scale=labels.weight):
+            sample("label", dist.Categorical(rows[data.worker, opinion[data.task]]), data.label)
+        # The site above has each label by itself. This factor sums the lure out of them together.
+        alone = labels.weight[:, None] * jnp.log(rows[data.worker, :, data.label])
+        together = self._evidence(values, habits, labels, sums)
+        together -= segment_sum(alone, data.task, data.n_tasks)
+        with data.task_plate:
+            numpyro.factor("together", together[tasks, opinion])
+            self._report(rows, labels, opinion, truth)
+
+    def _report(self, rows: Any, labels: Labels, opinion: Any, truth: Any) -> None:
+        """Any further sites of the task plate. A class is reported as it is."""
+
+    def _parameters(self, data: ModelData, sums: Any) -> Values:
+        """Every continuous site. `sums` is what `vote_sums` gives."""
+        n, values = data.n_classes, {}
+        for name, shape in trait_shapes(data).items():
+            median, log_sd, axes = TRAITS[name]
+            sd = sample(f"{name}_sd", dist.LogNormal(np.log(median), log_sd))
+            own = shape[axes[0] == "worker" :]
+            plate: Any = data.worker_plate if axes[0] == "worker" else nullcontext()
+            with plate:
+                values[name] = sample(name, dist.Normal(0.0, sd).expand(own).to_event(len(own)))
+        values |= {
+            "base_rate": sample("base_rate", dist.Dirichlet(jnp.ones(n))),
+            "usual_skill": sample("usual_skill", dist.Normal(self._usual_skill(n), 1.0)),
+        }
+        values |= {name: _share(name, median, 0.5) for name, median in LURES.items()}
+        return values | {"misled": _share("misled", self._usually_misled(values, sums), 0.8)}
+
+    def _usually_misled(self, values: Values, sums: Any) -> Any:
+        dissent = (sums[0] + 1) / (sums[1] + 5)  # with no label to compare, a usual 20%
+        share = self.shared_error * dissent * jnp.sqrt(values["lured"] * values["following"])
+        return share.clip(1e-9, _MOST_MISLED)
+
+    def _usual_skill(self, n_classes: int) -> float:
+        """About 80% right, however many classes there are."""
+        return 1.5 + float(np.log(n_classes - 1))
+
+    def _nearness(self, n_classes: int) -> Any:
+        """Class by answer: the log odds of each, before any trait."""
+        return 0.0
+
+    def _support(self, label: Any, n_classes: int) -> Any:
+        """Label by class: how far each label speaks for each class, at face value."""
+        return label[:, None] == jnp.arange(n_classes)
+
+    def _habits(self, values: Values) -> Habits:
+        n = len(values["mixups"])
+        mixups, leaning = values["mixups"] + self._nearness(n), values["leaning"]
+        lead = values["usual_skill"] + values["skill"][:, None] + values["knack"]
+        odds, lean = jnp.exp(mixups), jnp.exp(leaning)
+        total = lean @ jnp.where(jnp.eye(n), 0, odds).T + lean * odds.diagonal() * jnp.exp(lead)
+        # The skilled are less easily led, which is what tells a task's class from its lure.
+        following = logit(values["following"]) - values["skill"]
+        return Habits(mixups, leaning, lead, jnp.log(total), following)
+
+    def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+        """Task by opinion: the log probability of the task's labels, and their face value."""
+        (task, worker, label, weight), n = labels[:4], len(habits.mixups)
+        n_tasks, real = len(labels.n), labels.real_cells
+        mixups, leaning, lead, log_total, following = (h.astype(weight.dtype) for h in habits)
+        named = label[:, None] == jnp.arange(n)
+        own = mixups.T[label] - log_total[worker] + leaning[worker, label][:, None]
+        own += named * lead[worker, label][:, None]
+        # A lure multiplies the odds of the labels that name it. Any class may be the lure.
+        pull = weight[:, None] * jax.nn.softplus(following[worker][:, None] - own)
+        pull = segment_sum(pull, labels.cell, len(real))
+        peak = jax.lax.stop_gradient(segment_max(pull, labels.cell_task, n_tasks)).clip(0)
+        odds = real[:, None] * jnp.exp(pull - peak[labels.cell_task])
+        unnamed = n - segment_sum(real, labels.cell_task, n_tasks)
+        odds = segment_sum(odds, labels.cell_task, n_tasks) + unnamed[:, None] * jnp.exp(-peak)
+        resisting = segment_sum(weight * log_sigmoid(-following)[worker], task, n_tasks)
+        lure = jnp.log(values["lured"] / n * odds) + peak + resisting[:, None]
+        # Three gold tasks more against the crowd than for it make it an even bet.
+        face = self.face_value * jax.nn.sigmoid(3 + sums[2]) * (5 / labels.n.clip(1)) ** 0.6
+        own += face.astype(weight.dtype)[task][:, None] * self._support(label, n)
+        alone = segment_sum(weight[:, None] * own, task, n_tasks)
+        return alone + jnp.logaddexp(jnp.log1p(-values["lured"]), lure)
+
+    def _confusion(self, values: Values, n_classes: int) -> np.ndarray:
+        with jax.enable_x64(True):
+            given = {name: jnp.array(value) for name, value in values.items()}
+            return np.asarray(confusion(given, self._habits(given)))
+
+    def _worker_columns(self, values: Values) -> Values:
+        return {"accuracy": values["accuracy"]} | dict.fromkeys(["knack", "leaning", "caseload"])
+
+    def _task_columns(self, values: Values) -> Values:
+        return {"opinion": None}  # the mean of a class's index says nothing
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseloadOrdinal(Caseload):
+    """What `auto` uses for ordinal levels: `Caseload`, with near misses the likeliest.
+
+    A task may lie between two levels. So its `consensus` is its level, moved toward its labels as
+    far as the labels of a task tend to miss their level on the same side.
+
+    Args:
+        face_value, shared_error: as for `Caseload`.
+    """
+
+    shared_error: float = 0.3
+
+    name = "caseload-ordinal"
+    kind: ClassVar[Kind] = "ordinal"
+
+    def _usual_skill(self, n_classes: int) -> float:
+        return 0.3
+
+    def _nearness(self, n_classes: int) -> Any:
+        return nearness(n_classes, 0.6)
+
+    def _support(self, label: Any, n_classes: int) -> Any:
+        """With a quadratic part, so that labels on both sides of a level speak for it."""
+        gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
+        return 0.6 * (gap == 0) - 0.08 * gap**2
+
+    def _report(self, rows: Any, labels: Labels, opinion: Any, truth: Any) -> None:
+        belief = jax.nn.one_hot(opinion, rows.shape[-1])
+        numpyro.deterministic("consensus", truth + between_levels(rows, labels, belief))
+
+
+def between_levels(rows: Any, labels: Labels, belief: Any, total: Any = lambda sums: sums) -> Any:
+    """By task, the best linear predictor of how far it lies from its level.
+
+    Args:
+        rows: worker by level by label, the confusion matrices.
+        belief: task by level, the probability of each opinion.
+        total: adds sums over shards.
+    """
+    levels, n, weight = jnp.arange(rows.shape[-1]), labels.n, labels.weight[:, None]
+    residual = labels.label[:, None] - (rows @ levels)[labels.worker]
+    first, second, own = (
+        segment_sum(terms, labels.task, len(n))
+        for terms in (weight * residual, weight * residual**2, (weight * residual) ** 2)
+    )
+    pairs = (n**2).sum() - (labels.weight**2).sum()
+    products, pairs, squares, size = total(
+        ((belief * (first**2 - own)).sum(), pairs, (belief * second).sum(), n.sum())
+    )
+    correlation = (products / (pairs + 1) / (squares / (size + 1) + 1e-12)).clip(0, 1 - 1e-9)
+    offset = first * (correlation / (1 + (n - 1) * correlation))[:, None]
+    return (belief * ((levels + offset).clip(0, len(levels) - 1) - levels)).sum(axis=1)
+
+
+def trait_shapes(data: ModelData) -> dict[str, tuple[int, ...]]:
+    """The shape of each trait that a model of these data has."""
+    sizes = {"worker": data.n_workers, "class": data.n_classes, "answer": data.n_classes}
+    if data.features is not None:
+        sizes["feature"] = data.features.shape[1]
+    return {
+        name: tuple(sizes[axis] for axis in trait.axes)
+        for name, trait in TRAITS.items()
+        if sizes.keys() >= {*trait.axes}
+    }
+
+
+def class_prior(values: Values, labels: Labels, features: Any) -> jax.Array:
+    """Task by class: the log probability of each opinion, given who labelled the task."""
+    caseloads = values["caseload"].astype(labels.weight.dtype)[labels.worker]
+    summed = segment_sum(labels.weight[:, None] * caseloads, labels.task, len(labels.n))
+    logits = jnp.log(values["base_rate"]) + summed / labels.n.clip(1)[:, None]
+    return jax.nn.log_softmax(logits if features is None else logits + features @ values["weights"])
+
+
+def _unlured(habits: Habits) -> jax.Array:
+    logits = habits.mixups + habits.leaning[:, None] - habits.log_total[..., None]
+    return jnp.exp(logits + habits.lead[..., None] * jnp.eye(len(habits.mixups)))
+
+
+def _with_lures(values: Values, habits: Habits, chances: Any) -> jax.Array:
+    """The chances of a worker's answers, over tasks with and without a lure."""
+    led = values["lured"] * jax.nn.sigmoid(habits.following)
+    return jnp.asarray(((1 - led) * chances.T + led / len(habits.mixups)).T)
+
+
+def confusion(values: Values, habits: Habits) -> jax.Array:
+    """Worker by opinion by label."""
+    return _with_lures(values, habits, _unlured(habits))
+
+
+def accuracy(values: Values, habits: Habits) -> jax.Array:
+    """By worker: how often they would give the opinion, on classes at the base rate."""
+    recall = jnp.exp(habits.mixups.diagonal() + habits.leaning + habits.lead - habits.log_total)
+    return _with_lures(values, habits, recall @ values["base_rate"])
+
+
+def _with_every_cell(data: ModelData) -> Labels:
+    """Shapes must not depend on the labels' values, so a program has a cell for every class."""
+    n_cells, simulating = data.n_tasks * data.n_classes, data.label is None
+    label = 0 * data.task if simulating else data.label
+    weight = jnp.ones(data.n_labels) if data.worth is None else data.worth
+    cells = data.task * data.n_classes + label, jnp.arange(n_cells) // data.n_classes
+    n = segment_sum(weight, data.task, data.n_tasks)
+    return Labels(data.task, data.worker, label, weight, *cells, jnp.ones(n_cells), n)
+
+
+def _simulate_labels(data: ModelData, values: Values, habits: Habits, opinion: Any) -> None:
+    """With no labels to sum them out of, the lures are drawn."""
+    with data.task_plate:
+        has_lure = sample("has_lure", dist.Bernoulli(values["lured"]))
+        lure = sample("lure", dist.Categorical(logits=jnp.zeros(data.n_classes)))
+    led = (has_lure[data.task] * jax.nn.sigmoid(habits.following)[data.worker])[:, None]
+    own = _unlured(habits)[data.worker, opinion[data.task]]
+    chances = (1 - led) * own + led * jax.nn.one_hot(lure[data.task], data.n_classes)
+    with data.label_plate:
+        sample("label", dist.Categorical(chances))
