@@ -15,12 +15,32 @@ EMOTIONS = ["anger", "disgust", "fear", "joy", "sadness", "surprise"]
 SCALES = {f"snow-{name}": (0, 100) for name in [*EMOTIONS, "affect"]}
 SCALES["snow-valence"] = (-100, 100)
 
+LEVELS = dict.fromkeys(["art-price-dealers", "art-price-lay"], (0, 3))
+LEVELS |= {f"llm-summeval-{name}": (1, 5) for name in ("coherence", "consistency", "relevance")}
+"""Sets of ordinal levels whose truths are numbers, with their scales."""
+
+PROBABILITIES = ["prob-eviction", "prob-ncaa", "prob-science-easy", "prob-science-hard"]
+"""Forecasts, whose truths are outcomes of 0 or 1."""
+
+SCALES |= LEVELS | dict.fromkeys(["becker-percent", "gurcay-percent"], (0, 100))
+SCALES |= dict.fromkeys(["coins-nested", "coins-symmetric", *PROBABILITIES], (0, 1))
+
 NUMBERS = [*(f"snow-{name}" for name in [*EMOTIONS, "valence"]), "movie-reviews"]
 NUMBERS += ["height-weight/height_cm", "height-weight/weight_kg"]
 """Ten problems. A name after a slash is one attribute of its set."""
 
 CLASSES = ["cf", "ms", "sp", "zencrowd-all", "product", "bluebirds", "dog", "snow-rte", "web"]
 """The nine sets that the benchmark of Li, Rubinstein and Cohn also has."""
+
+MORE_NUMBERS = ["becker-counts", "becker-percent", "calories", "coins-nested", "coins-symmetric"]
+MORE_NUMBERS += ["groceries", "gurcay-percent", "m3-monthly", "m3-yearly", *LEVELS]
+"""Fourteen further sets of numbers and levels."""
+
+ALL_CLASSES = [*CLASSES, "snow-temp", "fact-eval", "llm-judge", "dermatologists", "frogs"]
+ALL_CLASSES += ["llm-cebab-aspects", "llm-mtbench", "llm-wax", "medical-cause", "medical-treat"]
+ALL_CLASSES += [f"objects-{name}" for name in ("silhouette", "sketch", "stylized")]
+ALL_CLASSES += [f"quiz-{name}" for name in ("chinese", "english", "medicine")]
+"""Twenty-five sets of classes."""
 
 POSITIVE_ABOVE = 50
 """Where both papers binarise the emotions."""
@@ -64,7 +84,13 @@ class Sets:
     def classes(self, name: str) -> Crowd:
         """Without exact duplicate rows, as the published figures have it."""
         labels, truth = self._tables(name)
+        if name == "llm-judge":  # three of its labels are no class of its own
+            labels = labels.assign(label=labels.label.clip(0, 3))
         return Crowd(name, cj.read(labels.drop_duplicates(), kind="categorical"), truth)
+
+    def as_stated(self, name: str) -> Crowd:
+        """Numbers or levels, as the set's source has it."""
+        return self.numbers(name, kind="ordinal" if name in LEVELS else "continuous")
 
     def levels(self, name: str, **options: Any) -> Crowd:
         judges = {"scale": (0, 3), "outside": "clip"} if name == "llm-judge" else {}
