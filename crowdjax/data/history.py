@@ -32,7 +32,9 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     worker = cells.positions_in(data.workers, old.workers, cells.id_key).astype(np.int32)
     notes = []
     if (gone := worker < 0).all():
-        notes.append("No worker of the earlier fit has returned, so it informs only what all share.")
+        notes.append(
+            "No worker of the earlier fit has returned, so it informs only what all share."
+        )
     worker[gone] = data.n_workers + np.arange(gone.sum())
     workers = cells.as_index([*data.workers, *old.workers[gone]]).rename("worker")
     task, told = _match_tasks(data, replace(old, worker=worker[old.worker]), same_tasks)
@@ -133,7 +135,9 @@ def _likeness(data: Annotations, old: Annotations, task: np.ndarray) -> float:
     for labels, tasks in ((data, task[earlier]), (old, earlier)):
         if data.kind == "categorical":
             cell = (np.ones(labels.n_labels), (labels.task, labels.label))
-            points = csr_array(cell, (labels.n_tasks, int(max(data.label.max(), old.label.max())) + 1))[tasks].toarray()
+            points = csr_array(
+                cell, (labels.n_tasks, int(max(data.label.max(), old.label.max())) + 1)
+            )[tasks].toarray()
             points /= points.sum(axis=1, keepdims=True).clip(1)
         else:
             means = pd.DataFrame(labels.label).groupby(labels.task).mean().reindex(tasks)

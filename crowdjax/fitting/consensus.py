@@ -17,7 +17,14 @@ from crowdjax.data.reading import expecting, read
 from crowdjax.data.scales import Units
 from crowdjax.data.tables import Source
 from crowdjax.data.truths import read_truths
-from crowdjax.errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError, listing, notice
+from crowdjax.errors import (
+    ConsensusWarning,
+    ConvergenceWarning,
+    DataError,
+    ModelError,
+    listing,
+    notice,
+)
 from crowdjax.fitting import calibration, choosing, departure, placement
 from crowdjax.inference import engines, predictive
 from crowdjax.inference.inputs import model_data

@@ -69,7 +69,9 @@ def _overturned(part: Part) -> str | None:
 def _outside(part: Part) -> str | None:
     problem, faults = part.problem, []
     labels = problem.numbers(problem.data.label).reshape(problem.data.n_labels, -1).T
-    columns = (values.reshape(problem.data.n_tasks, -1).T for values in (part.consensus, problem.is_gold))
+    columns = (
+        values.reshape(problem.data.n_tasks, -1).T for values in (part.consensus, problem.is_gold)
+    )
     for label, consensus, gold in zip(labels, *columns, strict=True):
         low, high, shared = _ends(part, label.astype(float))
         ranges = (high - low)[shared]

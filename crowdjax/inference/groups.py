@@ -29,7 +29,9 @@ def label_worths(data: ModelData, ordered: bool) -> np.ndarray:
         worth[repeated] = label_weights(_some(alone, repeated), ordered, floor=0.0)
     if data.weight is None:
         return worth
-    return np.asarray(worth * label_weights(_some(data, pairs.indices), ordered)[pairs.inverse_indices])
+    return np.asarray(
+        worth * label_weights(_some(data, pairs.indices), ordered)[pairs.inverse_indices]
+    )
 
 
 def _some(data: ModelData, rows: np.ndarray) -> ModelData:

@@ -14,7 +14,14 @@ from crowdjax.errors import ModelError
 from crowdjax.inference import density, recovery
 from crowdjax.inference.loop import COLLAPSED, NOT_FINITE, Run, Stepped, iterate, to_device, to_host
 from crowdjax.inference.options import Options
-from crowdjax.inference.posterior import TAILS, Posterior, Spread, discrete_truth, normal_spread, normal_truth
+from crowdjax.inference.posterior import (
+    TAILS,
+    Posterior,
+    Spread,
+    discrete_truth,
+    normal_spread,
+    normal_truth,
+)
 from crowdjax.inference.program import Program
 from crowdjax.models.contract import TASKS, ModelData, Values
 

@@ -41,4 +41,6 @@ def regress(features: np.ndarray, target: np.ndarray) -> Ridge:
     penalty = min(_PENALTIES, key=lambda penalty: float((errors(penalty) ** 2).sum()))
     weights = right.T @ (size / (size**2 + n * penalty) * along)
     after, before = (float(np.mean(errors(p) ** 2)) + 1e-18 for p in (penalty, np.inf))
-    return Ridge(middle - centre @ weights, weights, target - errors(penalty), after, middle, before)
+    return Ridge(
+        middle - centre @ weights, weights, target - errors(penalty), after, middle, before
+    )

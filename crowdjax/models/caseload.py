@@ -53,6 +53,7 @@ LURES = {"lured": 0.5, "following": 0.3}
 """The prior medians of the share of tasks with a lure, and of the workers who then follow it."""
 
 _MOST_MISLED = 0.4  # much beyond this, a common class would win tasks that nobody gave it
+_AVERAGE_WORTH = 20  # gold tasks that say as much of the scale's use as the labels' average does
 
 
 class Labels(NamedTuple):
@@ -165,9 +166,9 @@ class Caseload(Model):
         together -= segment_sum(alone, data.task, data.n_tasks)
         with data.task_plate:
             numpyro.factor("together", together[tasks, opinion])
-            self._report(rows, labels, opinion, truth)
+            self._report(rows, labels, data.gold, opinion, truth)
 
-    def _report(self, rows: Any, labels: Labels, opinion: Any, truth: Any) -> None:
+    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
         """Any further sites of the task plate. A class is reported as it is."""
 
     def _parameters(self, data: ModelData, sums: Any) -> Values:
@@ -254,7 +255,8 @@ class CaseloadOrdinal(Caseload):
     """What `auto` uses for ordinal levels: `Caseload`, with near misses the likeliest.
 
     A task may lie between two levels. So its `consensus` is its level, moved toward its labels as
-    far as the labels of a task tend to miss their level on the same side.
+    far as the labels of a task tend to miss their level on the same side. Labels cannot show which
+    worker's use of the scale is right, so without gold the consensus averages what they average.
 
     Args:
         face_value, shared_error: as for `Caseload`.
@@ -276,12 +278,14 @@ class CaseloadOrdinal(Caseload):
         gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
         return 0.6 * (gap == 0) - 0.08 * gap**2
 
-    def _report(self, rows: Any, labels: Labels, opinion: Any, truth: Any) -> None:
+    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
         belief = jax.nn.one_hot(opinion, rows.shape[-1])
-        numpyro.deterministic("consensus", truth + between_levels(rows, labels, belief))
+        numpyro.deterministic("consensus", truth + between_levels(rows, labels, gold, belief))
 
 
-def between_levels(rows: Any, labels: Labels, belief: Any, total: Any = lambda sums: sums) -> Any:
+def between_levels(
+    rows: Any, labels: Labels, gold: Any, belief: Any, total: Any = lambda sums: sums
+) -> Any:
     """By task, the best linear predictor of how far it lies from its level.
 
     Args:
@@ -296,11 +300,15 @@ def between_levels(rows: Any, labels: Labels, belief: Any, total: Any = lambda s
         for terms in (weight * residual, weight * residual**2, (weight * residual) ** 2)
     )
     pairs = (n**2).sum() - (labels.weight**2).sum()
-    products, pairs, squares, size = total(
-        ((belief * (first**2 - own)).sum(), pairs, (belief * second).sum(), n.sum())
+    excess = labels.weight @ labels.label - n @ (belief @ levels)
+    n_gold = 0 if gold is None else jnp.count_nonzero(~jnp.isnan(gold))
+    products, squares = (belief * (first**2 - own)).sum(), (belief * second).sum()
+    products, pairs, squares, size, excess, n_gold = total(
+        (products, pairs, squares, n.sum(), excess, n_gold)
     )
     correlation = (products / (pairs + 1) / (squares / (size + 1) + 1e-12)).clip(0, 1 - 1e-9)
     offset = first * (correlation / (1 + (n - 1) * correlation))[:, None]
+    offset += excess / size * _AVERAGE_WORTH / (_AVERAGE_WORTH + n_gold)
     return (belief * ((levels + offset).clip(0, len(levels) - 1) - levels)).sum(axis=1)
 
 

@@ -82,7 +82,9 @@ class Noise(dist.Distribution):
     pytree_data_fields = ("mean_label", "precision", "rounding", "centre")
     pytree_aux_fields = ("freedom",)
 
-    def __init__(self, freedom: float, mean: Any, precision: Any, rounding: Any, centre: Any):
+    def __init__(
+        self, freedom: float, mean: Any, precision: Any, rounding: Any, centre: Any
+    ) -> None:
         self.freedom, self.mean_label, self.precision = freedom, mean, precision
         self.rounding, self.centre = rounding, centre
         super().__init__(jnp.shape(mean))
@@ -171,7 +173,9 @@ class Crossed(Model):
             ends = (None, None) if data.bounds is None else data.bounds
             numpyro.deterministic("consensus", truth.clip(*ends))
             # Jeffreys' prior. Under a flat one, every task would gain from all scales shrinking.
-            numpyro.factor("jeffreys", jnp.log(by_task(precision * scale**2) / by_task(precision)) / 2)
+            numpyro.factor(
+                "jeffreys", jnp.log(by_task(precision * scale**2) / by_task(precision)) / 2
+            )
         mean = centre + scale * (truth[data.task] - centre) + bias[data.worker]
         rounding = 0.0 if data.label is None else rounding_of(data)
         noise = Noise(self.freedom, mean, precision * ease[data.task], rounding, centre)

@@ -7,10 +7,12 @@ from scipy.special import expit, ndtr, softmax, xlogy
 
 from crowdjax.data.annotations import Annotations
 from crowdjax.inference.closed.dirichlet import log_beta
+from crowdjax.inference.posterior import likeliest
 from crowdjax.results.competence import PRIOR_LABELS, others_summer, toward_crowd
 
 _MOST_CLASSES = 32
 _ROUNDS = 2
+_CASELOAD_TASKS = 10.0  # the crowd's shares of the classes count as this many of a worker's tasks
 _GUESSING_ODDS = 1 / 9  # that a worker's labels have nothing to do with the truth, beforehand
 
 
@@ -54,15 +56,28 @@ def _log_confusion(data: Annotations, label: np.ndarray, probabilities: np.ndarr
     return np.asarray(np.log(smoothed / smoothed.sum(axis=-1, keepdims=True)))
 
 
+def _log_caseload(data: Annotations, share: np.ndarray) -> np.ndarray:
+    """By task: a class's log prior, from its share of the other tasks of the same workers.
+
+    Under one prior for all tasks, a worker who saw only cats would seem always to say "cat".
+    """
+    own, n = share[data.task], np.bincount(data.worker)
+    seen = np.bincount(data.worker, own)[data.worker] - own
+    overall = share.mean() + 1e-3 / len(share)
+    rate = (seen.clip(0) + _CASELOAD_TASKS * overall) / (n[data.worker] - 1 + _CASELOAD_TASKS)
+    size = np.bincount(data.task, minlength=data.n_tasks).clip(1)
+    return np.asarray(np.bincount(data.task, np.log(rate), data.n_tasks) / size)
+
+
 def _reweighed(
     data: Annotations, label: np.ndarray, probabilities: np.ndarray, is_gold: np.ndarray
 ) -> np.ndarray:
     """The consensus after a step of Dawid-Skene, so that a crude one does not hide good workers."""
     log_confusion = _log_confusion(data, label, probabilities)
     logits = [
-        np.log(mass + 1e-3)
+        _log_caseload(data, share)
         + np.bincount(data.task, log_confusion[data.worker, c, label], data.n_tasks)
-        for c, mass in enumerate(probabilities.sum(axis=0))
+        for c, share in enumerate(probabilities.T)
     ]
     return np.where(is_gold[:, None], probabilities, softmax(np.stack(logits, axis=1), axis=1))
 
@@ -71,14 +86,17 @@ def counts_against_others(
     data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray
 ) -> np.ndarray:
     """Worker by the others' consensus by label. Past `_MOST_CLASSES`, those are groups of them."""
-    label, probabilities = _fold(data.label, probabilities)
+    # From the likeliest classes, as a fit's caution would pass for tasks that workers got wrong.
+    leading = likeliest(probabilities)
+    label, probabilities = _fold(data.label, leading / leading.sum(axis=1, keepdims=True))
     for _ in range(_ROUNDS):
         probabilities = _reweighed(data, label, probabilities, is_gold)
     log_confusion = _log_confusion(data, label, probabilities)
     others = others_summer(data)
     logits = np.empty((data.n_labels, probabilities.shape[1]))
-    for c, mass in enumerate(probabilities.sum(axis=0)):
-        logits[:, c] = np.log(mass + 1e-3) + others(log_confusion[data.worker, c, label])
+    for c, share in enumerate(probabilities.T):
+        logits[:, c] = _log_caseload(data, share)[data.task]
+        logits[:, c] += others(log_confusion[data.worker, c, label])
     weights = softmax(logits, axis=1)
     gold = is_gold[data.task]
     weights[gold] = probabilities[data.task[gold]]

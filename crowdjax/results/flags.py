@@ -36,14 +36,14 @@ class _Standing(NamedTuple):
 
     n: np.ndarray  # labels that could be compared
     agreement: np.ndarray
-    usual: float
+    usual: np.ndarray  # what the usual worker would reach on this worker's tasks
     above_chance: np.ndarray  # in standard errors
     below_usual: np.ndarray  # likewise
     reverse: np.ndarray
 
     @property
     def guessing(self) -> np.ndarray:
-        return self.agreement < _POOR * self.usual
+        return np.asarray(self.agreement < _POOR * self.usual)
 
     @property
     def noisy(self) -> np.ndarray:
@@ -171,8 +171,11 @@ def _of_numbers(view: views.Numbers) -> list[str]:
     reference = others(belief * np.abs(belief) * centred) / (others(belief**2).clip(0) + 0.1)
     r = correlation(np.where(panel.gold, start, reference)).clip(-_CLOSEST, _CLOSEST)
     usual, root = _usual(np.abs(r), n), np.sqrt((n - 3).clip(0))
-    above, below = np.arctanh(r) * root, (np.arctanh(usual) - np.arctanh(r)) * root
-    standing = _Standing(n, r, usual, above, below, (above < -_SURE) & (r < -usual * _POOR))
+    # Tasks that are much alike leave little to correlate with (Thorndike's range restriction).
+    width = (panel.moments(start)[1] * n / (n - 1).clip(1)).clip(0, 1)
+    hoped = usual * np.sqrt(width / (1 - usual**2 * (1 - width)))
+    above, below = np.arctanh(r) * root, (np.arctanh(hoped) - np.arctanh(r)) * root
+    standing = _Standing(n, r, hoped, above, below, (above < -_SURE) & (r < -usual * _POOR))
 
     lean = np.where(standing.noisy, "", _biases(data, consensus, panel))
     return _choose(data, standing, _habits(data), np.full(data.n_workers, ""), lean)
@@ -204,15 +207,24 @@ def _of_classes(fit: Fit) -> list[str]:
     n, whole = counts.sum(axis=(1, 2)).round(6), counts.shape[1] == len(classes)
     kappa, above, chance = _kappa(counts)
     usual = _usual(np.abs(kappa), n)
-    hoped = chance + usual * (1 - chance)
-    below = (usual - kappa) * (1 - chance) * np.sqrt(n / (hoped * (1 - hoped)).clip(1e-9))
+    hoped = usual * _variety(counts)
+    right = chance + hoped * (1 - chance)
+    below = (hoped - kappa) * (1 - chance) * np.sqrt(n / (right * (1 - right)).clip(1e-9))
     mirrored, sure, _ = _kappa(counts[:, :, ::-1])
     ordered = whole and (len(classes) == 2 or kinds.own_numbers(classes) is not None)
     reverse = ordered & (sure > _SURE) & (mirrored > np.maximum(2 * kappa, usual * _POOR))
-    standing = _Standing(n, kappa, usual, above, below, reverse)
+    standing = _Standing(n, kappa, hoped, above, below, reverse)
     none = np.full(data.n_workers, "", dtype=object)
     swap, lean = _mistakes(data, counts) if whole else (none, none)
     return _choose(data, standing, _habits(data), swap, lean)
+
+
+def _variety(counts: np.ndarray) -> np.ndarray:
+    """The share of the crowd's kappa that is left on each worker's own mix of classes."""
+    pooled = counts.sum(axis=0, keepdims=True) + 1e-9
+    expected = counts.sum(axis=2, keepdims=True) * pooled / pooled.sum(axis=2, keepdims=True)
+    whole = _kappa(pooled)[0]
+    return np.asarray((_kappa(expected)[0] / whole).clip(0, 1) if whole > 1e-6 else 1.0)
 
 
 def _kappa(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

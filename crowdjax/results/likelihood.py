@@ -27,7 +27,9 @@ class Pointwise(NamedTuple):
 def pointwise(
     model: Model, problem: Problem, draws: Values, seed: int, *, new_labels: bool
 ) -> Pointwise:
-    data = replace(model_data(problem), weight=None, worth=None)  # each label by itself counts in full
+    data = replace(
+        model_data(problem), weight=None, worth=None
+    )  # each label by itself counts in full
     program = analyse(model, data)
     flat = predictive.flatten(program, draws, new_labels=new_labels)
     log_probs = predictive.label_log_probs(program, data, flat, seed)

@@ -46,7 +46,9 @@ def _predict(model: Model, part: Part, features: pd.DataFrame) -> pd.DataFrame:
     fitted, given = model_data(problem), standardise_features(features, problem)
     if isinstance(model, Crossed):  # its truths are fixed effects, with no prior to predict from
         line = ridge.regress(fitted.features, part.posterior.reported)
-        mean = line.predict(given).clip(*(fitted.bounds if fitted.bounds is not None else (None, None)))
+        mean = line.predict(given).clip(
+            *(fitted.bounds if fitted.bounds is not None else (None, None))
+        )
         moments = np.stack([mean, mean**2 + line.variance])
     else:
         data = replace(predictive.one_label(fitted), features=given, n_tasks=len(features))

@@ -55,7 +55,8 @@ class Objective:
         by_task = {"opinion": belief}
         if isinstance(self.model, CaseloadOrdinal):
             rows = caseload.confusion(values, habits)
-            by_task["offset"] = caseload.between_levels(rows, inputs.labels, belief, total)
+            given = inputs.labels, inputs.gold
+            by_task["offset"] = caseload.between_levels(rows, *given, belief, total)
         values |= {"accuracy": caseload.accuracy(values, habits)}
         return total(value), total(slope), (values, by_task)
 
