@@ -15,7 +15,6 @@ _MOST_LEVELS = 15
 _MOST_CLASSES = 1000  # the crowd's mix-ups are class by class
 _MOST_SUMMED_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
 _FEWEST_DISAGREEMENTS = 20
-_FEW_LABELS = 10  # a worker with this many is allowed half of their apparent bias
 _MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
 
 
@@ -74,7 +73,7 @@ def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
     middle = np.log(middle_labels(ModelData(task, None, label, n_tasks=data.n_tasks))[:, task])
     size, ratio = middle.mean(axis=0), np.log(label) - middle.mean(axis=0)
     differs = (middle[0] != np.log(label)) | (middle[0] != middle[1])
-    size, ratio, worker = size[differs], ratio[differs].clip(-50, 50), data.worker[kept][differs]
+    size, ratio = size[differs], ratio[differs].clip(-50, 50)
     if len(ratio) < _FEWEST_DISAGREEMENTS:
         return False
     gap, (low, high) = (
@@ -86,7 +85,6 @@ def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
     if run <= np.log(4) or rise <= 0.65 * run:
         return False
     # The tails balance in logs for log-normal noise, and as they are for Normal noise. Gamma noise
-    # balances at the power 1/3, so a power of 1/6 tells the first from both.
-    bias = np.bincount(worker, ratio) / (np.bincount(worker) + _FEW_LABELS)
-    below, above = np.quantile(ratio - (bias - np.median(bias[worker]))[worker], [0.05, 0.95])
-    return bool(np.expm1(above / 6) >= -np.expm1(below / 6))
+    # balances at the power 1/3, so a power of 1/4 tells the first from both.
+    below, above = np.quantile(ratio, [0.05, 0.95])
+    return bool(np.expm1(above / 4) >= -np.expm1(below / 4))
