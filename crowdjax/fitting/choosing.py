@@ -13,7 +13,9 @@ from crowdjax.models.multivariate import MOST_ATTRIBUTES
 
 _MOST_LEVELS = 15
 _MOST_CLASSES = 1000  # the crowd's mix-ups are class by class
-_MOST_SUMMED_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
+_MANY_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
+# Labels times classes. Up to the first `caseload` takes seconds; beyond the second, gigabytes.
+_CHEAP, _DEAR = 1_000_000, 20_000_000
 _FEWEST_DISAGREEMENTS = 20
 _MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
 
@@ -40,10 +42,10 @@ def _candidates(data: Annotations, method: str) -> list[Choice]:
     if data.kind == "categorical":
         if n_classes > _MOST_CLASSES:
             return [Choice(models.OneCoin(), f"because there are over {_MOST_CLASSES:,} classes")]
-        if n_classes > _MOST_SUMMED_CLASSES and method in ("svi", "nuts"):
+        if n_classes > _MANY_CLASSES and method in ("svi", "nuts"):
             reason = f"because caseload is too slow by {method} on so many classes"
             return [Choice(learner if others else models.Pooled(), reason)]
-        return [Choice(models.Caseload(), "for classes"), *others, Choice(models.DawidSkene(), "")]
+        return [_for_classes(data, n_classes), *others, Choice(models.DawidSkene(), "")]
     joint = data.attributes and len(data.attributes) <= MOST_ATTRIBUTES
     others.append(Choice(models.Multivariate() if joint else models.MCBS(), ""))
     if data.kind == "ordinal":
@@ -57,6 +59,14 @@ def _candidates(data: Annotations, method: str) -> list[Choice]:
         return [Choice(models.Crossed(log=True), reason), *others]
     reason = "for each attribute in turn" if data.attributes else "for numbers"
     return [Choice(models.Crossed(), reason), *others]
+
+
+def _for_classes(data: Annotations, n_classes: int) -> Choice:
+    work, traits = data.n_labels * n_classes, 3 * data.n_workers * n_classes
+    if work > _DEAR or (work > _CHEAP and (n_classes > _MANY_CLASSES or traits > data.n_labels)):
+        reason = "because traits for each worker and class would cost much at this size"
+        return Choice(models.CaseloadLean(), reason)
+    return Choice(models.Caseload(), "for classes")
 
 
 def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:

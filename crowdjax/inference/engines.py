@@ -50,6 +50,7 @@ _CLOSED_FORMS: dict[type[Model], dict[str, ClosedForm]] = {
     models.HierarchicalDifficulty: {"vb": hierarchical.fit_vb},
     models.Crossed: {"vb": crossed.fit_vb},
     models.Caseload: {"vb": caseload.fit_vb},
+    models.CaseloadLean: {"vb": caseload.fit_vb},
     models.CaseloadOrdinal: {"vb": caseload.fit_vb},
     models.Pooled: {"vb": pooled.fit_vb},
     models.Ordinal: {"vb": pooled.fit_vb},
@@ -109,7 +110,7 @@ def _require(model: Model, method: str, able: tuple[ClosedForm, ...], ability: s
         )
 
 
-def _bytes_needed(program: Program, data: ModelData, method: str, options: Options) -> float:
+def bytes_needed(program: Program, data: ModelData, method: str, options: Options) -> float:
     draws = {
         "svi": options.draws or memory.affordable_draws(program),
         "nuts": options.chains * (options.draws or DRAWS_A_CHAIN),
@@ -120,7 +121,7 @@ def _bytes_needed(program: Program, data: ModelData, method: str, options: Optio
 
 
 def _check_memory(program: Program, data: ModelData, method: str, options: Options) -> None:
-    needed, limit = _bytes_needed(program, data, method, options), memory.available()
+    needed, limit = bytes_needed(program, data, method, options), memory.available()
     if needed <= limit:
         return
     leaner = [models.OneCoin(), models.Majority()] if data.n_classes else [models.MCBS()]
@@ -128,7 +129,7 @@ def _check_memory(program: Program, data: ModelData, method: str, options: Optio
     remedy = "No model would fit; split the tasks into batches."
     for model, seen in [(program.model, data), *((model, single) for model in leaner)]:
         usual = methods_of(model)[0]
-        if (size := _bytes_needed(analyse(model, seen), seen, usual, Options())) <= limit:
+        if (size := bytes_needed(analyse(model, seen), seen, usual, Options())) <= limit:
             remedy = f"{model.name} by {usual} would fit, in about {size / 1e9:.2g} GB."
             break
     raise ModelError(

@@ -129,18 +129,22 @@ def clipped_t_summary(
     return centre, Spread(sd, np.minimum(lower, centre), np.maximum(upper, centre))
 
 
-def clipped_t_location(
-    mean: np.ndarray, scale: np.ndarray, freedom: np.ndarray, bounds: np.ndarray
-) -> np.ndarray:
-    """The location at which a clipped t has about this mean; it stays within a scale of a bound.
+def clipped_t_matching(
+    mean: np.ndarray, sd: np.ndarray, freedom: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The location and scale at which a clipped t has about this mean and sd.
 
-    Clipping moves a mean away from the bound, which an estimate of clipped values has had once.
+    Clipping moves a mean away from the bound and narrows its spread, which an estimate of clipped
+    values has had once. Not every pair can be met, so the location stays within a scale of the
+    bound, and the scale grows by at most a half.
     """
-    location, reach = mean, (bounds[0] - scale, bounds[1] + scale)
+    location, plain = mean, sd * np.sqrt(1 - 2 / freedom)
+    scale = plain
     for _ in range(8 if np.isfinite(bounds).any() else 0):
-        reached = clipped_t_summary(location, scale, freedom, bounds)[0]
-        location = (location + 1.5 * (mean - reached)).clip(*reach)
-    return location
+        reached, spread = clipped_t_summary(location, scale, freedom, bounds)
+        location = (location + 1.5 * (mean - reached)).clip(bounds[0] - scale, bounds[1] + scale)
+        scale = (scale * sd / spread.sd.clip(1e-100)).clip(plain, 1.5 * plain)
+    return location, scale
 
 
 def normal_truth(mean: np.ndarray, sd: np.ndarray) -> tuple[Factor, ...]:

@@ -2,7 +2,9 @@
 
 from crowdjax.models.baselines import Mean, Median
 from crowdjax.models.binary import MBinary
-from crowdjax.models.caseload import Caseload, CaseloadOrdinal
+from crowdjax.models.caseload import Caseload
+from crowdjax.models.caseload_lean import CaseloadLean
+from crowdjax.models.caseload_ordinal import CaseloadOrdinal
 from crowdjax.models.confusion import EBCC, DawidSkene, OneCoin, TwoCoin
 from crowdjax.models.crossed import Crossed
 from crowdjax.models.difficulty import GLAD, Welinder
@@ -22,6 +24,7 @@ __all__ = [
     "MCBS",
     "MSH",
     "Caseload",
+    "CaseloadLean",
     "CaseloadOrdinal",
     "Classifier",
     "Crossed",

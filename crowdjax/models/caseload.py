@@ -27,7 +27,6 @@ from jax.scipy.special import logit
 
 from crowdjax.data.annotations import Kind
 from crowdjax.models.contract import Model, ModelData, Values, sample
-from crowdjax.models.pooled import nearness
 
 
 class Trait(NamedTuple):
@@ -38,22 +37,22 @@ class Trait(NamedTuple):
     axes: tuple[str, ...]
 
 
-# In log odds. The narrow priors are near the middle of what public sets give when each learns its
-# own. Caseloads and features range from nothing to everything, so their priors are wide.
+# In log odds. The narrow priors were chosen on the public sets, and rule only where labels are
+# few. Caseloads and features range from nothing to everything, so their priors are wide.
 TRAITS = {
-    "skill": Trait(0.7, 0.5, ("worker",)),
+    "skill": Trait(1.0, 0.25, ("worker",)),
     "knack": Trait(0.2, 0.5, ("worker", "class")),
-    "leaning": Trait(0.4, 0.5, ("worker", "answer")),
+    "leaning": Trait(0.3, 0.5, ("worker", "answer")),
     "caseload": Trait(0.3, 1.5, ("worker", "class")),
     "mixups": Trait(0.5, 0.5, ("class", "answer")),
     "weights": Trait(0.1, 1.5, ("feature", "class")),
 }
 
-LURES = {"lured": 0.5, "following": 0.3}
-"""The prior medians of the share of tasks with a lure, and of the workers who then follow it."""
+LURES = {"lured": (0.6, 0.5), "following": (0.4, 0.3)}
+"""The share of tasks with a lure, and of workers who then follow it: a median and a logit's sd."""
 
 _MOST_MISLED = 0.4  # much beyond this, a common class would win tasks that nobody gave it
-_AVERAGE_WORTH = 20  # gold tasks that say as much of the scale's use as the labels' average does
+_FACE_WORTH = 20  # gold tasks that halve a label's face value
 
 
 class Labels(NamedTuple):
@@ -87,17 +86,19 @@ class Habits(NamedTuple):
     lead: Any
     log_total: Any
     following: Any  # by worker, the log odds of following a lure
+    lured: Any  # the share of tasks that have one
 
 
-def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any]:
-    """From votes by task and class: the labels against the lead, those with a rival, and the
-    number of gold tasks on which the crowd beats chance less those on which it falls short."""
+def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any, Any]:
+    """From votes by task and class: the labels against the lead; those with a rival; the gold
+    tasks; and those on which the crowd beats chance, less those on which it falls short."""
     xp, n = votes.__array_namespace__(), votes.sum(axis=1)
     dissent, compared = (n - votes.max(axis=1)).sum(), (n * (n > 1)).sum()
     if gold is None:
-        return dissent, compared, 0 * dissent
+        return dissent, compared, 0 * dissent, 0 * dissent
     right = (votes * (gold[:, None] == xp.arange(votes.shape[1]))).sum(axis=1)
-    return dissent, compared, (xp.sign(right * votes.shape[1] - n) * ~xp.isnan(gold)).sum()
+    known = ~xp.isnan(gold) & (n > 0)
+    return dissent, compared, known.sum(), (xp.sign(right * votes.shape[1] - n) * known).sum()
 
 
 def _share(name: str, median: Any, logit_sd: float) -> jax.Array:
@@ -113,11 +114,13 @@ class Caseload(Model):
         face_value: the log odds that each of a task's five labels adds to the class that it names,
             whoever gave it; of n labels, that times (5 / n)^0.6. Without it a class may drift
             toward whatever else explains agreement, and a source that names one class or abstains
-            would say nothing. It fades if gold shows that the crowd is mostly wrong.
+            would say nothing. It fades as gold takes over that job, and
+            goes if gold shows that the crowd is mostly wrong.
         shared_error: the prior median of `misled` is this, times the share of labels that dissent
             from their task's vote, times the root of the share that follow a lure. Labels show how
             hard the tasks are and how far workers err alike; only gold shows the rest. 0 is for a
             crowd that is never wrong as one, such as a simulated one.
+        skill_sd: the prior median of the sd of workers' skills, in log odds.
 
     Example:
         >>> import crowdjax as cj
@@ -126,14 +129,18 @@ class Caseload(Model):
         'caseload'
     """
 
-    face_value: float = 0.58
-    shared_error: float = 5.5
+    face_value: float = 0.65
+    shared_error: float = 5.0
+    skill_sd: float = TRAITS["skill"].median
 
     name = "caseload"
     kind: ClassVar[Kind] = "categorical"
     _methods = ("vb", "svi", "nuts")
     _uses_features = _uses_groups = True
+    _positive = ("skill_sd",)
     _non_negative = ("face_value", "shared_error")
+    _traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
+    _lures: ClassVar[tuple[str, ...]] = tuple(LURES)
     _usual_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
     _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
         name: tuple(axis for axis in trait.axes if axis != "worker")
@@ -155,9 +162,9 @@ class Caseload(Model):
             kept = (1 - values["misled"]) * jax.nn.one_hot(opinion, n)
             truth = sample("truth", dist.Categorical(kept + values["misled"] * values["base_rate"]))
         if data.label is None:
-            _simulate_labels(data, values, habits, opinion)
+            _simulate_labels(data, habits, opinion)
             return
-        rows = confusion(values, habits)
+        rows = confusion(habits)
         with data.label_plate, numpyro.handlers.scale(scale=labels.weight):
             sample("label", dist.Categorical(rows[data.worker, opinion[data.task]]), data.label)
         # The site above has each label by itself. This factor sums the lure out of them together.
@@ -174,9 +181,9 @@ class Caseload(Model):
     def _parameters(self, data: ModelData, sums: Any) -> Values:
         """Every continuous site. `sums` is what `vote_sums` gives."""
         n, values = data.n_classes, {}
-        for name, shape in trait_shapes(data).items():
-            median, log_sd, axes = TRAITS[name]
-            sd = sample(f"{name}_sd", dist.LogNormal(np.log(median), log_sd))
+        for name, shape in self._trait_shapes(data).items():
+            _, log_sd, axes = TRAITS[name]
+            sd = sample(f"{name}_sd", dist.LogNormal(np.log(self._usual_sd(name)), log_sd))
             own = shape[axes[0] == "worker" :]
             plate: Any = data.worker_plate if axes[0] == "worker" else nullcontext()
             with plate:
@@ -185,13 +192,26 @@ class Caseload(Model):
             "base_rate": sample("base_rate", dist.Dirichlet(jnp.ones(n))),
             "usual_skill": sample("usual_skill", dist.Normal(self._usual_skill(n), 1.0)),
         }
-        values |= {name: _share(name, median, 0.5) for name, median in LURES.items()}
+        values |= {name: _share(name, *LURES[name]) for name in self._lures}
         return values | {"misled": _share("misled", self._usually_misled(values, sums), 0.8)}
+
+    def _usual_sd(self, trait: str) -> float:
+        return self.skill_sd if trait == "skill" else TRAITS[trait].median
+
+    def _trait_shapes(self, data: ModelData) -> dict[str, tuple[int, ...]]:
+        sizes = {"worker": data.n_workers, "class": data.n_classes, "answer": data.n_classes}
+        if data.features is not None:
+            sizes["feature"] = data.features.shape[1]
+        return {
+            name: tuple(sizes[axis] for axis in TRAITS[name].axes)
+            for name in self._traits
+            if sizes.keys() >= {*TRAITS[name].axes}
+        }
 
     def _usually_misled(self, values: Values, sums: Any) -> Any:
         dissent = (sums[0] + 1) / (sums[1] + 5)  # with no label to compare, a usual 20%
-        share = self.shared_error * dissent * jnp.sqrt(values["lured"] * values["following"])
-        return share.clip(1e-9, _MOST_MISLED)
+        lured, following = (values.get(name, prior[0]) for name, prior in LURES.items())
+        return (self.shared_error * dissent * jnp.sqrt(lured * following)).clip(1e-9, _MOST_MISLED)
 
     def _usual_skill(self, n_classes: int) -> float:
         """About 80% right, however many classes there are."""
@@ -213,13 +233,13 @@ class Caseload(Model):
         total = lean @ jnp.where(jnp.eye(n), 0, odds).T + lean * odds.diagonal() * jnp.exp(lead)
         # The skilled are less easily led, which is what tells a task's class from its lure.
         following = logit(values["following"]) - values["skill"]
-        return Habits(mixups, leaning, lead, jnp.log(total), following)
+        return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"])
 
     def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
         """Task by opinion: the log probability of the task's labels, and their face value."""
         (task, worker, label, weight), n = labels[:4], len(habits.mixups)
         n_tasks, real = len(labels.n), labels.real_cells
-        mixups, leaning, lead, log_total, following = (h.astype(weight.dtype) for h in habits)
+        mixups, leaning, lead, log_total, following = (h.astype(weight.dtype) for h in habits[:5])
         named = label[:, None] == jnp.arange(n)
         own = mixups.T[label] - log_total[worker] + leaning[worker, label][:, None]
         own += named * lead[worker, label][:, None]
@@ -232,104 +252,38 @@ class Caseload(Model):
         odds = segment_sum(odds, labels.cell_task, n_tasks) + unnamed[:, None] * jnp.exp(-peak)
         resisting = segment_sum(weight * log_sigmoid(-following)[worker], task, n_tasks)
         lure = jnp.log(values["lured"] / n * odds) + peak + resisting[:, None]
-        # Three gold tasks more against the crowd than for it make it an even bet.
-        face = self.face_value * jax.nn.sigmoid(3 + sums[2]) * (5 / labels.n.clip(1)) ** 0.6
-        own += face.astype(weight.dtype)[task][:, None] * self._support(label, n)
+        own += self._face(labels, sums)[task][:, None] * self._support(label, n)
         alone = segment_sum(weight[:, None] * own, task, n_tasks)
         return alone + jnp.logaddexp(jnp.log1p(-values["lured"]), lure)
+
+    def _face(self, labels: Labels, sums: Any) -> Any:
+        """By task, the face value of each of its labels."""
+        # Three gold tasks more against the crowd than for it make it an even bet.
+        left = jax.nn.sigmoid(3 + sums[3]) * _FACE_WORTH / (_FACE_WORTH + sums[2])
+        return (self.face_value * left * (5 / labels.n.clip(1)) ** 0.6).astype(labels.weight.dtype)
 
     def _confusion(self, values: Values, n_classes: int) -> np.ndarray:
         with jax.enable_x64(True):
             given = {name: jnp.array(value) for name, value in values.items()}
-            return np.asarray(confusion(given, self._habits(given)))
+            return np.asarray(confusion(self._habits(given)))
 
     def _worker_columns(self, values: Values) -> Values:
-        return {"accuracy": values["accuracy"]} | dict.fromkeys(["knack", "leaning", "caseload"])
+        return {"accuracy": values["accuracy"]} | dict.fromkeys({*self._traits} - {"skill"})
 
     def _task_columns(self, values: Values) -> Values:
         return {"opinion": None}  # the mean of a class's index says nothing
 
 
-@dataclass(frozen=True, kw_only=True)
-class CaseloadOrdinal(Caseload):
-    """What `auto` uses for ordinal levels: `Caseload`, with near misses the likeliest.
-
-    A task may lie between two levels. So its `consensus` is its level, moved toward its labels as
-    far as the labels of a task tend to miss their level on the same side. Labels cannot show which
-    worker's use of the scale is right, so without gold the consensus averages what they average.
-
-    Args:
-        face_value, shared_error: as for `Caseload`.
-    """
-
-    shared_error: float = 0.3
-
-    name = "caseload-ordinal"
-    kind: ClassVar[Kind] = "ordinal"
-
-    def _usual_skill(self, n_classes: int) -> float:
-        return 0.3
-
-    def _nearness(self, n_classes: int) -> Any:
-        return nearness(n_classes, 0.6)
-
-    def _support(self, label: Any, n_classes: int) -> Any:
-        """With a quadratic part, so that labels on both sides of a level speak for it."""
-        gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
-        return 0.6 * (gap == 0) - 0.08 * gap**2
-
-    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
-        belief = jax.nn.one_hot(opinion, rows.shape[-1])
-        numpyro.deterministic("consensus", truth + between_levels(rows, labels, gold, belief))
-
-
-def between_levels(
-    rows: Any, labels: Labels, gold: Any, belief: Any, total: Any = lambda sums: sums
-) -> Any:
-    """By task, the best linear predictor of how far it lies from its level.
-
-    Args:
-        rows: worker by level by label, the confusion matrices.
-        belief: task by level, the probability of each opinion.
-        total: adds sums over shards.
-    """
-    levels, n, weight = jnp.arange(rows.shape[-1]), labels.n, labels.weight[:, None]
-    residual = labels.label[:, None] - (rows @ levels)[labels.worker]
-    first, second, own = (
-        segment_sum(terms, labels.task, len(n))
-        for terms in (weight * residual, weight * residual**2, (weight * residual) ** 2)
-    )
-    pairs = (n**2).sum() - (labels.weight**2).sum()
-    excess = labels.weight @ labels.label - n @ (belief @ levels)
-    n_gold = 0 if gold is None else jnp.count_nonzero(~jnp.isnan(gold))
-    products, squares = (belief * (first**2 - own)).sum(), (belief * second).sum()
-    products, pairs, squares, size, excess, n_gold = total(
-        (products, pairs, squares, n.sum(), excess, n_gold)
-    )
-    correlation = (products / (pairs + 1) / (squares / (size + 1) + 1e-12)).clip(0, 1 - 1e-9)
-    offset = first * (correlation / (1 + (n - 1) * correlation))[:, None]
-    offset += excess / size * _AVERAGE_WORTH / (_AVERAGE_WORTH + n_gold)
-    return (belief * ((levels + offset).clip(0, len(levels) - 1) - levels)).sum(axis=1)
-
-
-def trait_shapes(data: ModelData) -> dict[str, tuple[int, ...]]:
-    """The shape of each trait that a model of these data has."""
-    sizes = {"worker": data.n_workers, "class": data.n_classes, "answer": data.n_classes}
-    if data.features is not None:
-        sizes["feature"] = data.features.shape[1]
-    return {
-        name: tuple(sizes[axis] for axis in trait.axes)
-        for name, trait in TRAITS.items()
-        if sizes.keys() >= {*trait.axes}
-    }
-
-
 def class_prior(values: Values, labels: Labels, features: Any) -> jax.Array:
     """Task by class: the log probability of each opinion, given who labelled the task."""
-    caseloads = values["caseload"].astype(labels.weight.dtype)[labels.worker]
-    summed = segment_sum(labels.weight[:, None] * caseloads, labels.task, len(labels.n))
-    logits = jnp.log(values["base_rate"]) + summed / labels.n.clip(1)[:, None]
-    return jax.nn.log_softmax(logits if features is None else logits + features @ values["weights"])
+    logits = jnp.log(values["base_rate"])
+    if "caseload" in values:
+        caseloads = values["caseload"].astype(labels.weight.dtype)[labels.worker]
+        summed = segment_sum(labels.weight[:, None] * caseloads, labels.task, len(labels.n))
+        logits += summed / labels.n.clip(1)[:, None]
+    if features is not None:
+        logits += features @ values["weights"]
+    return jnp.broadcast_to(jax.nn.log_softmax(logits), (len(labels.n), logits.shape[-1]))
 
 
 def _unlured(habits: Habits) -> jax.Array:
@@ -337,21 +291,21 @@ def _unlured(habits: Habits) -> jax.Array:
     return jnp.exp(logits + habits.lead[..., None] * jnp.eye(len(habits.mixups)))
 
 
-def _with_lures(values: Values, habits: Habits, chances: Any) -> jax.Array:
+def _with_lures(habits: Habits, chances: Any) -> jax.Array:
     """The chances of a worker's answers, over tasks with and without a lure."""
-    led = values["lured"] * jax.nn.sigmoid(habits.following)
+    led = habits.lured * jax.nn.sigmoid(habits.following)
     return jnp.asarray(((1 - led) * chances.T + led / len(habits.mixups)).T)
 
 
-def confusion(values: Values, habits: Habits) -> jax.Array:
+def confusion(habits: Habits) -> jax.Array:
     """Worker by opinion by label."""
-    return _with_lures(values, habits, _unlured(habits))
+    return _with_lures(habits, _unlured(habits))
 
 
 def accuracy(values: Values, habits: Habits) -> jax.Array:
     """By worker: how often they would give the opinion, on classes at the base rate."""
     recall = jnp.exp(habits.mixups.diagonal() + habits.leaning + habits.lead - habits.log_total)
-    return _with_lures(values, habits, recall @ values["base_rate"])
+    return _with_lures(habits, recall @ values["base_rate"])
 
 
 def _with_every_cell(data: ModelData) -> Labels:
@@ -364,10 +318,10 @@ def _with_every_cell(data: ModelData) -> Labels:
     return Labels(data.task, data.worker, label, weight, *cells, jnp.ones(n_cells), n)
 
 
-def _simulate_labels(data: ModelData, values: Values, habits: Habits, opinion: Any) -> None:
+def _simulate_labels(data: ModelData, habits: Habits, opinion: Any) -> None:
     """With no labels to sum them out of, the lures are drawn."""
     with data.task_plate:
-        has_lure = sample("has_lure", dist.Bernoulli(values["lured"]))
+        has_lure = sample("has_lure", dist.Bernoulli(habits.lured))
         lure = sample("lure", dist.Categorical(logits=jnp.zeros(data.n_classes)))
     led = (has_lure[data.task] * jax.nn.sigmoid(habits.following)[data.worker])[:, None]
     own = _unlured(habits)[data.worker, opinion[data.task]]

@@ -27,7 +27,7 @@ SCALE_MEANS = np.array([1.0, -1.0, 0.0])
 SCALE_SDS = np.array([np.nan, 0.2, 0.01])
 BIAS_SDS = np.array([np.nan, 1.0, 1.0])
 
-MOST_SCALE_SD = 0.25
+MOST_SCALE_SD = 0.32
 """Beyond this an honest worker's scale could be 0, and the kinds of worker would blur."""
 
 WILD_SHARE, WILD_SCALE = 1e-4, 3.0
@@ -124,10 +124,10 @@ class Crossed(Model):
     """
 
     log: bool = False
-    freedom: float = 15.0
-    likeness: float = 12.0
+    freedom: float = 14.0
+    likeness: float = 17.0
     adverse_share: float = 0.01
-    spammer_share: float = 0.001
+    spammer_share: float = 0.004
 
     name = "crossed"
     _methods = ("vb", "svi", "nuts")

@@ -12,6 +12,7 @@ import pandas as pd
 
 from crowdjax.data import kinds
 from crowdjax.data.annotations import Annotations
+from crowdjax.inference.posterior import likeliest
 from crowdjax.results import confusion, views
 from crowdjax.results.competence import Panel, normal_scores
 from crowdjax.results.fitted import Fit
@@ -215,7 +216,7 @@ def _of_classes(fit: Fit) -> list[str]:
     reverse = ordered & (sure > _SURE) & (mirrored > np.maximum(2 * kappa, usual * _POOR))
     standing = _Standing(n, kappa, hoped, above, below, reverse)
     none = np.full(data.n_workers, "", dtype=object)
-    swap, lean = _mistakes(data, counts) if whole else (none, none)
+    swap, lean = _mistakes(fit, counts) if whole else (none, none)
     return _choose(data, standing, _habits(data), swap, lean)
 
 
@@ -237,14 +238,17 @@ def _kappa(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return excess / (1 - chance).clip(1e-6), excess * np.sqrt(n / variance.clip(1e-6)), chance
 
 
-def _mistakes(data: Annotations, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _mistakes(fit: Fit, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Who mostly gives one wrong class for another: for that one in particular, or more widely."""
-    size = counts.sum(axis=2, keepdims=True).clip(1e-9)
+    data, size = fit.data, counts.sum(axis=2, keepdims=True).clip(1e-9)
+    # Where a worker's tasks are all of one class, the others say another only by their own slips.
+    leading = likeliest(np.asarray(fit._probabilities))
+    borne_out = confusion.soft_counts(data, data.label, leading, data.task) >= counts / 2
     share, pooled = counts / size, counts.sum(axis=0)
     crowd = pooled / pooled.sum(axis=1, keepdims=True).clip(1e-9)
     surprise = (share - crowd) * 2 * np.sqrt(size)  # a share's standard deviation is at most 1/2
     notable = (share > np.maximum(0.5, crowd + 0.25)) & ~np.eye(len(crowd), dtype=bool)
-    surprise = np.where(notable, surprise, 0).reshape(len(counts), -1)
+    surprise = np.where(notable & borne_out, surprise, 0).reshape(len(counts), -1)
     swap, lean = (np.full(data.n_workers, "", dtype=object) for _ in range(2))
     for i in np.flatnonzero(surprise.max(axis=1) > _SURE):
         real, said = divmod(int(surprise[i].argmax()), len(crowd))

@@ -16,6 +16,7 @@ from experiments.benchmarks import (
     sampling,
     starting,
     sweeps,
+    wide,
 )
 from experiments.sets import AbsentError
 
@@ -25,6 +26,8 @@ BENCHMARKS = {
     "default": kara.default,
     "dawid-skene": classes.speed,
     "dawid-skene-whole": classes.whole,
+    "wide": wide.speed,
+    "memory-guard": wide.guard,
     "acceleration": sweeps.report,
     "second-run": starting.speed,
     "gibbs-nuts": sampling.efficiency,

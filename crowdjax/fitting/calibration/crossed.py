@@ -12,7 +12,7 @@ from crowdjax.fitting.calibration import gold_line
 from crowdjax.fitting.calibration.numbers import bounds_with_gold, gold_note
 from crowdjax.inference import ridge
 from crowdjax.inference.inputs import model_data
-from crowdjax.inference.posterior import clipped_t_location
+from crowdjax.inference.posterior import clipped_t_matching
 from crowdjax.results.part import Part
 
 _FREEDOM = 30.0  # as good as Normal
@@ -34,8 +34,8 @@ def adjust(part: Part) -> tuple[Part, list[str]]:
         line = gold_line.correct(mean, sd, data.gold, known)
         mean, sd, freedom = line.consensus, line.sd, line.freedom
         notes.append(gold_note(part, line))
-    scale, bounds = sd * np.sqrt(1 - 2 / freedom), bounds_with_gold(part, data)
-    location = clipped_t_location(mean, scale, np.asarray(freedom), bounds)
+    bounds = bounds_with_gold(part, data)
+    location, scale = clipped_t_matching(mean, sd, np.asarray(freedom), bounds)
     if known.any():
         location, scale = np.where(known, data.gold, location), scale * ~known
     moved = posterior.with_consensus(location, scale, np.asarray(freedom), bounds)

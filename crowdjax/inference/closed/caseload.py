@@ -24,7 +24,8 @@ from crowdjax.inference.quasi_newton import maximise
 from crowdjax.inference.rows import bucket
 from crowdjax.inference.shards import Shards, shard_count, total
 from crowdjax.models import caseload
-from crowdjax.models.caseload import LURES, TRAITS, Caseload, CaseloadOrdinal, Labels
+from crowdjax.models.caseload import LURES, TRAITS, Caseload, Labels
+from crowdjax.models.caseload_ordinal import CaseloadOrdinal, between_levels
 from crowdjax.models.contract import ModelData, Values
 
 # The ascent stops when it expects to gain under this many nats for each label and class. Small
@@ -32,8 +33,8 @@ from crowdjax.models.contract import ModelData, Values
 _TOLERANCE, _LARGE = 1e-7, 1e6
 
 # The classes are not known, so labels tell less about a trait than if they were. On the public sets
-# accuracy is level from a quarter to a half. With all of it, spreads shrink too soon.
-_OBSERVED = 1 / 3
+# accuracy is level from a sixth to two thirds. With all of it, spreads shrink too soon.
+_OBSERVED = 1 / 4
 
 
 class Inputs(NamedTuple):
@@ -54,9 +55,9 @@ class Objective:
         values, habits, belief = found
         by_task = {"opinion": belief}
         if isinstance(self.model, CaseloadOrdinal):
-            rows = caseload.confusion(values, habits)
+            rows = caseload.confusion(habits)
             given = inputs.labels, inputs.gold
-            by_task["offset"] = caseload.between_levels(rows, *given, belief, total)
+            by_task["offset"] = between_levels(rows, *given, belief, total)
         values |= {"accuracy": caseload.accuracy(values, habits)}
         return total(value), total(slope), (values, by_task)
 
@@ -64,7 +65,7 @@ class Objective:
         """This shard's part of the objective."""
         model, labels = self.model, inputs.labels
         values, volume = self.sites(inputs, position)
-        n_workers, n_classes = values["leaning"].shape
+        n_workers, n_classes = len(values["skill"]), len(values["base_rate"])
         frame = ModelData(
             None, None, features=inputs.features, n_workers=n_workers, n_classes=n_classes
         )
@@ -95,12 +96,12 @@ class Objective:
             "usual_skill": model._usual_skill(n) + moved("usual_skill"),
         }
         volume = jnp.log(values["base_rate"]).sum()
-        for name in (*LURES, "misled"):
-            median = LURES.get(name) or model._usually_misled(values, inputs.sums)
+        for name in (*model._lures, "misled"):
+            median = LURES[name][0] if name in LURES else model._usually_misled(values, inputs.sums)
             values[name] = jax.nn.sigmoid(logit(median) + moved(name))
             volume += jnp.log(values[name] * (1 - values[name]))
         for name in (name for name in TRAITS if name in bend):
-            sd = TRAITS[name].median * jnp.exp(moved(f"{name}_sd"))
+            sd = model._usual_sd(name) * jnp.exp(moved(f"{name}_sd"))
             narrowing = 1 + bend[name] * sd**2
             values |= {name: free[name] * sd * jax.lax.rsqrt(narrowing), f"{name}_sd": sd}
             # Adding a constant to a row of log odds changes nothing, so one in n is unseen.
@@ -131,7 +132,7 @@ def _lay_out(data: ModelData, shards: Shards) -> Labels:
     )
 
 
-def _curvature(data: ModelData, shards: Shards, tally: np.ndarray) -> Values:
+def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarray) -> Values:
     """The Fisher information about each site, with the vote's shares standing for the classes."""
     weight, n, size = _weight(data), tally.sum(axis=1), data.n_classes
     share = tally / n.clip(1e-300)[:, None]
@@ -153,18 +154,19 @@ def _curvature(data: ModelData, shards: Shards, tally: np.ndarray) -> Values:
     if data.features is not None:
         traits["weights"] = np.outer((data.features**2).sum(axis=0), prior_variance)
     traits = {name: _OBSERVED * information for name, information in traits.items()}
+    traits = {name: traits[name] for name in model._trait_shapes(data)}
     # The rest only scale their coordinates, so rough figures serve.
-    learned = {name: 1 - 1 / (1 + h * TRAITS[name].median ** 2) for name, h in traits.items()}
+    learned = {name: 1 - 1 / (1 + h * model._usual_sd(name) ** 2) for name, h in traits.items()}
     n_gold = 0 if data.gold is None else np.count_nonzero(~np.isnan(data.gold))
     return (
         traits
-        | {f"{name}_sd": 4 + (2 * part**2).sum() for name, part in learned.items()}
-        | {"base_rate": by_class, "usual_skill": 1 + knack.sum(), "misled": 2 + n_gold / 10}
-        | dict.fromkeys(LURES, 4 + by_class.sum() / 20)
+        | {f"{name}_sd": 16 + (8 * part**2).sum() for name, part in learned.items()}
+        | {"base_rate": by_class, "usual_skill": 0.2 + knack.sum() / 5, "misled": 2 + n_gold / 10}
+        | dict.fromkeys(model._lures, 4 + by_class.sum() / 40)
     )
 
 
-def prepare(data: ModelData, shards: Shards) -> Inputs:
+def prepare(model: Caseload, data: ModelData, shards: Shards) -> Inputs:
     tally = votes.tally(data, each=data.worth).astype(float)
     return Inputs(
         _lay_out(data, shards),
@@ -172,7 +174,7 @@ def prepare(data: ModelData, shards: Shards) -> Inputs:
         None if data.gold is None else shards.by_task(data.gold, np.nan),
         shards.by_task(np.ones(data.n_tasks, bool)),
         shards.total(np.array(caseload.vote_sums(tally, data.gold))),
-        _curvature(data, shards, tally),
+        _curvature(model, data, shards, tally),
     )
 
 
@@ -182,7 +184,7 @@ def _position(curvature: Values, given: Values) -> np.ndarray:
     return np.concatenate([part.ravel() for part in parts])
 
 
-def _starts(data: ModelData, inputs: Inputs) -> list[np.ndarray]:
+def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray]:
     """From the priors; with gold, also from skills judged by it, as most may be adverse."""
     bend, starts = inputs.curvature, [_position(inputs.curvature, {})]
     if data.gold is not None:
@@ -190,14 +192,14 @@ def _starts(data: ModelData, inputs: Inputs) -> list[np.ndarray]:
         right = np.bincount(data.worker, data.gold[data.task] == data.label, size)
         wrong = np.bincount(data.worker, known, size) - right
         skill = np.log((right + 1) / (wrong + 1)) - 1.5 * (right + wrong > 0)
-        scale = np.sqrt(bend["skill"] + TRAITS["skill"].median ** -2)
+        scale = np.sqrt(bend["skill"] + model.skill_sd**-2)
         starts.append(_position(bend, {"skill": skill * scale}))
     return starts
 
 
 def fit_vb(model: Caseload, data: ModelData, options: Options) -> Posterior:
     shards, n = Shards(data, options), data.n_classes
-    inputs = prepare(data, shards)
+    inputs = prepare(model, data, shards)
     by_task = {"opinion": shards.by_task(np.zeros((data.n_tasks, n)))}
     if isinstance(model, CaseloadOrdinal):
         by_task["offset"] = shards.by_task(np.zeros(data.n_tasks))
@@ -206,11 +208,11 @@ def fit_vb(model: Caseload, data: ModelData, options: Options) -> Posterior:
     size = work * (min(work / _LARGE, 1) if options.precision == "float64" else 1)
     (values, by_task), run = best_attempt(
         maximise(Objective(model), inputs, start, blank, options, size=size, tolerance=_TOLERANCE)
-        for start in _starts(data, inputs)
+        for start in _starts(model, data, inputs)
     )
     values, opinion = to_host(values), shards.collect(by_task["opinion"])
     factors = []
-    for name, shape in caseload.trait_shapes(data).items():
+    for name, shape in model._trait_shapes(data).items():
         sd = (inputs.curvature[name] + values[f"{name}_sd"] ** -2) ** -0.5
         values[name] = values[name][: shape[0]]
         factors.append(Factor((name,), "normal", (values[name], sd[: shape[0]])))
