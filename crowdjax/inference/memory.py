@@ -6,10 +6,12 @@ from pathlib import Path
 
 from crowdjax.errors import DataError
 from crowdjax.inference.program import Program
-from crowdjax.models.contract import ModelData
+from crowdjax.models import EBCC, Caseload, Crossed, Hierarchical
+from crowdjax.models.contract import TASKS, ModelData
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _MOST_STORED_VALUES = 50_000_000
+_PROCESS = 5e8  # bytes that Python, the libraries and the compiler take
 
 
 def available() -> float:
@@ -38,11 +40,22 @@ def affordable_draws(program: Program) -> int:
 
 
 def needed(program: Program, data: ModelData, closed_form: bool, n_draws: int) -> float:
-    """A rough peak in bytes: the large arrays, each times the copies that an engine holds."""
-    values, states = _latent_values(program), program.n_joint_values
+    """The peak of the process in bytes: the large arrays, times the copies that an engine holds.
+
+    The benchmark `memory-guard` holds this against measured peaks.
+    """
+    model, values, states = program.model, _latent_values(program), program.n_joint_values
+    if closed_form and isinstance(model, Caseload):
+        states = data.n_classes  # its opinion alone; the truth follows from that
     units = next((site.shape[site.axis] for site in program.having("discrete")), 0)
-    floats = 8 * data.label.size + 8 * states * units * data.n_attributes**2
-    if closed_form:
-        return 8.0 * (floats + 8 * values)
-    per_label = max(data.n_classes, data.n_attributes**2)
-    return 8.0 * (floats + 4 * states * data.n_labels * per_label + (50 + 4 * n_draws) * values)
+    size = _PROCESS + 100 * data.label.size + 64 * states * units * data.n_attributes**2
+    if not closed_form:
+        per_label = max(data.n_classes, data.n_attributes**2)
+        return size + 8 * (4 * states * data.n_labels * per_label + (50 + 4 * n_draws) * values)
+    shared = sum(math.prod(s.shape) for s in program.having("continuous") if s.plate != TASKS)
+    # Anderson's method and L-BFGS keep a history of these, which is 75 floats with its copies.
+    size += 64 * values + (0 if isinstance(model, EBCC) else 600 * shared)
+    if isinstance(model, Crossed | Hierarchical):
+        return size + 170 * data.n_labels
+    lures = isinstance(model, Caseload) and model._lures
+    return size + (80 * data.n_labels * data.n_classes if lures else 0)

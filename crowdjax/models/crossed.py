@@ -27,8 +27,8 @@ SCALE_MEANS = np.array([1.0, -1.0, 0.0])
 SCALE_SDS = np.array([np.nan, 0.2, 0.01])
 BIAS_SDS = np.array([np.nan, 1.0, 1.0])
 
-MOST_SCALE_SD = 0.32
-"""Beyond this an honest worker's scale could be 0, and the kinds of worker would blur."""
+MOST_SCALE_SD = 0.21
+"""Well beyond this an honest worker's scale could be 0, and the kinds of worker would blur."""
 
 WILD_SHARE, WILD_SCALE = 1e-4, 3.0
 """A wild label ignores its task: it is Cauchy about the centre. So few are expected that only a
@@ -40,13 +40,24 @@ LEAST_EASE_LIKENESS, EASE_LIKENESS_PRIOR = 1.1, dist.LogNormal(math.log(8.0), 1.
 NOISE_SHAPE = 1.5
 """The usual variance of the noise is Gamma at this shape, and a rate of 1."""
 
+_PILE = 1 / 3  # of the labels
 _AT_END = 0.01  # or a task whose labels are all 0 would be reported well above 0
 _LEAST_ROUNDING = 1e-14  # a variance, at which float64 still keeps the sums apart
 
 
-def centre_of(label: Any, weight: Any) -> tuple[Any, Any]:
-    """The two sums whose ratio is the point about which workers' scales turn."""
-    return weight @ label.clip(-3, 3), weight.sum() + 1e-12
+def centre_of(data: ModelData, weight: Any, total: Any = lambda sums: sums) -> Any:
+    """The point about which workers' scales turn: the mean label, or an end where labels pile up.
+
+    Workers who differ in scale still agree that nothing is 0, so their lines must meet there.
+    `total` adds sums over shards.
+    """
+    xp = weight.__array_namespace__()
+    low, high = (-np.inf, np.inf) if data.bounds is None else data.bounds
+    terms = data.label.clip(-3, 3), data.label <= low, data.label >= high, 1 + 0 * data.label
+    sums = total(xp.stack([weight @ term for term in terms]))
+    mean, at_low, at_high = sums[:3] / (sums[3] + 1e-12)
+    end = xp.where(at_low >= at_high, low, high)
+    return xp.where(xp.maximum(at_low, at_high) > _PILE, end, mean)
 
 
 def rounding_of(data: ModelData) -> Any:
@@ -125,7 +136,7 @@ class Crossed(Model):
 
     log: bool = False
     freedom: float = 14.0
-    likeness: float = 17.0
+    likeness: float = 12.0
     adverse_share: float = 0.01
     spammer_share: float = 0.004
 
@@ -148,7 +159,7 @@ class Crossed(Model):
 
     def __call__(self, data: ModelData) -> None:
         weight = jnp.ones(data.n_labels) if data.worth is None else data.worth
-        centre = 0.0 if data.label is None else jnp.divide(*centre_of(data.label, weight))
+        centre = 0.0 if data.label is None else centre_of(data, weight)
         variance = sample("noise_variance", dist.Gamma(NOISE_SHAPE, 1.0))
         bias_sd = sample("bias_sd", dist.HalfNormal(1.0))
         scale_sd = sample("scale_sd", dist.Uniform(0.0, MOST_SCALE_SD))

@@ -3,6 +3,7 @@
 import warnings
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -44,11 +45,12 @@ def speed(_: int) -> None:
 
 def guard(n_labels: int) -> None:
     """The estimate by which a fit is refused, against the peak of its process."""
-    models = "auto", "one-coin", "dawid-skene", "pooled"
+    models = "auto", "caseload", "one-coin", "dawid-skene", "pooled"
     jobs = [(shape, m) for shape in [*LARGE, Shape(n_labels, 5000, 20)] for m in models]
-    jobs += [(Shape(5 * n_labels, 5000, 0), m) for m in ("auto", "m-cbs")]
+    jobs += [(Shape(n_labels // 2, 5000, 8), m) for m in ("ebcc", "glad", "majority")]
+    jobs += [(Shape(5 * n_labels, 5000, 0), m) for m in ("auto", "hierarchical", "m-cbs")]
     for shape, model in jobs:
-        cost = measuring.in_fresh_process(_cost, shape, model, 10)
+        cost = measuring.in_fresh_process(_cost, shape, model, 5)
         print(
             f"  {shape}, {model}: {cost.estimate / 1e9:.2f} GB for a peak of "
             f"{cost.peak / 1e9:.2f}, or {cost.estimate / cost.peak:.2f} times."
@@ -68,11 +70,11 @@ def _crowd(shape: Shape) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def _cost(shape: Shape, model: str, sweeps: int | None = None) -> Cost:
-    (labels, truth), fit = _crowd(shape), cj.fit
+    labels, truth = _crowd(shape)
     kind = "categorical" if shape.classes else "continuous"
 
     def job() -> cj.Fit:
-        found = fit(cj.read(labels, kind=kind), model, max_iterations=sweeps)
+        found = cj.fit(cj.read(labels, kind=kind), model, max_iterations=sweeps)
         assert len(found.tasks) == len(truth)
         return found
 
@@ -80,5 +82,6 @@ def _cost(shape: Shape, model: str, sweeps: int | None = None) -> Cost:
         found, taken = measuring.seconds(job)
     peak, program = measuring.peak_bytes(), found._program
     data = model_data(prepare(found.data, program, None))
-    estimate = engines.bytes_needed(analyse(program, data), data, found.method, Options())
+    with jax.enable_x64(True):
+        estimate = engines.bytes_needed(analyse(program, data), data, found.method, Options())
     return Cost(taken, peak, estimate, float(found.tasks.consensus.eq(truth).mean()))

@@ -57,7 +57,7 @@ def prepare(
     """Also gives the centre."""
     worth = np.ones(data.n_labels) if data.worth is None else data.worth
     shards = Shards(replace(data, worth=worth), options)
-    centre = float(np.divide(*shards.total(np.array(crossed.centre_of(data.label, worth)))))
+    centre = float(crossed.centre_of(data, worth, shards.total))
 
     def centred(part: ModelData) -> np.ndarray:
         return np.asarray(part.label.clip(-_FARTHEST, _FARTHEST) - centre)
