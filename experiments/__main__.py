@@ -10,7 +10,7 @@ from pathlib import Path
 import crowdjax as cj
 from experiments.kara import from_scratch, improving, multivariate, passive, warm_starts
 from experiments.lab import Lab
-from experiments.ours import active, default, models, overview
+from experiments.ours import active, default, designs, held_out, models, overview
 from experiments.page import Page
 from experiments.raykar import consolidating, markets, sequential
 from experiments.sets import FOLDER, AbsentError, Sets
@@ -41,6 +41,8 @@ EXPERIMENTS: dict[str, Callable[[Lab], None]] = {
     "ours-attributes": models.attributes,
     "ours-no-truth": models.without_truth,
     "ours-default": default.report,
+    "ours-held-out": held_out.report,
+    "ours-designs": designs.report,
     "ours-active": active.report,
     "ours-overview": overview.picture,
 }

@@ -42,9 +42,14 @@ class Lab:
         return found
 
     def fit(self, data: cj.Annotations, model: Any = "auto", **options: Any) -> cj.Fit:
-        """Seeded. A fit that does not converge is used as it stands, and the page says so."""
-        with warnings.catch_warnings(action="ignore", category=cj.ConvergenceWarning):
+        """Seeded. A fit that strays or does not converge is used as it is, and the page says so."""
+        with warnings.catch_warnings(record=True) as caught:
             fit = cj.fit(data, model, seed=self.seed, **options)
+        for warning in caught:
+            if warning.category is cj.ConsensusWarning:
+                self.page.note(f"On `{data!r}`, {str(warning.message).partition('. ')[0]}.")
+            elif warning.category is not cj.ConvergenceWarning:
+                warnings.warn(warning.message, stacklevel=2)
         if not fit.converged:
             self.page.note(f"Not converged ({fit.stop_reason}): {fit.model} on `{data!r}`.")
         return fit

@@ -1,6 +1,7 @@
 """The real data: from a folder where it is there, and else from `crowdjax.datasets`."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,23 @@ ALL_CLASSES += ["llm-cebab-aspects", "llm-mtbench", "llm-wax", "medical-cause", 
 ALL_CLASSES += [f"objects-{name}" for name in ("silhouette", "sketch", "stylized")]
 ALL_CLASSES += [f"quiz-{name}" for name in ("chinese", "english", "medicine")]
 """Twenty-five sets of classes."""
+
+_SOURCES = {
+    "snow": "snow-",
+    "active-crowd-toolkit": "cf$|ms$|sp$|zencrowd",
+    "zhou": "dog$|web$",
+    "prelec": "art-price|dermatologists",
+    "alt-test": "llm-(?!judge)",
+    "palley": "calories|coins|groceries|prob-ncaa",
+    "becker": "becker|gurcay",
+}
+
+
+def source_of(name: str) -> str:
+    """Sets from one source are siblings: they share workers, tasks or a way of asking."""
+    found = (source for source, pattern in _SOURCES.items() if re.match(pattern, name))
+    return next(found, name.partition("-")[0])
+
 
 POSITIVE_ABOVE = 50
 """Where both papers binarise the emotions."""

@@ -233,8 +233,11 @@ def test_twenty_labels_and_eight_hundred_are_not_judged_alike(model):
 
 def test_free_text_is_refused_before_any_table_is_made(monkeypatch):
     monkeypatch.setenv("CROWDJAX_MEMORY_GB", "4")
+    answers = [f"answer {i}" for i in range(100_000)]
+    with pytest.raises(cj.DataError, match=r"column 'label'.*looks like free text"):
+        cj.fit(by_worker(a=answers))
     with pytest.raises(cj.ModelError, match="No model would fit"):
-        cj.fit(by_worker(a=[f"answer {i}" for i in range(100_000)]))
+        cj.fit(cj.read(by_worker(a=answers), classes=answers))
 
 
 def test_a_model_too_large_is_refused_naming_one_that_fits(monkeypatch):

@@ -79,6 +79,7 @@ def test_fits_reports_and_saves(name, method, tmp_path):
         "hierarchical-spammer",
         "ordinal",
         "multivariate-spammer",
+        "caseload-lean",
     ],
 )
 def test_exports_to_arviz(name):

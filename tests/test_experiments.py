@@ -60,6 +60,8 @@ FINDINGS = {
     "ours-attributes": ("height-weight", 1, lambda t: t.mae["multivariate"] < t.mae["mean"]),
     "ours-no-truth": ("outliers", 1, lambda t: (t["bad raters ranked last"] == 4).all()),
     "ours-default": ("coverage", 1, lambda t: t.coverage.between(0.85, 0.95).all()),
+    "ours-held-out": ("classes", 1, lambda t: (t["accuracy, left out"] > t.vote).all()),
+    "ours-designs": ("numbers", 2, lambda t: (t.error <= t.most).all()),
     "ours-active": ("snow-rte", 1, lambda t: t["3200"]["auto"] > 0.91),
     "ours-overview": ("errors", 1, lambda t: t.mae["default"] < t.mae["plain mean"]),
 }
@@ -119,6 +121,7 @@ def test_half_of_a_users_files_is_refused_and_not_simulated(tmp_path, capsys):
         "ours-numbers",
         "ours-classes",
         "ours-attributes",
+        "ours-held-out",
         "ours-active",
     ],
 )

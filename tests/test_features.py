@@ -14,22 +14,23 @@ def with_features(n=300, seed=0):
 
 
 @pytest.mark.slow
-def test_the_classifier_learns_with_the_workers_and_predicts_new_tasks():
+@pytest.mark.parametrize("model", ["classifier", "auto"])
+def test_a_classifier_is_learned_with_the_workers_and_predicts_new_tasks(model):
     features, signal, random = with_features(600)
     truth = np.where(2 * signal + random.logistic(size=600) > 0, 1, 0)
     rows = [
         (t, w, ["no", "yes"][truth[t] ^ (random.random() < 0.3)]) for t in range(400) for w in "abc"
     ]
     truth, data = pd.Series(np.array(["no", "yes"])[truth]), cj.read(frame(rows), features=features)
-    fit = cj.fit(data)
-    assert fit.model == "classifier"
+    fit = cj.fit(data, model)
     assert fit.score(truth)["accuracy"] > cj.fit(data, "majority").score(truth)["accuracy"] + 0.08
     predicted = fit.predict(features[400:][["b", "a"]])
     assert (predicted.consensus == truth[400:]).mean() > 0.8
     assert np.corrcoef(predicted["probability[yes]"], signal[400:])[0, 1] > 0.8
 
 
-def test_the_regressor_predicts_new_tasks_in_the_users_units(tmp_path):
+@pytest.mark.parametrize("model", ["regressor", "auto"])
+def test_a_regression_predicts_new_tasks_in_the_users_units(model, tmp_path):
     features, signal, random = with_features()
     truth = 100 + 10 * (signal + random.normal(0, 0.7, 300))
     rows = [
@@ -37,7 +38,7 @@ def test_the_regressor_predicts_new_tasks_in_the_users_units(tmp_path):
         for t in range(200)
         for w, sd in enumerate([5, 10, 30])
     ]
-    cj.fit(cj.read(frame(rows), features=features)).save(tmp_path / "fit")
+    cj.fit(cj.read(frame(rows), features=features), model).save(tmp_path / "fit")
     fit = cj.load(tmp_path / "fit")
     predicted = fit.predict(features[200:])
     assert fit.workers.precision.is_monotonic_decreasing
@@ -75,5 +76,5 @@ def test_features_are_optional(caplog):
     assert cj.fit(labels, "regressor").score(truth)["mae"] < 6
     fit = cj.fit(cj.read(votes()[0], features=with_features()[0]), "one-coin")
     assert "does not use the features" in caplog.text
-    with pytest.raises(cj.DataError, match="classifier or regressor"):
+    with pytest.raises(cj.DataError, match="a model that uses them"):
         fit.predict(with_features()[0])

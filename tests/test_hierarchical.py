@@ -1,4 +1,4 @@
-"""The default for numbers."""
+"""The hierarchical models, and what the default for numbers shares with them."""
 
 from dataclasses import replace
 
@@ -19,6 +19,8 @@ from experiments.ours import default
 from experiments.ours.models import within_a_tenth
 from experiments.sets import NUMBERS
 from tests.helpers import arrays, frame, joint_density, never_falls, ratings, real_sets
+
+BOTH = pytest.mark.parametrize("model", ["auto", "hierarchical-spammer"])
 
 
 def crowd(seed=0, n_tasks=100, per_task=5, n_workers=12, noise=5.0, middle=170.0):
@@ -54,21 +56,24 @@ def test_the_units_do_not_matter():
     np.testing.assert_allclose((moved.consensus + 50) * 1e3, cj.fit(labels).tasks.consensus)
 
 
-def test_wild_values_are_set_aside():
+@BOTH
+def test_wild_values_are_set_aside(model):
     labels, truth = crowd()
     wild = labels.copy()
     wild.loc[::23, "label"] = np.resize([6.6e18, -1e9, 1700.0], len(wild.loc[::23]))
-    assert error(cj.fit(wild), truth) < 1.1 * error(cj.fit(labels), truth)
+    assert error(cj.fit(wild, model), truth) < 1.1 * error(cj.fit(labels, model), truth)
 
 
-def test_a_split_task_has_an_interval_that_holds_both_sides():
+@BOTH
+def test_a_split_task_has_an_interval_that_holds_both_sides(model):
     labels, _ = crowd()
-    fit = cj.fit(pd.concat([labels, frame([(100, 0, 170.0), (100, 1, 900.0)])]))
+    fit = cj.fit(pd.concat([labels, frame([(100, 0, 170.0), (100, 1, 900.0)])]), model)
     lower, upper = fit.tasks.loc[100, ["lower", "upper"]]
     assert lower < 170 < 899 < upper
 
 
-def test_adverse_workers_and_spammers_are_found():
+@BOTH
+def test_adverse_workers_and_spammers_are_found(model):
     labels, truth = crowd()
     noise = np.random.default_rng(1).normal(170, 10, len(labels))
     labels["label"] = np.select(
@@ -76,17 +81,18 @@ def test_adverse_workers_and_spammers_are_found():
         [340 - labels.label, noise, 175.0],
         labels.label,
     )
-    fit = cj.fit(labels)
+    fit = cj.fit(labels, model)
     assert fit.workers.query("adverse > 0.5").index.tolist() == [0]
     assert sorted(fit.workers.query("spammer > 0.5").index) == [1, 2]
     assert error(fit, truth) < 0.7 * error(cj.fit(labels, "mean"), truth)
 
 
-def test_a_worker_who_always_answers_the_floor_is_not_thought_precise():
+@BOTH
+def test_a_worker_who_always_answers_the_floor_is_not_thought_precise(model):
     labels, truth = crowd(middle=0.0)
     labels["label"] = labels.label.clip(0).where(labels.worker != 0, 0.0)
     for scale in (None, (0, 100)):
-        fit = cj.fit(cj.read(labels, scale=scale))
+        fit = cj.fit(cj.read(labels, scale=scale), model)
         assert fit.workers.precision[0] < 2 * fit.workers.precision.median()
         assert fit.tasks.lower.min() == pytest.approx(0, abs=1e-9)
         assert fit.tasks.consensus.corr(truth.clip(0)) > 0.93
@@ -114,17 +120,18 @@ def test_hard_tasks_get_low_ease_and_wide_intervals():
     assert fit.tasks.sd[:20].mean() > 1.3 * fit.tasks.sd[20:].mean()
 
 
-def test_five_copies_in_a_group_weigh_about_as_one():
+@BOTH
+def test_five_copies_in_a_group_weigh_about_as_one(model):
     labels, _ = crowd(n_tasks=60, per_task=4, n_workers=4)
     judge = labels.query("worker == 0")
     copied = pd.concat([labels, *(judge.assign(worker=10 + i) for i in range(4))])
-    once = cj.fit(labels).tasks
-    grouped = cj.fit(cj.read(copied, groups=dict.fromkeys([0, 10, 11, 12, 13], "judge")))
+    once = cj.fit(labels, model).tasks
+    grouped = cj.fit(cj.read(copied, groups=dict.fromkeys([0, 10, 11, 12, 13], "judge")), model)
 
     def gap(fit):
         return (fit.tasks.consensus - once.consensus).std()
 
-    assert gap(grouped) < 0.25 * gap(cj.fit(copied))
+    assert gap(grouped) < 0.25 * gap(cj.fit(copied, model))
     assert grouped.tasks.sd.mean() == pytest.approx(once.sd.mean(), rel=0.2)
     assert any("count as" in note for note in grouped.notes)
 
@@ -138,11 +145,12 @@ def test_unlike_workers_in_a_group_weigh_more_than_copies():
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(12, 1), (0, 1.8), (0, -1)])
-def test_gold_removes_what_the_whole_crowd_gets_wrong(offset, scale):
+@BOTH
+def test_gold_removes_what_the_whole_crowd_gets_wrong(offset, scale, model):
     labels, truth = crowd()
     truth = 170 + offset + scale * (truth - 170)
-    fit, rest = cj.fit(labels, gold=truth[:20]), truth[20:]
-    assert error(fit, rest) < 0.7 * error(cj.fit(labels), rest)
+    fit, rest = cj.fit(labels, model, gold=truth[:20]), truth[20:]
+    assert error(fit, rest) < 0.7 * error(cj.fit(labels, model), rest)
     assert fit.score(rest)["coverage"] >= 0.8
     assert fit.tasks.sd[20:].mean() < 2 * fit.score(rest)["rmse"]
     pd.testing.assert_series_equal(
@@ -151,11 +159,14 @@ def test_gold_removes_what_the_whole_crowd_gets_wrong(offset, scale):
     assert "20 gold tasks moved" in fit.notes[-1]
 
 
-def test_gold_leaves_a_right_crowd_nearly_alone():
+@BOTH
+def test_gold_leaves_a_right_crowd_nearly_alone(model):
     labels, truth = crowd()
     for n in (1, 20):
         rest = truth[n:]
-        assert error(cj.fit(labels, gold=truth[:n]), rest) < 1.1 * error(cj.fit(labels), rest)
+        assert error(cj.fit(labels, model, gold=truth[:n]), rest) < 1.1 * error(
+            cj.fit(labels, model), rest
+        )
 
 
 @pytest.mark.parametrize(
@@ -169,9 +180,10 @@ def test_gold_leaves_a_right_crowd_nearly_alone():
     ],
     ids=["one label", "all equal", "one worker", "one label each", "all agree"],
 )
-def test_degenerate_crowds_give_their_labels_back(rows):
+@BOTH
+def test_degenerate_crowds_give_their_labels_back(rows, model):
     labels = frame(rows)
-    tasks, means = cj.fit(labels).tasks, labels.groupby("task").label.mean()
+    tasks, means = cj.fit(labels, model).tasks, labels.groupby("task").label.mean()
     np.testing.assert_allclose(
         tasks.consensus, means, atol=0.1 * (means.std() if means.std() > 0 else 1)
     )
@@ -248,7 +260,7 @@ def test_coverage_in_simulation():
 def test_the_ten_real_problems(scales):
     options = {} if scales else {"scale": None}
     ratios = default.numbers(real_sets().numbers(name, **options) for name in NUMBERS)["ratio"]
-    assert stats.gmean(ratios) <= 0.95
+    assert stats.gmean(ratios) <= (0.94 if scales else 0.95)
     assert ratios.max() <= 1.10
 
 

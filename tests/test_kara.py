@@ -145,6 +145,7 @@ AWKWARD = {
 
 @pytest.mark.parametrize("model", ["mean", "median", *NAMES])
 @pytest.mark.parametrize("case", AWKWARD)
+@pytest.mark.filterwarnings("ignore::crowdjax.ConsensusWarning")  # the published models may stray
 def test_awkward_crowds_give_finite_results(case, model):
     labels, scale = AWKWARD[case]
     fit = cj.fit(cj.read(labels, scale=scale, kind="continuous"), model)

@@ -1,4 +1,4 @@
-"""The defaults for classes and for levels, and competence that drifts."""
+"""`pooled` and `ordinal`, what the default shares with them, and competence that drifts."""
 
 import jax
 import numpy as np
@@ -21,6 +21,7 @@ from tests.helpers import (
 )
 
 PLAIN = cj.models.Pooled(shared_error=0)
+BOTH = pytest.mark.parametrize("model", ["auto", "pooled"])
 
 
 def levels(seed=0, n_tasks=60):
@@ -52,55 +53,57 @@ def test_the_bound_is_that_of_the_program(model, x64):
     assert heights.mean() + entropy == pytest.approx(fit.trace[-1], abs=4 * heights.std() / n**0.5)
 
 
-def test_auto_tempers_the_posterior_and_says_so():
+def test_pooled_tempers_the_posterior_and_says_so():
     labels, truth = votes()
-    fit, plain = cj.fit(labels), cj.fit(labels, PLAIN)
-    assert fit.model == "pooled"
+    fit, plain = cj.fit(labels, "pooled"), cj.fit(labels, PLAIN)
     assert "correlate" in fit.notes[-1]
     assert fit.tasks.confidence.mean() < plain.tasks.confidence.mean()
     assert fit.score(truth)["accuracy"] >= cj.fit(labels, "majority").score(truth)["accuracy"]
     np.testing.assert_allclose(fit.probabilities.sum(axis=1), 1)
 
 
-def test_gold_shows_that_simulated_errors_are_independent():
+@BOTH
+def test_gold_shows_that_simulated_errors_are_independent(model):
     labels, truth = votes()
-    fit, usual = cj.fit(labels, gold=truth[:40]), cj.fit(labels)
+    fit, usual = cj.fit(labels, model, gold=truth[:40]), cj.fit(labels, model)
     assert fit.tasks.confidence[40:].mean() > usual.tasks.confidence[40:].mean()
     assert (fit.tasks.consensus[:40] == truth[:40]).all()
     assert "40 gold tasks" in fit.notes[-1]
 
 
-def test_an_expert_among_guessers_keeps_their_weight():
+@BOTH
+def test_an_expert_among_guessers_keeps_their_weight(model):
     labels, truth = votes(n_tasks=300, n_classes=2, accuracy=(0.98, *[0.5] * 8), per_task=9)
-    fit = cj.fit(labels, gold=truth[:40])
+    fit = cj.fit(labels, model, gold=truth[:40])
     assert fit.score(truth)["accuracy"] > 0.95
     assert fit.score(truth)["confidence"] > 0.85
 
 
 def test_auto_gives_way_to_a_method_that_its_model_lacks():
     fit = cj.fit(votes()[0], method="map")
-    assert fit.notes[0] == "auto chose dawid-skene, because pooled has no method map."
+    assert fit.notes[0] == "auto chose dawid-skene, because caseload has no method map."
 
 
-def test_five_copies_in_a_group_weigh_about_as_one():
+@BOTH
+def test_five_copies_in_a_group_weigh_about_as_one(model):
     labels, _ = votes(accuracy=(0.7, 0.8, 0.8, 0.8))
     judge = labels.query("worker == 'w0'")
     copies = [f"copy{i}" for i in range(4)]
     copied = pd.concat([labels, *(judge.assign(worker=name) for name in copies)])
-    grouped = cj.fit(cj.read(copied, groups=dict.fromkeys(["w0", *copies], "judge")))
+    grouped = cj.fit(cj.read(copied, groups=dict.fromkeys(["w0", *copies], "judge")), model)
 
     def gap(fit):
-        return (fit.probabilities - cj.fit(labels).probabilities).abs().mean(axis=None)
+        return (fit.probabilities - cj.fit(labels, model).probabilities).abs().mean(axis=None)
 
-    assert gap(grouped) < min(0.04, gap(cj.fit(copied)) / 3)
+    assert gap(grouped) < min(0.04, gap(cj.fit(copied, model)) / 3)
 
 
 @pytest.mark.parametrize("others", [0, 60])
-def test_votes_either_side_of_a_level_give_it_real_weight(others):
+@pytest.mark.parametrize("model", ["auto", "ordinal"])
+def test_votes_either_side_of_a_level_give_it_real_weight(others, model):
     split = frame([("split", f"w{w}", y) for w, y in enumerate([5, 5, 3, 3])])
     labels = pd.concat([levels()[0], split]) if others else split
-    fit = cj.fit(cj.read(labels, kind="ordinal", scale=(1, 5)))
-    assert fit.model == "ordinal"
+    fit = cj.fit(cj.read(labels, kind="ordinal", scale=(1, 5)), model)
     assert fit.probabilities.loc["split", 4] > 0.25
     assert fit.tasks.consensus["split"] == pytest.approx(4, abs=0.5)
 

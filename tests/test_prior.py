@@ -46,3 +46,25 @@ def test_both_must_be_read_alike():
     earlier = cj.fit(cj.read(ratings()[0], scale=(0, 100)), "mean")
     with pytest.raises(cj.DataError, match="has the scale"):
         cj.fit(cj.read(ratings(1)[0], scale=(0, 200)), "mean", prior=earlier)
+
+
+def test_a_second_batch_on_the_same_tasks_adds_to_their_labels():
+    labels, _ = votes()
+    first, second = labels[::2], labels[1::2]
+    earlier, whole = cj.fit(first, "one-coin"), cj.fit(labels, "one-coin")
+    for same_tasks in (None, True):
+        fit = cj.fit(second, "one-coin", prior=earlier, same_tasks=same_tasks)
+        pd.testing.assert_frame_equal(fit.probabilities, whole.probabilities, atol=1e-4)
+        assert "one task with the labels of both" in fit.notes[0]
+    apart = cj.fit(second, "one-coin", prior=earlier, same_tasks=False)
+    assert apart.tasks.confidence.mean() < whole.tasks.confidence.mean() - 0.05
+
+
+@pytest.mark.parametrize(("model", "crowd"), [("majority", votes), ("mean", ratings)])
+def test_row_numbers_used_again_are_other_tasks(model, crowd):
+    first, second = (crowd(seed, n_tasks=60)[0] for seed in (0, 1))
+    fit = cj.fit(second, model, prior=cj.fit(first, model))
+    assert fit.tasks.consensus.tolist() == pytest.approx(cj.fit(second, model).tasks.consensus)
+    assert "same_tasks=True" in fit.notes[0]
+    with pytest.raises(cj.DataError, match="Give that as prior"):
+        cj.fit(second, model, same_tasks=True)

@@ -43,7 +43,9 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     tasks = cells.as_index([*data.tasks, *(_EARLIER + cells.id_key(t) for t in old.tasks[apart])])
     if (data.time is None) != (old.time is None):
         notes.append("Only one of the two batches has times, so no worker is judged for drift.")
-    features = None if old.features is None else pd.concat([data.features, old.features[apart]])
+    features = None
+    if data.features is not None and old.features is not None:
+        features = pd.concat([data.features, old.features[apart]])
     pooled = replace(
         data,
         task=np.concatenate([data.task, task[old.task]]),

@@ -79,8 +79,9 @@ def forward(
 
 def one_label(data: ModelData) -> ModelData:
     """The data cut to one label that is worth nothing, for questions about tasks alone."""
-    first = {name: v[:1] for name in BY_LABEL if (v := getattr(data, name)) is not None}
-    return replace(data, task=0 * data.task[:1], gold=None, **first | {"worth": np.zeros(1)})
+    first: Values = {name: v[:1] for name in BY_LABEL if (v := getattr(data, name)) is not None}
+    first["worth"] = np.zeros(1)
+    return replace(data, task=0 * data.task[:1], gold=None, **first)
 
 
 def truth_before_labels(program: Program, data: ModelData, draws: Values) -> np.ndarray:

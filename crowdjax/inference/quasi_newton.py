@@ -62,7 +62,9 @@ class _Ascent:
         count = state.count + bent
         move = jnp.where(good, _direction(gradient, steps, turns, inverses, count), state.move / 3)
         gain = state.gain / 2 + jnp.abs(kept[2] @ move)
-        state = _State(*kept, move, steps, turns, inverses, count, gain)
+        state = _State(
+            kept[0], kept[1], kept[2], kept[3], move, steps, turns, inverses, count, gain
+        )
         return Stepped(state, state.value, gain / size)
 
 

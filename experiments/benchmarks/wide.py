@@ -61,7 +61,10 @@ def _crowd(shape: Shape) -> tuple[pd.DataFrame, pd.Series]:
     """Simulated: five labels a task, from workers who are 60 to 95% right."""
     random, (n, n_workers, k) = np.random.default_rng(0), shape
     task, worker = np.arange(n) // 5, random.permutation(n) % n_workers
-    truth, right = random.integers(0, k or 100, n // 5), random.uniform(0.6, 0.95, n_workers)[worker]
+    truth, right = (
+        random.integers(0, k or 100, n // 5),
+        random.uniform(0.6, 0.95, n_workers)[worker],
+    )
     if k:
         label = (truth[task] + random.integers(1, k, n) * (random.random(n) > right)) % k
     else:

@@ -12,9 +12,10 @@ from experiments.scoring import accuracy
 from experiments.sets import CLASSES, NUMBERS, Crowd
 
 OF_NUMBERS = ["mean", "median", "raykar", "m-ah", "m-sh", "m-abs", "m-cbs"]
-OF_NUMBERS += ["hierarchical", "hierarchical-difficulty", "hierarchical-spammer"]
-OF_LEVELS = ["ordinal"]
+OF_NUMBERS += ["hierarchical", "hierarchical-difficulty", "hierarchical-spammer", "crossed"]
+OF_LEVELS = ["ordinal", "caseload-ordinal"]
 OF_CLASSES = ["majority", "weighted-majority", "one-coin", "dawid-skene", "glad", "ebcc", "pooled"]
+OF_CLASSES += ["caseload", "caseload-lean"]
 OF_TWO_CLASSES = ["two-coin", "welinder", "m-binary"]
 OF_ATTRIBUTES = ["multivariate", "multivariate-spammer", "multivariate-published"]
 UNTRIED = ["hierarchical-drift", "one-coin-drift", "regressor", "classifier"]
@@ -49,7 +50,7 @@ def classes(lab: Lab) -> None:
     """Every model of classes on every real set, beside crowd-kit and published figures."""
     names = lab.pick([*CLASSES, "snow-temp", "fact-eval", "llm-judge"], ["snow-rte"])
     others, table = peers.estimators(lab), {}
-    for name, crowd in lab.present(lambda name: _classes(lab, name), names).items():
+    for name, crowd in lab.present(lab.sets.classes, names).items():
         models = OF_CLASSES + OF_TWO_CLASSES * (len(crowd.data.classes) == 2)
         ours = {m: _accuracy(lab, crowd, m) for m in lab.pick(models, ["majority", "two-coin"])}
         table[name] = ours | {peer: score(crowd) for peer, score in others.items()}
@@ -112,11 +113,6 @@ def within_a_tenth(fit: cj.Fit, truth: pd.Series) -> float:
 
 def _scores(lab: Lab, crowd: Crowd, models: list[str]) -> pd.DataFrame:
     return rows({model: lab.fit(crowd.data, model).score(crowd.truth) for model in models})
-
-
-def _classes(lab: Lab, name: str) -> Crowd:
-    """llm-judge has three labels that are no class of its own."""
-    return lab.sets.levels(name) if name == "llm-judge" else lab.sets.classes(name)
 
 
 def _accuracy(lab: Lab, crowd: Crowd, model: str) -> float:

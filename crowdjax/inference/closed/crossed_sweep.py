@@ -286,8 +286,8 @@ class Sweep:
     def _realign(self, inputs: Inputs, state: State) -> State:
         """Truths gain `shift` and are divided by `gain`; the workers' lines make up for both."""
         lines, (bias, scale) = state.lines, _line_precisions(state.crowd)
-        terms = lines.b * lines.s + lines.bs, lines.s**2 + lines.ss
-        terms = (bias * terms[0], bias * terms[1], scale * lines.s * SCALE_MEANS, scale * terms[1])
+        product, square = lines.b * lines.s + lines.bs, lines.s**2 + lines.ss
+        terms = bias * product, bias * square, scale * lines.s * SCALE_MEANS, scale * square
         by_worker = [inputs.real_workers * lines.expect(term) for term in (*terms, 1.0)]
         sums = _sums(inputs.worker_component, len(inputs.real_workers), by_worker)
         slant, bend, pull, squares, n = (part + 1e-300 for part in sums)

@@ -6,11 +6,13 @@ each worker so that repeats do not spoil it.
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import crowdjax as cj
+from experiments.lab import Lab, rows
 from experiments.scoring import accuracy
 
 ASSIGNMENTS = ["random", "shifts", "batches", "teams", "audit"]
@@ -22,6 +24,24 @@ class Design(NamedTuple):
     name: str
     labels: pd.DataFrame
     truth: pd.Series
+
+
+def report(lab: Lab) -> None:
+    """The default beside the mean and the vote, on simulated designs."""
+    for draw in (numbers, classes):
+        drawn = {seed: draw(seed) for seed in range(lab.seed, lab.seed + lab.pick(60, 1))}
+        kind = "categorical" if draw is classes else "continuous"
+        found = {}
+        for seed, design in drawn.items():
+            found[seed, design.name] = errors(design, lab.fit(cj.read(design.labels, kind=kind)))
+            jax.clear_caches()  # each has its own shapes, and XLA runs out of memory maps
+        table = rows(found, "seed", "design")
+        safe, ratio = table.eval("error <= most").sum(), table.eval("error / baseline").median()
+        caption = (
+            f"Of {len(table)} simulated designs of {draw.__name__}, {safe} are within the bound. "
+            f"The median error is {ratio:.2f} times the baseline's."
+        )
+        lab.page.table(draw.__name__, table, caption, 3)
 
 
 def _assign(
@@ -74,8 +94,8 @@ def numbers(seed: int, n_tasks: int | None = None) -> Design:
     sd = random.lognormal(0, random.choice([0, 0.3, 0.6]), worker.max() + 1)[worker]
     bias = random.normal(0, random.choice([0, 0, 0.7]), worker.max() + 1)[worker]
     error = bias + sd * random.standard_t(random.choice([4, 100]), len(task))
-    rows = _repeats(worker, random)
-    task, worker, error = task[rows], worker[rows], error[rows] + random.normal(0, 0.1, len(rows))
+    kept = _repeats(worker, random)
+    task, worker, error = task[kept], worker[kept], error[kept] + random.normal(0, 0.1, len(kept))
     label = {
         "sizes": truth[task] * np.exp(0.25 * error),
         "zero-inflated": (truth[task] * (1 + 0.1 * error)).round().clip(0),
@@ -95,16 +115,18 @@ def classes(seed: int, n_tasks: int | None = None) -> Design:
         task, worker = (index.ravel() for index in np.indices((len(truth), n)))
     elif shape == "rules":  # each names one class, mostly when it is so, or says nothing
         how, named = "by class", np.arange(3 * k) % k
-        task, worker = np.nonzero(random.random((n, 3 * k)) < 0.05 + 0.5 * (truth[:, None] == named))
+        task, worker = np.nonzero(
+            random.random((n, 3 * k)) < 0.05 + 0.5 * (truth[:, None] == named)
+        )
         return _design(f"{shape}, {how}", task, worker, named[worker], truth)
     else:
         task, worker = _layout(truth, how, random)
     usual = random.choice([0.7, 0.8, 0.9])
     right = usual + random.choice([0, 0.09]) * random.uniform(-1, 1, worker.max() + 1)
     slip = random.integers(1, k, len(task)) * (random.random(len(task)) > right[worker])
-    rows = _repeats(worker, random)
+    kept = _repeats(worker, random)
     label = (truth[task] + slip) % k
-    return _design(f"{shape}, {how}", task[rows], worker[rows], label[rows], truth)
+    return _design(f"{shape}, {how}", task[kept], worker[kept], label[kept], truth)
 
 
 def _design(
