@@ -14,6 +14,7 @@ from crowdjax.inference.closed import caseload
 from crowdjax.inference.options import Options
 from crowdjax.inference.shards import Shards
 from experiments.ours import held_out
+from experiments.scoring import accuracy
 from experiments.sets import ALL_CLASSES
 from tests.helpers import arrays, frame, joint_density, never_falls, real_sets, votes
 
@@ -77,12 +78,12 @@ def test_the_program_sums_over_every_lure_and_everyone_who_may_follow_it(x64):
 
 
 def test_auto_beats_the_vote_and_says_what_it_allowed_for():
-    labels, truth = votes()
+    labels, truth = votes(accuracy=(0.95, 0.95, 0.7, 0.5, 0.4, 0.4))
     fit, plain = cj.fit(labels), cj.fit(labels, "majority")
     assert fit.model == "caseload"
     assert never_falls(fit.trace)
     assert "misled" in fit.notes[-1]
-    assert fit.score(truth)["accuracy"] >= plain.score(truth)["accuracy"]
+    assert accuracy(fit, truth) > accuracy(plain, truth) + 0.03
     np.testing.assert_allclose(fit.probabilities.sum(axis=1), 1)
 
 

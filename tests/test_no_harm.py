@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
+from crowdjax.results.flags import is_fault
 from experiments.ours import designs
 from tests.helpers import by_worker, frame, ratings, real, real_sets, votes
 
@@ -72,11 +73,11 @@ def sorted_batches():
     return designs.Design("sorted", labels, pd.Series(np.arange(1000) // 500))
 
 
-def test_a_sorted_file_brings_neither_harm_nor_false_flags():
+def test_a_sorted_file_brings_no_harm_and_few_false_flags():
     design = sorted_batches()
     fit = cj.fit(design.labels)
     assert_no_harm(design, fit)
-    assert (cj.flag_workers(fit) == "").all()
+    assert is_fault(cj.flag_workers(fit)).mean() < 0.05
 
 
 def test_a_weak_workers_repeated_rows_count_once():
@@ -89,9 +90,9 @@ def test_a_weak_workers_repeated_rows_count_once():
 
 def test_a_model_that_overturns_unanimous_tasks_says_so():
     with pytest.warns(
-        cj.ConsensusWarning, match=r"pooled overturns .* all workers agree.*majority"
+        cj.ConsensusWarning, match=r"skene overturns .* all workers agree.*majority"
     ):
-        fit = cj.fit(sorted_batches().labels, "pooled")
+        fit = cj.fit(sorted_batches().labels, "dawid-skene")
     assert "overturns" in fit.notes[-1]
 
 

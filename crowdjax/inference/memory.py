@@ -53,8 +53,8 @@ def needed(program: Program, data: ModelData, closed_form: bool, n_draws: int) -
         per_label = max(data.n_classes, data.n_attributes**2)
         return size + 8 * (4 * states * data.n_labels * per_label + (50 + 4 * n_draws) * values)
     shared = sum(math.prod(s.shape) for s in program.having("continuous") if s.plate != TASKS)
-    # Anderson's method and L-BFGS keep a history of these, which is 75 floats with its copies.
-    size += 64 * values + (0 if isinstance(model, EBCC) else 600 * shared)
+    # Anderson's method and L-BFGS keep a history of these, 75 floats in all. EBCC uses neither.
+    size += 64 * values + (200 if isinstance(model, EBCC) else 600) * shared
     if isinstance(model, Crossed | Hierarchical):
         return size + 170 * data.n_labels
     lures = isinstance(model, Caseload) and model._lures

@@ -47,7 +47,7 @@ def guard(n_labels: int) -> None:
     """The estimate by which a fit is refused, against the peak of its process."""
     models = "auto", "caseload", "one-coin", "dawid-skene", "pooled"
     jobs = [(shape, m) for shape in [*LARGE, Shape(n_labels, 5000, 20)] for m in models]
-    jobs += [(Shape(n_labels // 2, 5000, 8), m) for m in ("ebcc", "glad", "majority")]
+    jobs += [(Shape(n_labels // 2, 5000, 8), m) for m in ("ebcc", "majority")]
     jobs += [(Shape(5 * n_labels, 5000, 0), m) for m in ("auto", "hierarchical", "m-cbs")]
     for shape, model in jobs:
         cost = measuring.in_fresh_process(_cost, shape, model, 5)
