@@ -185,8 +185,18 @@ def _position(curvature: Values, given: Values) -> np.ndarray:
 
 
 def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray]:
-    """From the priors; with gold, also from skills judged by it, as most may be adverse."""
-    bend, starts = inputs.curvature, [_position(inputs.curvature, {})]
+    """From the priors; from the vote's agreement, if that is lower; and from skills judged by gold.
+
+    Under the priors a slight majority looks like a lure, and the ascent may keep to that reading.
+    Gold may show that most workers are adverse.
+    """
+    bend, starts, n = inputs.curvature, [_position(inputs.curvature, {})], data.n_classes
+    odds = np.exp(np.asarray(model._nearness(n), float) + np.zeros((n, n)))
+    rivals = np.mean(odds.sum(axis=1) / odds.diagonal() - 1)
+    dissent = (inputs.sums[0] + 1) / (inputs.sums[1] + 5)
+    shortfall = model._usual_skill(n) - np.log(rivals) + np.log(dissent / (1 - dissent))
+    if model._lures and shortfall > 0:
+        starts.append(_position(bend, {"usual_skill": -shortfall * np.sqrt(bend["usual_skill"])}))
     if data.gold is not None:
         known, size = ~np.isnan(data.gold)[data.task], len(bend["skill"])
         right = np.bincount(data.worker, data.gold[data.task] == data.label, size)
