@@ -80,6 +80,15 @@ def test_a_sorted_file_brings_no_harm_and_few_false_flags():
     assert is_fault(cj.flag_workers(fit)).mean() < 0.05
 
 
+@pytest.mark.parametrize("majority", [0.57, 0.65, 0.7])
+def test_a_close_poll_goes_to_its_majority(majority):
+    truth = pd.Series([1, 0, 1, 0, 0])
+    task, worker = (index.ravel() for index in np.indices((5, 1000)))
+    label = truth.to_numpy()[task] ^ (np.random.default_rng(0).random(5000) > majority)
+    fit = cj.fit(frame(np.stack([task, worker, label], axis=1)))
+    assert fit.tasks.consensus.tolist() == truth.tolist()
+
+
 def test_a_weak_workers_repeated_rows_count_once():
     labels, _ = votes(accuracy=(0.5, 0.9, 0.9, 0.9))
     weak = labels.query("worker == 'w0'")
@@ -89,9 +98,7 @@ def test_a_weak_workers_repeated_rows_count_once():
 
 
 def test_a_model_that_overturns_unanimous_tasks_says_so():
-    with pytest.warns(
-        cj.ConsensusWarning, match=r"skene overturns .* all workers agree.*majority"
-    ):
+    with pytest.warns(cj.ConsensusWarning, match=r"skene overturns .* all workers agree.*majority"):
         fit = cj.fit(sorted_batches().labels, "dawid-skene")
     assert "overturns" in fit.notes[-1]
 

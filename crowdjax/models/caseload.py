@@ -37,10 +37,10 @@ class Trait(NamedTuple):
     axes: tuple[str, ...]
 
 
-# In log odds. The narrow priors were chosen on the public sets, and rule only where labels are
+# In log odds. The narrower priors were chosen on the public sets, and rule only where labels are
 # few. Caseloads and features range from nothing to everything, so their priors are wide.
 TRAITS = {
-    "skill": Trait(1.0, 0.25, ("worker",)),
+    "skill": Trait(0.9, 0.7, ("worker",)),
     "knack": Trait(0.2, 0.5, ("worker", "class")),
     "leaning": Trait(0.3, 0.5, ("worker", "answer")),
     "caseload": Trait(0.3, 1.5, ("worker", "class")),

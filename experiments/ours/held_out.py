@@ -17,7 +17,7 @@ from experiments.scoring import accuracy
 from experiments.sets import ALL_CLASSES, MORE_NUMBERS, NUMBERS, PROBABILITIES, Crowd, source_of
 
 GRIDS = {
-    "caseload": {"face_value": [0.3, 0.65, 1.0], "skill_sd": [0.5, 1.0]},
+    "caseload": {"face_value": [0.3, 0.65, 1.0], "skill_sd": [0.45, 0.9]},
     "crossed": {"freedom": [7.0, 14.0, 28.0], "likeness": [4.0, 12.0]},
 }
 """The settings that move the figures most. Each grid holds the default's own."""
