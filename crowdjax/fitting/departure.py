@@ -1,7 +1,7 @@
 """The last line of defence, for every model: has a fit strayed from what its labels say?
 
-A model may overrule a task's labels, but not wholesale. The limits below are the evidence's: see
-"When a fit strays" in docs/default.md for how near the models come to them on public sets.
+A model may overrule a task's labels, but not wholesale. "When a fit strays" in docs/default.md has
+the evidence for the limits below.
 """
 
 from typing import NamedTuple
