@@ -140,7 +140,7 @@ class Caseload(Model):
     _positive = ("skill_sd",)
     _non_negative = ("face_value", "shared_error")
     _traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
-    _lures: ClassVar[tuple[str, ...]] = tuple(LURES)
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
     _usual_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
     _axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
         name: tuple(axis for axis in trait.axes if axis != "worker")
@@ -192,7 +192,7 @@ class Caseload(Model):
             "base_rate": sample("base_rate", dist.Dirichlet(jnp.ones(n))),
             "usual_skill": sample("usual_skill", dist.Normal(self._usual_skill(n), 1.0)),
         }
-        values |= {name: _share(name, *LURES[name]) for name in self._lures}
+        values |= {name: _share(name, *prior) for name, prior in self._lures.items()}
         return values | {"misled": _share("misled", self._usually_misled(values, sums), 0.8)}
 
     def _usual_sd(self, trait: str) -> float:

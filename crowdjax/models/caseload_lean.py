@@ -1,5 +1,6 @@
 """The default for classes where traits for each class would cost much and tell little."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -25,7 +26,7 @@ class CaseloadLean(Caseload):
 
     name = "caseload-lean"
     _traits: ClassVar[tuple[str, ...]] = ("skill", "weights")
-    _lures: ClassVar[tuple[str, ...]] = ()
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = {}
 
     def _habits(self, values: Values) -> Habits:
         n, lead = len(values["base_rate"]), values["usual_skill"] + values["skill"]

@@ -1,5 +1,6 @@
 """The default for ordinal levels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ import numpyro
 from jax.ops import segment_sum
 
 from crowdjax.data.annotations import Kind
-from crowdjax.models.caseload import Caseload, Labels
+from crowdjax.models.caseload import LURES, Caseload, Labels
 from crowdjax.models.pooled import nearness
 
 _AVERAGE_WORTH = 20  # gold tasks that say as much of the scale's use as the labels' average does
@@ -31,6 +32,8 @@ class CaseloadOrdinal(Caseload):
 
     name = "caseload-ordinal"
     kind: ClassVar[Kind] = "ordinal"
+    # Lures are rarer here: labels on both sides of a level are more often two near misses.
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.1, 0.5)}
 
     def _usual_skill(self, n_classes: int) -> float:
         return 0.3
@@ -41,7 +44,7 @@ class CaseloadOrdinal(Caseload):
     def _support(self, label: Any, n_classes: int) -> Any:
         """With a quadratic part, so that labels on both sides of a level speak for it."""
         gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
-        return 0.6 * (gap == 0) - 0.08 * gap**2
+        return 0.1 * (gap == 0) - 0.02 * gap**2
 
     def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
         belief = jax.nn.one_hot(opinion, rows.shape[-1])

@@ -24,7 +24,7 @@ from crowdjax.inference.quasi_newton import maximise
 from crowdjax.inference.rows import bucket
 from crowdjax.inference.shards import Shards, shard_count, total
 from crowdjax.models import caseload
-from crowdjax.models.caseload import LURES, TRAITS, Caseload, Labels
+from crowdjax.models.caseload import TRAITS, Caseload, Labels
 from crowdjax.models.caseload_ordinal import CaseloadOrdinal, between_levels
 from crowdjax.models.contract import ModelData, Values
 
@@ -97,7 +97,8 @@ class Objective:
         }
         volume = jnp.log(values["base_rate"]).sum()
         for name in (*model._lures, "misled"):
-            median = LURES[name][0] if name in LURES else model._usually_misled(values, inputs.sums)
+            prior = model._lures.get(name)
+            median = prior[0] if prior else model._usually_misled(values, inputs.sums)
             values[name] = jax.nn.sigmoid(logit(median) + moved(name))
             volume += jnp.log(values[name] * (1 - values[name]))
         for name in (name for name in TRAITS if name in bend):
