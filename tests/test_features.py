@@ -78,3 +78,11 @@ def test_features_are_optional(caplog):
     assert "does not use the features" in caplog.text
     with pytest.raises(cj.DataError, match="a model that uses them"):
         fit.predict(with_features()[0])
+
+
+@pytest.mark.parametrize("n_new", [7, 120])
+def test_classes_are_predicted_for_any_number_of_new_tasks(n_new):
+    features, signal, _ = with_features(60 + n_new)
+    rows = [(t, w, int(signal[t] > 0)) for t in range(60) for w in "abc"]
+    predicted = cj.fit(cj.read(frame(rows), features=features)).predict(features[60:])
+    assert (predicted.consensus == (signal[60:] > 0)).mean() > 0.8

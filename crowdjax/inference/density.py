@@ -38,7 +38,7 @@ def log_prob(site: Site, trace: Trace) -> jax.Array:
     terms = terms if message["scale"] is None else message["scale"] * terms
     if site.plate is None:
         return jnp.sum(terms)
-    return jnp.moveaxis(terms, site.axis, 0).reshape(site.shape[site.axis], -1).sum(axis=1)
+    return jnp.moveaxis(terms, site.axis, 0).reshape(terms.shape[site.axis], -1).sum(axis=1)
 
 
 def split_by(
@@ -63,8 +63,8 @@ def assign(program: Program, choice: jax.Array) -> Values:
     values = {}
     for name, options in program.joint_values().items():
         site = program[name]
-        chosen = jnp.asarray(options)[jnp.broadcast_to(choice, site.shape[site.axis])]
-        values[name] = jnp.moveaxis(chosen, 0, site.axis)
+        each = choice if jnp.ndim(choice) else jnp.full(site.shape[site.axis], choice)
+        values[name] = jnp.moveaxis(jnp.asarray(options)[each], 0, site.axis)
     return values
 
 

@@ -95,7 +95,8 @@ def _truth_before_labels(
 ) -> jax.Array:
     def joint(values: Values, key: jax.Array, choice: jax.Array) -> jax.Array:
         """By task, the prior probability of one joint value of the discrete sites."""
-        trace = density.run(program, data, values | density.assign(program, choice), key)
+        assigned = density.assign(program, jnp.full(data.n_tasks, choice))
+        trace = density.run(program, data, values | assigned, key)
         return jnp.exp(sum(density.log_prob(site, trace) for site in program.having("discrete")))
 
     def moments(draw: tuple[Values, jax.Array]) -> jax.Array:

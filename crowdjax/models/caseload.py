@@ -112,10 +112,11 @@ class Caseload(Model):
 
     Args:
         face_value: the log odds that each of a task's five labels adds to the class that it names,
-            whoever gave it; of n labels, that times (5 / n)^0.6. Without it a class may drift
-            toward whatever else explains agreement, and a source that names one class or abstains
-            would say nothing. It fades as gold takes over that job, and
-            goes if gold shows that the crowd is mostly wrong.
+            whoever gave it. Without it a class may drift toward whatever else explains agreement,
+            and a source that names one class or abstains would say nothing. Of n labels it is that
+            times (5 / n)^0.6, or under five times n / 5, since a few labels may well all come from
+            poor workers. It fades as gold takes over its job, and goes if gold shows that the
+            crowd is mostly wrong.
         shared_error: the prior median of `misled` is this, times the share of labels that dissent
             from their task's vote, times the root of the share that follow a lure. Labels show how
             hard the tasks are and how far workers err alike; only gold shows the rest. 0 is for a
@@ -260,7 +261,9 @@ class Caseload(Model):
         """By task, the face value of each of its labels."""
         # Three gold tasks more against the crowd than for it make it an even bet.
         left = jax.nn.sigmoid(3 + sums[3]) * _FACE_WORTH / (_FACE_WORTH + sums[2])
-        return (self.face_value * left * (5 / labels.n.clip(1)) ** 0.6).astype(labels.weight.dtype)
+        n = labels.n.clip(1)
+        left *= jnp.minimum(n / 5, (5 / n) ** 0.6)
+        return (self.face_value * left).astype(labels.weight.dtype)
 
     def _confusion(self, values: Values, n_classes: int) -> np.ndarray:
         with jax.enable_x64(True):
