@@ -33,7 +33,7 @@ class CaseloadOrdinal(Caseload):
     name = "caseload-ordinal"
     kind: ClassVar[Kind] = "ordinal"
     # Lures are rarer here: labels on both sides of a level are more often two near misses.
-    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.1, 0.5)}
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.3, 0.5)}
 
     def _usual_skill(self, n_classes: int) -> float:
         return 0.3
@@ -42,9 +42,9 @@ class CaseloadOrdinal(Caseload):
         return nearness(n_classes, 0.6)
 
     def _support(self, label: Any, n_classes: int) -> Any:
-        """With a quadratic part, so that labels on both sides of a level speak for it."""
+        """A label speaks for its neighbours too, so labels on both sides of a level add up."""
         gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
-        return 0.1 * (gap == 0) - 0.02 * gap**2
+        return 0.6 * (gap == 0) + 0.55 * (abs(gap) <= 1)
 
     def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
         belief = jax.nn.one_hot(opinion, rows.shape[-1])
