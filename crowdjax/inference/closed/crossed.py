@@ -29,7 +29,7 @@ def _middles(data: ModelData) -> tuple[np.ndarray, np.ndarray]:
     """Each task's median label, and the median distance of its labels from that."""
     low, high = middle_labels(data)
     # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
-    middle: np.ndarray = np.where(np.abs(low) < np.abs(high), low, high)
+    middle = np.asarray(np.where(np.abs(low) < np.abs(high), low, high))
     return middle, middle_labels(replace(data, label=np.abs(data.label - middle[data.task])))[1]
 
 
