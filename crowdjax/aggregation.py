@@ -16,13 +16,13 @@ from typing import Any, Self
 import pandas as pd
 
 from crowdjax import models
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.cells import id_key
-from crowdjax.data.kinds import OTHER
-from crowdjax.data.reading import read
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.protocols.model import Model
 from crowdjax.errors import ModelError
 from crowdjax.fitting import consensus
-from crowdjax.models.contract import Model
+from crowdjax.io.cells import id_key
+from crowdjax.io.reading import read
+from crowdjax.kinds.recoding import OTHER
 from crowdjax.results.fitted import Fit
 
 __all__ = ["GLAD", "DawidSkene", "MajorityVote", "OneCoinDawidSkene"]

@@ -14,8 +14,8 @@ from numpyro.infer.util import log_density
 
 import crowdjax as cj
 from crowdjax.cli.model_files import find_model
-from crowdjax.fitting.consensus import prepare
-from crowdjax.inference.inputs import model_data
+from crowdjax.fitting.preparing import prepare
+from crowdjax.kinds.inputs import model_data
 from experiments.sets import Sets
 
 ROOT = Path(__file__).resolve().parent.parent

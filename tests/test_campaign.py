@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.active import advising
+from crowdjax.active.campaign import recommend
 from tests.helpers import frame, ratings, votes
 
 TASKS, WORKERS = [f"t{i}" for i in range(30)], [f"w{j}" for j in range(6)]
@@ -219,7 +219,7 @@ def test_labels_that_were_read_keep_their_scale_even_if_simulated_beyond_it():
 
 
 def test_a_shortlist_holds_the_neediest_tasks_and_misses_none(monkeypatch):
-    monkeypatch.setattr(advising, "MOST_PAIRS", 24)
+    monkeypatch.setattr(recommend, "MOST_PAIRS", 24)
     live = campaign(labels=answered(frame([(t, "w0", 0) for t in TASKS[:21]])))
     asked = live.ask(30)
     assert set(asked.task[:9]) == set(TASKS[21:])

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 import crowdjax as cj
-from crowdjax.active import journal
+from crowdjax.active.campaign import journal
 from tests.helpers import ROOT, frame, workbench
 from tests.test_campaign import TASKS, WORKERS, answered, campaign, pairs
 

@@ -9,10 +9,10 @@ import pytest
 from scipy import special
 
 import crowdjax as cj
+from crowdjax.core.options import Options
+from crowdjax.engines.runtime.shards import Shards
 from crowdjax.fitting.choosing import choose
-from crowdjax.inference.closed import caseload
-from crowdjax.inference.options import Options
-from crowdjax.inference.shards import Shards
+from crowdjax.models.caseload import updates as caseload
 from experiments.ours import held_out
 from experiments.scoring import accuracy
 from experiments.sets import ALL_CLASSES

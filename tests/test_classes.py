@@ -5,10 +5,10 @@ import pytest
 from scipy import special, stats
 
 import crowdjax as cj
-from crowdjax.inference import density
-from crowdjax.inference.closed import dirichlet
-from crowdjax.inference.program import analyse
+from crowdjax.core.program import analyse
+from crowdjax.engines import density
 from crowdjax.models import EBCC, DawidSkene, OneCoin, TwoCoin
+from crowdjax.models.confusion import dirichlet
 from experiments.scoring import accuracy as split_accuracy
 from experiments.sets import CLASSES
 from tests.helpers import (

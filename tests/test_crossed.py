@@ -6,8 +6,8 @@ import pytest
 from scipy import integrate, stats
 
 import crowdjax as cj
-from crowdjax.inference.posterior import clipped_t_summary
-from crowdjax.models.crossed import Noise
+from crowdjax.core.posterior import clipped_t_summary
+from crowdjax.models.crossed.program import Noise
 from experiments.ours import held_out
 from experiments.sets import PROBABILITIES
 from tests.helpers import by_worker, ratings, real_sets

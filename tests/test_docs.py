@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from crowdjax.inference.engines import methods_of
-from crowdjax.models.catalogue import BUILT_IN
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
+from crowdjax.engines.dispatch import methods_of
 from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -77,13 +78,13 @@ def test_the_readme_lists_every_page():
     assert sorted(ROOT / page for page in listed) == PAGES[1:]
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", by_name(Model))
 def test_the_table_of_models_is_current(name):
     row = next(
         line for line in (ROOT / "docs/models.md").read_text().splitlines() if f"`{name}`" in line
     )
-    assert f"`{BUILT_IN[name].__name__}`" in row
-    assert f"| {', '.join(methods_of(BUILT_IN[name]()))} |" in row
+    assert f"`{by_name(Model)[name].__name__}`" in row
+    assert f"| {', '.join(methods_of(by_name(Model)[name]()))} |" in row
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.name)

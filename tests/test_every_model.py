@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.inference.engines import _CLOSED_FORMS, methods_of
-from crowdjax.models.catalogue import BUILT_IN
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
+from crowdjax.engines.dispatch import _CLOSED_FORMS, methods_of
 from tests.helpers import ratings, votes
 
 METHODS = ["map", "vb", "svi", "nuts", "gibbs"]
@@ -18,23 +19,23 @@ SUPPORTED = [
         if method in _CLOSED_FORMS.get(model, ()) and method != "gibbs"
         else pytest.mark.slow,
     )
-    for name, model in BUILT_IN.items()
+    for name, model in by_name(Model).items()
     for method in methods_of(model())
 ]
 
 
 def crowd(model):
     """Labels of the model's kind, and their truth."""
-    time = "at" if model._uses_time else None
+    time = "at" if "time" in model.uses else None
     if model.kind != "continuous":
         labels, truth = votes(n_classes=2, accuracy=(0.95, 0.9, 0.85, 0.8, 0.8), per_task=5)
-        hint = truth.to_frame("hint") if model._uses_features else None
+        hint = truth.to_frame("hint") if "features" in model.uses else None
         return cj.read(
             labels.assign(at=labels.index), kind=model.kind, features=hint, time=time
         ), truth
     labels, truth = ratings()
     labels = labels.query("worker != 'w0'")
-    if model._usual_attributes == 1:
+    if model.typical_attributes == 1:
         return cj.read(labels.assign(at=labels.index), scale=(0, 100), time=time), truth
     both = labels.assign(other=100 - labels.label * np.linspace(0.9, 1, len(labels)))
     truths = pd.DataFrame({"label": truth, "other": 100 - 0.95 * truth})
@@ -44,7 +45,7 @@ def crowd(model):
 @pytest.mark.filterwarnings("ignore:.* by (nuts|gibbs) did not converge")  # the runs are short
 @pytest.mark.parametrize(("name", "method"), SUPPORTED)
 def test_fits_reports_and_saves(name, method, tmp_path):
-    model = BUILT_IN[name]()
+    model = by_name(Model)[name]()
     data, truth = crowd(model)
     fit = cj.fit(data, name, method=method, chains=1, warmup=80, draws=80)
     assert (type(fit), fit.model, fit.method) == (cj.Fit, name, method)
@@ -59,7 +60,7 @@ def test_fits_reports_and_saves(name, method, tmp_path):
         assert (fit.tasks.level == truth).mean() > 0.9
     else:
         assert list(fit.tasks.columns[:5]) == ["consensus", "sd", "lower", "upper", "n_labels"]
-        assert fit.score(truth)["mae"] < 7 * model._usual_attributes
+        assert fit.score(truth)["mae"] < 7 * model.typical_attributes
         assert fit.tasks.eval("lower <= consensus <= upper").all()
     fit.save(tmp_path / "fit")
     loaded = cj.load(tmp_path / "fit")
@@ -83,16 +84,16 @@ def test_fits_reports_and_saves(name, method, tmp_path):
     ],
 )
 def test_exports_to_arviz(name):
-    data, _ = crowd(BUILT_IN[name]())
+    data, _ = crowd(by_name(Model)[name]())
     tree = cj.fit(data, name).to_arviz(draws=20)
     assert tree["log_likelihood"]["label"].shape == (1, 20, data.n_labels)
     assert np.isfinite(tree["log_likelihood"]["label"]).mean() > 0.99
     assert tree["posterior_predictive"]["label"].shape == (1, 20, *data.label.shape)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", by_name(Model))
 def test_an_unsupported_method_is_refused_with_those_that_work(name):
-    working = methods_of(BUILT_IN[name]())
+    working = methods_of(by_name(Model)[name]())
     for method in set(METHODS) - set(working):
         with pytest.raises(cj.ModelError, match=f"Its methods are {', '.join(working)}[.]"):
-            cj.fit(crowd(BUILT_IN[name]())[0], name, method=method)
+            cj.fit(crowd(by_name(Model)[name]())[0], name, method=method)

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from crowdjax.models.catalogue import BUILT_IN
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
 from experiments import simulated
 from experiments.__main__ import EXPERIMENTS, main
 from experiments.kara.data import DEGREES, YEARS, in_units
@@ -139,7 +140,7 @@ def test_an_unknown_name_is_refused(capsys):
 
 def test_no_model_is_forgotten():
     groups = [value for name, value in vars(models).items() if name.startswith(("OF_", "UNTRIED"))]
-    assert sorted(name for group in groups for name in group) == sorted(BUILT_IN)
+    assert sorted(name for group in groups for name in group) == sorted(by_name(Model))
 
 
 def test_the_manual_lists_every_experiment():

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import crowdjax as cj
-from crowdjax.data.formats import limits
+from crowdjax.io.formats import limits
 from tests.files import CLEAN, LONG, ROWS, assert_same, read, told, workbook
 from tests.helpers import by_worker
 

@@ -6,14 +6,15 @@ import pytest
 from scipy import special, stats
 
 import crowdjax as cj
-from crowdjax.inference.dice import Dice
-from crowdjax.inference.gibbs import chains, kara
+from crowdjax.engines import gibbs as chains
+from crowdjax.engines.runtime.prng import SplitMix
+from crowdjax.models.kara import sampler as kara
 from tests.helpers import anger, by_worker, ratings, votes
 
 
 def test_gamma_draws_have_the_right_distribution(x64):
     shapes = np.array([0.1, 1.0, 3.5, 500.0])
-    draws = jax.jit(chains.log_gamma_draws)(Dice(np.uint64(0)), np.tile(shapes, (5000, 1)))
+    draws = jax.jit(chains.log_gamma_draws)(SplitMix(np.uint64(0)), np.tile(shapes, (5000, 1)))
     for shape, column in zip(shapes, np.exp(draws).T, strict=True):
         assert stats.kstest(column, stats.gamma(shape).cdf).pvalue > 1e-3
 

@@ -10,11 +10,12 @@ import pytest
 from scipy import integrate, stats
 
 import crowdjax as cj
-from crowdjax.inference.closed import hierarchical, moments
-from crowdjax.inference.loop import repeat, to_host
-from crowdjax.inference.options import Options
-from crowdjax.inference.posterior import Factor, Posterior, Run
-from crowdjax.models.censoring import ClippedT
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import Factor, Posterior, Run
+from crowdjax.engines.runtime.loop import repeat, to_host
+from crowdjax.models.hierarchical import moments
+from crowdjax.models.hierarchical import updates as hierarchical
+from crowdjax.models.hierarchical.censoring import ClippedT
 from experiments.ours import default
 from experiments.ours.models import within_a_tenth
 from experiments.sets import NUMBERS

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.inference import rows, shards
-from crowdjax.inference.closed import kara
-from crowdjax.inference.loop import to_device
+from crowdjax.engines.runtime import rows, shards
+from crowdjax.engines.runtime.loop import to_device
 from crowdjax.models import MABS, MAH, MCBS, MSH, Raykar
-from crowdjax.models.kara import SMALLEST_SCALE, Worker
+from crowdjax.models.kara import updates as kara
+from crowdjax.models.kara.program import SMALLEST_SCALE, Worker
 from tests.helpers import (
     arrays,
     by_worker,

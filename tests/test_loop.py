@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import crowdjax as cj
-from crowdjax.inference import loop
-from crowdjax.inference.loop import Stepped, iterate
-from crowdjax.inference.options import Options
-from crowdjax.inference.shards import Shards
-from crowdjax.models.contract import ModelData
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines.runtime import loop
+from crowdjax.engines.runtime.loop import iterate
+from crowdjax.engines.runtime.shards import Shards
 from tests.helpers import ratings
 
 

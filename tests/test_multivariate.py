@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import crowdjax as cj
-from crowdjax.inference import density
-from crowdjax.inference.program import analyse
+from crowdjax.core.program import analyse
+from crowdjax.engines import density
 from crowdjax.models import Multivariate
 from experiments.simulated import head_pose
 from tests.helpers import arrays, joint_density, never_falls, real

@@ -15,10 +15,13 @@ SOURCES = sorted((ROOT / "crowdjax").rglob("*.py"))
 LAYERS = [
     "installation",
     "errors",
+    "wording",
     "metrics",
-    "data",
+    "core",
+    "io",
+    "kinds",
+    "engines",
     "models",
-    "inference",
     "results",
     "fitting",
     "active",
@@ -33,9 +36,6 @@ LAYERS = [
 
 def test_every_public_name_loads():
     assert all(getattr(cj, name) is not None for name in cj.__all__)
-    assert {*cj._MODULES, *(name for names in cj._HOMES.values() for name in names)} == {
-        *cj.__all__
-    }
 
 
 def test_the_citation_is_of_this_version():

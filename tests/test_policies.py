@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import entropy
 
 import crowdjax as cj
-from crowdjax.active import market
+from crowdjax.active.replay import market
 from crowdjax.active.scores.base import Sizes
 from crowdjax.active.scores.derived import derive
 from tests.helpers import frame, ratings, votes, workbench

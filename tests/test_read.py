@@ -179,7 +179,7 @@ def test_workers_that_share_no_task_are_reported():
 
 
 def test_components_are_joined_across_blocks_of_labels(monkeypatch):
-    monkeypatch.setattr("crowdjax.data.annotations._BLOCK", 7)
+    monkeypatch.setattr("crowdjax.core.annotations._BLOCK", 7)
     pairs = np.random.default_rng(0).integers(0, 60, (70, 2))
     data = cj.read(frame([(task, worker, 0.5) for task, worker in pairs]))
     labelled = pd.crosstab(data.worker, data.task).to_numpy()

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.active.policies import NAMED
-from crowdjax.inference import loop
+from crowdjax.active.policies.named import NAMED
+from crowdjax.engines.runtime import loop
 from tests.helpers import anger, python, ratings, real, votes
 
 

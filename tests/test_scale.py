@@ -14,7 +14,7 @@ import pytest
 from jax.sharding import Mesh
 
 import crowdjax as cj
-from crowdjax.inference import loop
+from crowdjax.engines.runtime import loop
 from experiments.benchmarks import sweeps
 from tests.helpers import ROOT, python, ratings, real_sets, votes, workbench
 

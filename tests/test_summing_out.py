@@ -11,8 +11,8 @@ from numpyro.infer.util import log_density
 from scipy.special import logsumexp
 
 import crowdjax as cj
-from crowdjax.inference import density, predictive, recovery
-from crowdjax.inference.program import analyse
+from crowdjax.core.program import analyse
+from crowdjax.engines import density, predictive, recovery
 from crowdjax.models.catalogue import resolve
 from tests.helpers import arrays, frame, joint_density, workbench
 

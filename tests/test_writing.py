@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.data.tables import open_table
-from crowdjax.data.writing import write_csv
+from crowdjax.io.tables import open_table
+from crowdjax.io.writing import write_csv
 
 
 def written(table, **options):

@@ -3,8 +3,8 @@
 `crowdjax.Campaign` runs one live, and `crowdjax.replay` against recorded labels.
 """
 
-from crowdjax.active.policies import Policy, policy
-from crowdjax.active.rules import AtRandom, BestPair, InTurn, Stop, WorstTask
+from crowdjax.active.policies.named import Policy, policy
+from crowdjax.active.policies.rules import AtRandom, BestPair, InTurn, Stop, WorstTask
 from crowdjax.active.scores.cautious import Cautious
 from crowdjax.active.scores.derived import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley

@@ -7,14 +7,14 @@ import jax
 import numpy as np
 
 from crowdjax.active.scores.base import Score
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.problem import pose
-from crowdjax.data.scales import Units
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.options import Options
+from crowdjax.core.problem import pose
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.units import Units
 from crowdjax.errors import ConsensusWarning, ConvergenceWarning
 from crowdjax.fitting import consensus
-from crowdjax.inference.options import Options
-from crowdjax.models.contract import Model
+from crowdjax.kinds import recoding
 from crowdjax.results.fitted import Fit
 
 LABELS_FOR_UNITS = 100
@@ -35,7 +35,9 @@ def labels_for(score: Score, data: Annotations) -> np.ndarray:
     """Class indices, or numbers by attribute in the user's units."""
     if score._kind != "continuous":
         return data.label
-    numbers = data.label if data.classes is None else kinds.level_numbers(data.classes)[data.label]
+    numbers = (
+        data.label if data.classes is None else recoding.level_numbers(data.classes)[data.label]
+    )
     return numbers.reshape(data.n_labels, width_for(score, data))
 
 

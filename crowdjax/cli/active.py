@@ -157,7 +157,7 @@ def _read(file: Path, reading: Reading, model: Any, rules: "cj.active.Policy") -
 
 
 def _ids(file: Path | None, role: str) -> Any:
-    from crowdjax.active.terms import id_column
-    from crowdjax.data.tables import open_table
+    from crowdjax.active.costs import id_column
+    from crowdjax.io.tables import open_table
 
     return None if file is None else id_column(open_table(file), role).distinct

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from crowdjax.cli import output
-from crowdjax.data.notes import muted
 from crowdjax.errors import DataError, count
-from crowdjax.results.wording import INTERVALS
+from crowdjax.io.notes import muted
+from crowdjax.wording import INTERVALS
 
 if TYPE_CHECKING:
     import pandas as pd

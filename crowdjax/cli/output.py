@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from crowdjax.errors import DataError
 from crowdjax.results.files import replace_together, replacing
-from crowdjax.results.wording import printable
+from crowdjax.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +39,7 @@ def plain_notices() -> Iterator[None]:
 
 def print_table(table: "pd.DataFrame", *, index: bool = True, neutralise: bool = True) -> None:
     """A pipe or a file gets every id exactly, as UTF-8. A terminal gets no control characters."""
-    from crowdjax.data.writing import write_csv
+    from crowdjax.io.writing import write_csv
 
     if not sys.stdout.isatty():
         sys.stdout.flush()
@@ -101,7 +101,7 @@ def write_text(text: str, path: Path) -> None:
 
 
 def _write_table(table: "pd.DataFrame", neutralise: bool, path: Path) -> None:
-    from crowdjax.data.writing import write_csv
+    from crowdjax.io.writing import write_csv
 
     with replacing(path) as file:
         write_csv(table, file, index=any(table.index.names), neutralise=neutralise)

@@ -74,8 +74,8 @@ def files_in(reading: Reading) -> list[Path]:
 
 def read_labels(file: Path, reading: Reading, models: list[Any]) -> "cj.Annotations":
     """Read with the options given, expecting the kind that the models share."""
-    from crowdjax.data.cells import class_value
-    from crowdjax.data.reading import expecting
+    from crowdjax.io.cells import class_value
+    from crowdjax.io.reading import expecting
     from crowdjax.models.catalogue import shared_kind
 
     if "classes" in reading:

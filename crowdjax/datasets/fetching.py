@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.reading import read
+from crowdjax.core.annotations import Annotations
 from crowdjax.datasets import sets
 from crowdjax.datasets.downloads import Folder, contents
 from crowdjax.errors import DataError, listing, quote, suggestion
+from crowdjax.io.reading import read
 
 Tables = tuple[pd.DataFrame, pd.Series | pd.DataFrame]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import NamedTuple
 
-from crowdjax.data.annotations import Kind
+from crowdjax.core.annotations import Kind
 
 
 class Pin(NamedTuple):

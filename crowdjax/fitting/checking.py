@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdjax.core.posterior import TAILS
 from crowdjax.fitting.consensus import fit
 from crowdjax.fitting.simulation import Simulation, simulate
-from crowdjax.inference.posterior import TAILS
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results.fitted import Fit
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdjax import models
-from crowdjax.data.annotations import Annotations
-from crowdjax.inference import engines
-from crowdjax.inference.closed.baselines import middle_labels
-from crowdjax.models.contract import Model, ModelData
-from crowdjax.models.multivariate import MOST_ATTRIBUTES
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.protocols.model import Model
+from crowdjax.engines import dispatch
+from crowdjax.engines.tallies import middle_labels
+from crowdjax.models.multivariate.program import MOST_ATTRIBUTES
 
 _MOST_LEVELS = 15
 _MOST_CLASSES = 1000  # the crowd's mix-ups are class by class
@@ -28,7 +29,7 @@ class Choice(NamedTuple):
 def choose(data: Annotations, method: str = "auto") -> Choice:
     """The best model that `method` can fit."""
     candidates = _candidates(data, method)
-    able = (c for c in candidates if method in engines.methods_of(c.model))
+    able = (c for c in candidates if method in dispatch.methods_of(c.model))
     model, reason = next(able, candidates[0])
     if model is not candidates[0].model:
         reason = f"because {candidates[0].model.name} has no method {method}"

@@ -10,22 +10,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.keyed import Keyed
-from crowdjax.data.problem import Problem
-from crowdjax.data.reading import expecting, read
-from crowdjax.data.tables import Source
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.options import Options, check_whole
+from crowdjax.core.posterior import CONVERGED
+from crowdjax.core.problem import Problem
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.engines import dispatch
 from crowdjax.errors import DataError, ModelError, listing, notice
 from crowdjax.fitting import choosing, consensus
-from crowdjax.inference import engines
-from crowdjax.inference.loop import CONVERGED
-from crowdjax.inference.options import Options, check_whole
+from crowdjax.fitting.preparing import prepare
+from crowdjax.fitting.solving import solve
+from crowdjax.io.keyed import Keyed
+from crowdjax.io.reading import expecting, read
+from crowdjax.io.tables import Source
+from crowdjax.kinds import recoding
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
-from crowdjax.models.contract import Model
 from crowdjax.results import likelihood
-from crowdjax.results.part import Part
 
 Entry = ModelLike | tuple[ModelLike, str]
 
@@ -75,10 +77,10 @@ def compare(
     plans: dict[str, tuple[Model, str, Problem]] = {}
     for name, given, how in entries:  # every refusal comes before the first fit
         model = catalogue.resolve(given) or choosing.choose(data).model
-        how = engines.choose_method(model, how, settings)
+        how = dispatch.choose_method(model, how, settings)
         name = name or (model.name if model.name not in plans else f"{model.name} ({how})")
         name = name if name not in plans else f"{name} #{len(plans) + 1}"
-        plans[name] = (model, how, consensus.prepare(data, model, gold))
+        plans[name] = (model, how, prepare(data, model, gold))
     fold = _assign_folds(data, folds, seed)
     outcomes = {}
     for name, (model, how, problem) in plans.items():
@@ -117,17 +119,17 @@ def _assign_folds(data: Annotations, folds: int, seed: int) -> np.ndarray:
 
 
 def _subset(problem: Problem, rows: np.ndarray) -> Problem:
-    return replace(problem, data=kinds.take(problem.data, rows), n_labels=int(rows.sum()))
+    return replace(problem, data=recoding.take(problem.data, rows), n_labels=int(rows.sum()))
 
 
 def _cross_validate(
     model: Model, problem: Problem, method: str, options: Options, fold: np.ndarray
-) -> tuple[_Outcome, tuple[Part, ...]]:
+) -> tuple[_Outcome, tuple[Solution, ...]]:
     log_probs, measures, unsettled = np.zeros(len(fold)), set(), []
     for k in range(fold.max() + 1):
         seen = _subset(problem, fold != k)
-        bound = model._bind(seen.data)
-        parts = consensus.solve(bound, seen, method, options)
+        bound = model.bind(seen.data)
+        parts = solve(bound, seen, method, options)
         unsettled += [part for part in parts if part.posterior.run.stop_reason != CONVERGED]
         held, rows = _subset(problem, fold == k), np.flatnonzero(fold == k)
         size = max(len(rows), sum(math.prod(site.shape) for site in parts[0].sites))

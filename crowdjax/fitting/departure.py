@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowdjax.core.posterior import likeliest
+from crowdjax.core.solution import Solution
 from crowdjax.errors import count
-from crowdjax.inference.posterior import likeliest
-from crowdjax.results.part import Part
 
 _FEWEST = 5  # tasks that a warning rests on
 _OVERTURNED = 0.05  # of all unanimous tasks; or else half of those of one class
@@ -30,7 +30,7 @@ class _Ends(NamedTuple):
     shared: np.ndarray
 
 
-def judge(name: str, part: Part, by_default: bool) -> str | None:
+def judge(name: str, part: Solution, by_default: bool) -> str | None:
     """What is wrong, in words; or None."""
     classes = part.problem.kind == "categorical"
     if (fault := _overturned(part) if classes else _outside(part)) is None:
@@ -39,7 +39,7 @@ def judge(name: str, part: Part, by_default: bool) -> str | None:
     return f"{name} {fault}. {_REMEDY.format(others)}"
 
 
-def _ends(part: Part, label: np.ndarray) -> _Ends:
+def _ends(part: Solution, label: np.ndarray) -> _Ends:
     data, given = part.problem.data, ~np.isnan(label)
     found = []
     for values in (label[given], data.worker[given].astype(float)):
@@ -49,7 +49,7 @@ def _ends(part: Part, label: np.ndarray) -> _Ends:
     return _Ends(found[0], found[1], found[2] < found[3])
 
 
-def _overturned(part: Part) -> str | None:
+def _overturned(part: Solution) -> str | None:
     problem, probabilities = part.problem, part.posterior.probabilities
     assert probabilities is not None
     low, high, shared = _ends(part, problem.data.label.astype(float))
@@ -66,7 +66,7 @@ def _overturned(part: Part) -> str | None:
     return f"overturns {lost.sum():,} of the {count(len(lost), 'task')} on which all workers agree"
 
 
-def _outside(part: Part) -> str | None:
+def _outside(part: Solution) -> str | None:
     problem, faults = part.problem, []
     labels = problem.numbers(problem.data.label).reshape(problem.data.n_labels, -1).T
     columns = (

@@ -10,14 +10,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from crowdjax.data import cells, kinds
-from crowdjax.data.annotations import Annotations
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.options import AXIS
+from crowdjax.engines.runtime import processes
 from crowdjax.errors import DataError, ModelError, listing, quote
-from crowdjax.inference import processes
-from crowdjax.inference.options import AXIS
-from crowdjax.models.confusion import ClassModel
-from crowdjax.models.contract import Model
-from crowdjax.models.hierarchical import Hierarchical
+from crowdjax.io import cells
+from crowdjax.kinds import recoding
 
 _TASKS_COMPARED = 10_000
 
@@ -86,7 +84,9 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
     if data.classes is None:
         return data
     classes = [value for part in parts for value in part["classes"]]
-    return kinds.recode(data, kinds.classes_with(data, _union(classes, cells.class_key), "A part"))
+    return recoding.recode(
+        data, recoding.classes_with(data, _union(classes, cells.class_key), "A part")
+    )
 
 
 def _plain(values: Any) -> list[Any]:
@@ -118,18 +118,3 @@ def _check(parts: list[dict[str, Any]]) -> None:
             f"Several processes have labels of the tasks {listing(tasks[counts > 1], 3)}. Split "
             "the data by task, so that a task's labels stay together."
         )
-
-
-def bind(model: Model, data: Annotations, mesh: Mesh | None) -> Model:
-    """`model._bind`, with one outcome for all processes."""
-    bound = model._bind(data)
-    if not processes.several(mesh):
-        return bound
-    if isinstance(model, ClassModel) and model.prevalence_prior == "vote":
-        votes = processes.gather(mesh, np.array(vars(bound)["prevalence_prior"]) - 1).sum(axis=0)
-        return replace(model, prevalence_prior=tuple((1 + votes).tolist()))
-    if isinstance(model, Hierarchical):
-        return replace(
-            model, copies=processes.gather_plain(mesh, bool(vars(bound)["copies"]))[0]
-        )._bind(data)
-    return bound

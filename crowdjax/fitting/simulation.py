@@ -9,22 +9,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.labels import declared_scale
-from crowdjax.data.problem import pose
-from crowdjax.data.scales import HALF_RANGE, range_units
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import WORKERS
+from crowdjax.core.options import check_whole
+from crowdjax.core.posterior import Posterior, Run
+from crowdjax.core.problem import pose
+from crowdjax.core.program import Program, analyse
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.core.units import HALF_RANGE, range_units
+from crowdjax.engines import predictive
+from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.errors import DataError, ModelError, listing
-from crowdjax.inference import predictive
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.loop import Run, to_device, to_host
-from crowdjax.inference.options import check_whole
-from crowdjax.inference.posterior import Posterior
-from crowdjax.inference.program import Program, analyse
+from crowdjax.kinds.encoding import declared_scale
+from crowdjax.kinds.inputs import model_data
 from crowdjax.models import MCBS, catalogue
 from crowdjax.models.catalogue import ModelLike
-from crowdjax.models.contract import WORKERS, Model, Values
 from crowdjax.results import tables
-from crowdjax.results.part import Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +86,18 @@ def simulate(
     """
     chosen = catalogue.resolve(model) or MCBS()
     if n_classes is None:
-        n_classes = 5 if chosen.kind == "ordinal" and not chosen._binary else 2
+        n_classes = 5 if chosen.kind == "ordinal" and not chosen.binary else 2
     if n_attributes is None:
-        n_attributes = chosen._usual_attributes
+        n_attributes = chosen.typical_attributes
     size = _Size(n_tasks, n_workers, labels_per_task, n_classes, n_attributes, n_features, n_groups)
     _check(chosen, size, seed, scale)
-    blank = _blank(chosen, size, time or chosen._uses_time, np.random.default_rng(seed))
+    blank = _blank(chosen, size, time or "time" in chosen.uses, np.random.default_rng(seed))
     problem = pose(blank, chosen.kind, None, False)
     data = replace(model_data(problem), label=None, bounds=None, weight=None, worth=None)
     with jax.enable_x64(True):
         program = analyse(chosen, data)
         values = _draw(
-            program, data, _fixed(program, {**chosen._usual_sites, **(sites or {})}), seed
+            program, data, _fixed(program, {**chosen.typical_sites, **(sites or {})}), seed
         )
         label, truth = values.pop("label"), values["truth"]
         if chosen.kind == "ordinal" and program["truth"].role != "discrete":
@@ -103,7 +105,7 @@ def simulate(
             labelled = replace(data, label=label)
             curve = predictive.level_curve(program, labelled, one_draw, np.arange(n_classes))
             truth = np.interp(truth, *curve)
-    part = Part(problem, program.sites, Posterior("posterior", Run(), values))
+    part = Solution(problem, program.sites, Posterior("posterior", Run(), values))
     workers = pd.DataFrame(tables.with_sites({}, chosen, part, WORKERS), index=blank.workers)
     crowd = replace(blank, label=label.astype(blank.label.dtype))
     if (ends := declared_scale(scale, range(n_attributes))) is not None:
@@ -130,7 +132,7 @@ def _check(model: Model, size: _Size, seed: int, scale: Any) -> None:
         raise DataError(
             f"scale and n_attributes are for numbers, but {model.name} is {model.kind}."
         )
-    if model._binary and size.n_classes != 2:
+    if model.binary and size.n_classes != 2:
         raise ModelError(f"{model.name} is for two classes, not {size.n_classes}.")
 
 
@@ -195,6 +197,6 @@ def _draw(program: Program, data: Any, fixed: Values, seed: int) -> Values:
             f"{program.model.name} drew values of {listing(broken)} that are not finite. Check "
             "that its priors are proper and its parameters valid."
         )
-    oriented = program.model._orient(values)
+    oriented = program.model.orient(values)
     kept = all(np.array_equal(oriented[name], value) for name, value in fixed.items())
     return oriented if kept else dict(values)

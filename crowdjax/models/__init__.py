@@ -1,20 +1,28 @@
 """The built-in models. Each is a NumPyro program whose constructor sets its priors."""
 
-from crowdjax.models.baselines import Mean, Median
-from crowdjax.models.binary import MBinary
-from crowdjax.models.caseload import Caseload
-from crowdjax.models.caseload_lean import CaseloadLean
-from crowdjax.models.caseload_ordinal import CaseloadOrdinal
-from crowdjax.models.confusion import EBCC, DawidSkene, OneCoin, TwoCoin
-from crowdjax.models.crossed import Crossed
+from crowdjax.models.baselines.program import Mean, Median
+from crowdjax.models.caseload.lean import CaseloadLean
+from crowdjax.models.caseload.ordinal import CaseloadOrdinal
+from crowdjax.models.caseload.program import Caseload
+from crowdjax.models.confusion.program import EBCC, DawidSkene, OneCoin, TwoCoin
+from crowdjax.models.crossed.program import Crossed
 from crowdjax.models.difficulty import GLAD, Welinder
 from crowdjax.models.drift import HierarchicalDrift, OneCoinDrift
-from crowdjax.models.features import Classifier, Regressor
-from crowdjax.models.hierarchical import Hierarchical, HierarchicalDifficulty, HierarchicalSpammer
-from crowdjax.models.kara import MABS, MAH, MCBS, MSH, Raykar
-from crowdjax.models.multivariate import Multivariate, MultivariatePublished, MultivariateSpammer
-from crowdjax.models.pooled import Ordinal, Pooled
-from crowdjax.models.votes import Majority, WeightedMajority
+from crowdjax.models.features.program import Classifier, Regressor
+from crowdjax.models.hierarchical.program import (
+    Hierarchical,
+    HierarchicalDifficulty,
+    HierarchicalSpammer,
+)
+from crowdjax.models.kara.binary import MBinary
+from crowdjax.models.kara.program import MABS, MAH, MCBS, MSH, Raykar
+from crowdjax.models.multivariate.program import (
+    Multivariate,
+    MultivariatePublished,
+    MultivariateSpammer,
+)
+from crowdjax.models.pooled.program import Ordinal, Pooled
+from crowdjax.models.votes.program import Majority, WeightedMajority
 
 __all__ = [
     "EBCC",

@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from crowdjax import models
-from crowdjax.data.annotations import Kind
+from crowdjax.core.annotations import Kind
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.protocols.model import FunctionModel, Model
+from crowdjax.core.protocols.registry import by_name
 from crowdjax.errors import ModelError, quote, suggestion
-from crowdjax.models.contract import FunctionModel, Model, ModelData
 
 ModelLike = str | Model | Callable[[ModelData], Any]
-
-BUILT_IN: dict[str, type[Model]] = {
-    model.name: model for model in (getattr(models, name) for name in models.__all__)
-}
 
 
 def resolve(model: ModelLike) -> Model | None:
@@ -26,12 +23,12 @@ def resolve(model: ModelLike) -> Model | None:
     name = str(model).strip().lower().replace("_", "-")
     if name == "auto":
         return None
-    if name not in BUILT_IN:
+    if name not in (known := by_name(Model)):
         raise ModelError(
-            f"There is no model {quote(model)}. {suggestion(name, BUILT_IN)}"
-            f"The models are auto, {', '.join(sorted(BUILT_IN))}; or give a NumPyro function."
+            f"There is no model {quote(model)}. {suggestion(name, known)}"
+            f"The models are auto, {', '.join(sorted(known))}; or give a NumPyro function."
         )
-    return BUILT_IN[name]()
+    return known[name]()
 
 
 def shared_kind(given: Iterable[ModelLike]) -> Kind | None:

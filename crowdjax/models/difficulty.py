@@ -6,10 +6,21 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from crowdjax.models.confusion import ClassModel, PrevalencePrior, probit, right_or_any_other
-from crowdjax.models.contract import ModelData, sample
+from crowdjax.core.model_data import ModelData, sample
+from crowdjax.core.protocols.registry import register
+from crowdjax.core.protocols.settings import (
+    Finite,
+    Positive,
+)
+from crowdjax.models.confusion.program import (
+    ClassModel,
+    PrevalencePrior,
+    probit,
+    right_or_any_other,
+)
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class GLAD(ClassModel):
     """P(label is right) = sigmoid(ability × easiness) (Whitehill et al., NIPS 2009).
@@ -23,15 +34,13 @@ class GLAD(ClassModel):
         prevalence_prior: as for `OneCoin`.
     """
 
-    ability_mean: float = 1.0
-    ability_sd: float = 1.0
-    log_easiness_mean: float = 1.0
-    log_easiness_sd: float = 1.0
+    ability_mean: Finite = 1.0
+    ability_sd: Positive = 1.0
+    log_easiness_mean: Finite = 1.0
+    log_easiness_sd: Positive = 1.0
     prevalence_prior: PrevalencePrior = None
 
     name = "glad"
-    _positive = ("ability_sd", "log_easiness_sd")
-    _finite = ("ability_mean", "log_easiness_mean")
 
     def __call__(self, data: ModelData) -> None:
         with data.worker_plate:
@@ -45,6 +54,7 @@ class GLAD(ClassModel):
             sample("label", right_or_any_other(data, truth, log_odds), obs=data.label)
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class Welinder(ClassModel):
     """The signal model of Welinder, Branson, Belongie and Perona (NIPS 2010), in one dimension.
@@ -58,16 +68,14 @@ class Welinder(ClassModel):
         prevalence_prior: as for `OneCoin`.
     """
 
-    signal_sd: float = 0.8
-    gain_mean: float = 1.0
-    gain_sd: float = 1.0
-    threshold_sd: float = 1.0
+    signal_sd: Positive = 0.8
+    gain_mean: Finite = 1.0
+    gain_sd: Positive = 1.0
+    threshold_sd: Positive = 1.0
     prevalence_prior: PrevalencePrior = None
 
     name = "welinder"
-    _binary = True
-    _positive = ("signal_sd", "gain_sd", "threshold_sd")
-    _finite = ("gain_mean",)
+    binary = True
 
     def __call__(self, data: ModelData) -> None:
         with data.worker_plate:

@@ -8,10 +8,16 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.special import expit
 
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData, sample
+from crowdjax.core.protocols.registry import register
+from crowdjax.core.protocols.settings import (
+    Finite,
+    Positive,
+)
 from crowdjax.errors import ModelError
-from crowdjax.models.confusion import ClassModel, right_or_any_other
-from crowdjax.models.contract import ModelData, Values, sample
-from crowdjax.models.hierarchical import Hierarchical
+from crowdjax.models.confusion.program import ClassModel, right_or_any_other
+from crowdjax.models.hierarchical.program import Hierarchical
 
 _PERIODS = 6
 
@@ -35,6 +41,7 @@ def _first_and_last(values: Values) -> np.ndarray:
     return np.asarray(_taken(np.array([0.0, 1.0])) @ values["drift"].T)
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class HierarchicalDrift(Hierarchical):
     """The log of a worker's precision drifts over the labels' times.
@@ -44,22 +51,23 @@ class HierarchicalDrift(Hierarchical):
             `Hierarchical`.
     """
 
-    drift_sd: float = 0.5
+    drift_sd: Positive = 0.5
 
     name = "hierarchical-drift"
-    _methods = ("svi", "nuts")
-    _positive = (*Hierarchical._positive, "drift_sd")
-    _uses_time = True
+    default_method = "svi"
+    unsuited = ("map",)
+    uses = ("groups", "time")
 
     def _ease(self, data: ModelData) -> Any:
         return jnp.exp(_drift(self.name, data, self.drift_sd))
 
-    def _worker_columns(self, values: Values) -> Values:
+    def worker_columns(self, values: Values) -> Values:
         first, last = values["precision"] * np.exp(_first_and_last(values))
         ends = {"first_precision": first, "last_precision": last, "drift": None}
-        return super()._worker_columns(values) | ends
+        return super().worker_columns(values) | ends
 
 
+@register
 @dataclass(frozen=True, kw_only=True)
 class OneCoinDrift(ClassModel):
     """The log odds that a worker's class is right drift over the labels' times.
@@ -70,14 +78,12 @@ class OneCoinDrift(ClassModel):
         prevalence_prior: as for `OneCoin`.
     """
 
-    skill_mean: float = 1.5
-    skill_sd: float = 1.0
-    drift_sd: float = 0.7
+    skill_mean: Finite = 1.5
+    skill_sd: Positive = 1.0
+    drift_sd: Positive = 0.7
 
     name = "one-coin-drift"
-    _positive = ("skill_sd", "drift_sd")
-    _finite = ("skill_mean",)
-    _uses_time = True
+    uses = ("time",)
 
     def __call__(self, data: ModelData) -> None:
         with data.worker_plate:
@@ -87,6 +93,6 @@ class OneCoinDrift(ClassModel):
         with data.label_plate:
             sample("label", right_or_any_other(data, truth, log_odds), obs=data.label)
 
-    def _worker_columns(self, values: Values) -> Values:
+    def worker_columns(self, values: Values) -> Values:
         first, last = expit(values["skill"] + _first_and_last(values))
         return {"first_accuracy": first, "last_accuracy": last, "drift": None}

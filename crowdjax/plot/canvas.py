@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations
+from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError
+from crowdjax.kinds import recoding
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief, number
+from crowdjax.wording import brief, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,7 +102,7 @@ def label_scale(ax: "Axes", data: Annotations, values: np.ndarray, which: str) -
         axis = getattr(ax, f"{name}axis")
         if data.classes is not None and len(data.classes) <= _MOST_CLASSES:
             names = [brief(level, 16) for level in data.classes]
-            axis.set_ticks(kinds.level_numbers(data.classes), names, **LITERAL)
+            axis.set_ticks(recoding.level_numbers(data.classes), names, **LITERAL)
         elif data.scale is None and _is_wild(values):
             ax.set(**{f"{name}scale": "log" if np.nanmin(values) > 0 else "symlog"})
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from crowdjax.data.annotations import Annotations
+from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError
 from crowdjax.plot import canvas
 from crowdjax.plot.canvas import BLUE, LITERAL, MOST_BARS
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief
+from crowdjax.wording import brief
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

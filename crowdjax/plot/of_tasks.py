@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from crowdjax import metrics
-from crowdjax.data import cells, kinds
-from crowdjax.data.keyed import Keyed
 from crowdjax.errors import DataError
+from crowdjax.io import cells
+from crowdjax.io.keyed import Keyed
+from crowdjax.kinds import recoding
 from crowdjax.plot import canvas
 from crowdjax.plot.canvas import BLUE, GUIDE, SQUARE, Fits
 from crowdjax.results import views
@@ -148,7 +149,7 @@ def _against(fit: Fit, rows: pd.DataFrame, attribute: str | None, ax: "Axes | No
 
 def _classes_against(fit: Fit, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
     assert fit.data.classes is not None
-    unchosen = kinds.unknown_classes(fit.data.classes, rows["truth"].unique())
+    unchosen = recoding.unknown_classes(fit.data.classes, rows["truth"].unique())
     classes = cells.as_index([*fit.data.classes, *unchosen])
     real, said = (_positions(classes, rows[name]) for name in ("truth", "consensus"))
     ax = canvas.axes(ax, SQUARE)
@@ -186,7 +187,7 @@ def _cases(
     else:
         assert fit._probabilities is not None
         classes = fit._probabilities.columns
-        index = kinds.positive_class(classes, positive)
+        index = recoding.positive_class(classes, positive)
         real = _positions(classes, rows["truth"]) == index
         score = fit._probabilities.iloc[fit.data.tasks.get_indexer(rows.index), index]
     if real.all() or not real.any():

@@ -8,13 +8,14 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.special import stdtrit
 
-from crowdjax.data import cells, kinds
 from crowdjax.errors import DataError, listing, quote
+from crowdjax.io import cells
+from crowdjax.kinds import recoding
 from crowdjax.plot import canvas
 from crowdjax.plot.canvas import BLUE, GREY, GUIDE, INK, LITERAL, MOST_BARS, ORANGE, SQUARE
 from crowdjax.results import flags, views
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief
+from crowdjax.wording import brief
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,7 +107,7 @@ def sensitivity_specificity(fit: Fit, *, positive: Any = None, ax: "Axes | None"
         positive: the class to detect, against all the others; of two, the second by default.
     """
     probabilities = _probabilities(fit)
-    index = kinds.positive_class(probabilities.columns, positive)
+    index = recoding.positive_class(probabilities.columns, positive)
     says_so, mass = _matrices(fit)[:, :, index], probabilities.to_numpy().sum(axis=0) + 1e-12
     mass[index] = 0
     points = np.c_[1 - says_so @ mass / mass.sum(), says_so[:, index]]

@@ -9,7 +9,7 @@ from crowdjax.report.about_tasks import MOST_ATTRIBUTES
 from crowdjax.report.blocks import Block, Gallery, Picture, Points, Section, Table, Tile, picture
 from crowdjax.results import views
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief, number, percent
+from crowdjax.wording import brief, number, percent
 
 # Each of `Fit.score`'s figures: its name, what it means, and whether it is a share.
 _SCORES = {

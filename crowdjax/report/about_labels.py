@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from crowdjax import metrics
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations, pair_codes
+from crowdjax.core.annotations import Annotations, pair_codes
 from crowdjax.errors import count
+from crowdjax.kinds import recoding
 from crowdjax.report.blocks import Block, Points, Section, Table, Tile
 from crowdjax.results import views
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief, number, percent
+from crowdjax.wording import brief, number, percent
 
 _MOST_NAMED = 12
 _SWAYED = "Agreement is far higher by order than by distance, as when a few labels are wild."
@@ -71,7 +71,7 @@ def agreement(fit: Fit) -> Section:
     ]
     if data.n_repeated:
         first = np.unique(pair_codes(data.task, data.worker, data.n_workers), return_index=True)[1]
-        data = kinds.take(data, first)
+        data = recoding.take(data, first)
         blocks.append("Where a worker labelled a task again, only the first label counts here.")
     found = _alphas(data)
     header = [

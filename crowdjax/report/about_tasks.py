@@ -9,7 +9,7 @@ from crowdjax.report.blocks import Block, Cell, Gallery, Section, Table, Tile, p
 from crowdjax.results import views
 from crowdjax.results.fitted import Fit
 from crowdjax.results.flags import spell
-from crowdjax.results.wording import INTERVALS, brief, number, percent
+from crowdjax.wording import INTERVALS, brief, number, percent
 
 MOST_ATTRIBUTES = 6
 """How many attributes get figures."""

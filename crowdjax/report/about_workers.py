@@ -9,7 +9,7 @@ from crowdjax.plot.of_workers import competence_by_workload
 from crowdjax.report.blocks import Block, Cell, Gallery, Picture, Section, Table, Tile, picture
 from crowdjax.results.fitted import Fit
 from crowdjax.results.flags import is_fault
-from crowdjax.results.wording import brief, percent
+from crowdjax.wording import brief, percent
 
 _MOST_ROWS = 1500  # in each of the two tables
 _PORTRAITS = 2

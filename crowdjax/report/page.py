@@ -7,17 +7,17 @@ from importlib import resources
 import jinja2
 import pandas as pd
 
-from crowdjax.data.keyed import Keyed
-from crowdjax.data.notes import muted
 from crowdjax.errors import DataError
 from crowdjax.installation import VERSION
+from crowdjax.io.keyed import Keyed
+from crowdjax.io.notes import muted
 from crowdjax.plot.canvas import checked
 from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
 from crowdjax.results import views
 from crowdjax.results.files import replacing
 from crowdjax.results.fitted import Fit
 from crowdjax.results.flags import flag_workers
-from crowdjax.results.wording import brief, printable
+from crowdjax.wording import brief, printable
 
 
 def write_report(

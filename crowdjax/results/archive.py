@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdjax.data.cells import as_index
 from crowdjax.errors import DataError
+from crowdjax.io.cells import as_index
 from crowdjax.results.files import replacing
 
 _MANIFEST = "manifest.json"

@@ -4,28 +4,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
+from crowdjax.core.posterior import TAILS
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.engines.runtime import memory
 from crowdjax.errors import DataError
-from crowdjax.inference import memory
-from crowdjax.inference.posterior import TAILS
-from crowdjax.models.contract import Model
 from crowdjax.results import confusion
-from crowdjax.results.part import Part
 
 
-def _probabilities(part: Part) -> tuple[np.ndarray, pd.Index]:
+def _probabilities(part: Solution) -> tuple[np.ndarray, pd.Index]:
     if part.probabilities is None or part.problem.data.classes is None:
         raise DataError("Only a model of classes has confusion matrices and a prevalence.")
     return part.probabilities, part.problem.data.classes
 
 
-def confusion_table(model: Model | None, part: Part) -> pd.DataFrame:
+def confusion_table(model: Model | None, part: Solution) -> pd.DataFrame:
     (probabilities, classes), data = _probabilities(part), part.problem.data
     if (size := 32 * data.n_workers * len(classes) ** 2) > memory.available():
         raise DataError(
             f"Confusion matrices for {len(classes):,} classes and {data.n_workers:,} workers need "
             f"about {size / 1e9:.0f} GB. fit.workers has each worker's summary."
         )
-    matrices = None if model is None else model._confusion(part.posterior.values, len(classes))
+    matrices = None if model is None else model.confusion(part.posterior.values, len(classes))
     if matrices is None:
         counts = confusion.soft_counts(data, data.label, probabilities, data.task)
         counts += confusion.crowd_prior(counts) / confusion.PRIOR_LABELS
@@ -36,7 +36,7 @@ def confusion_table(model: Model | None, part: Part) -> pd.DataFrame:
     return pd.DataFrame(rows, index, classes.rename("label"))
 
 
-def prevalence_table(part: Part) -> pd.DataFrame:
+def prevalence_table(part: Solution) -> pd.DataFrame:
     probabilities, classes = _probabilities(part)
     draws = part.posterior.draws.get("prevalence")
     only_own = len(probabilities) == part.problem.n_tasks

@@ -14,7 +14,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from crowdjax.data.annotations import Annotations, pair_codes
+from crowdjax.core.annotations import Annotations, pair_codes
 
 PRIOR_LABELS = 4.0
 """The crowd's figure counts as this many of a worker's own labels."""

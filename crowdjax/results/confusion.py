@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr, softmax, xlogy
 
-from crowdjax.data.annotations import Annotations
-from crowdjax.inference.closed.dirichlet import log_beta
-from crowdjax.inference.posterior import likeliest
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.posterior import likeliest
+from crowdjax.models.confusion.dirichlet import log_beta
 from crowdjax.results.competence import PRIOR_LABELS, others_summer, toward_crowd
 
 _MOST_CLASSES = 32

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from crowdjax.core.posterior import CAPPED, COLLAPSED, CONVERGED, NOT_FINITE, Run
+from crowdjax.core.solution import Solution
+from crowdjax.engines import mixing
 from crowdjax.errors import count
-from crowdjax.inference import mixing
-from crowdjax.inference.loop import CAPPED, COLLAPSED, CONVERGED, NOT_FINITE, Run
-from crowdjax.results.part import Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def explain(run: Run) -> str:
     return reasons.get(run.stop_reason, run.detail)
 
 
-def diagnose(parts: Sequence[Part]) -> Diagnostics:
+def diagnose(parts: Sequence[Solution]) -> Diagnostics:
     sampled = [part for part in parts if part.posterior.stats]
     rows = [row for part in sampled for row in mixing.measure(part.sites, part.posterior).items()]
     table = pd.DataFrame(

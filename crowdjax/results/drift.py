@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from crowdjax.data.annotations import Annotations
+from crowdjax.core.annotations import Annotations
 
 _SURPRISE = 0.02  # at most this share of steady workers is flagged
 _FEWEST_LABELS = 10

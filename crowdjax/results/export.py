@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from crowdjax.data.problem import Problem
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS
+from crowdjax.core.problem import Problem
+from crowdjax.core.program import Program, Site
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.engines import predictive
 from crowdjax.errors import ModelError
-from crowdjax.inference import predictive
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.program import Program, Site
 from crowdjax.installation import VERSION
-from crowdjax.models.contract import LABELS, TASKS, WORKERS, Model, Values
+from crowdjax.kinds.inputs import model_data
 from crowdjax.results import likelihood
-from crowdjax.results.part import Part
 from crowdjax.results.tables import axis_ticks
 
 _DRAWS = 1000
@@ -24,7 +26,7 @@ _LARGE = 10_000_000  # values in a group of draws by label
 _SAMPLE_AXES = ("chain", "draw")
 
 
-def site_values(model: Model | None, problem: Problem, parts: Sequence[Part]) -> xr.Dataset:
+def site_values(model: Model | None, problem: Problem, parts: Sequence[Solution]) -> xr.Dataset:
     """Each site's mode or posterior mean, as the model sees it."""
     sets = [
         _dataset(model, part, part.posterior.values, (), _rows(problem, i, len(parts)))
@@ -36,7 +38,7 @@ def site_values(model: Model | None, problem: Problem, parts: Sequence[Part]) ->
 def to_arviz(
     model: Model | None,
     problem: Problem,
-    parts: Sequence[Part],
+    parts: Sequence[Solution],
     wanted: dict[str, bool | None],
     draws: int | None,
     seed: int,
@@ -76,7 +78,7 @@ def to_arviz(
 
 def _groups(
     model: Model | None,
-    part: Part,
+    part: Solution,
     rows: np.ndarray,
     wanted: dict[str, bool | None],
     n_draws: int | None,
@@ -113,7 +115,7 @@ def _groups(
     return groups
 
 
-def _answers(part: Part, draws: Values) -> Values:
+def _answers(part: Solution, draws: Values) -> Values:
     """In the user's terms: `truth`, and for numbers and levels the `consensus` of the tables."""
     problem, truth = part.problem, _as_given(part, draws["truth"], "truth")
     if problem.kind == "categorical":
@@ -133,7 +135,13 @@ def _answers(part: Part, draws: Values) -> Values:
 
 
 def _forward(
-    model: Model, part: Part, draws: Values, names: tuple[str, ...], seed: int, *, new_labels: bool
+    model: Model,
+    part: Solution,
+    draws: Values,
+    names: tuple[str, ...],
+    seed: int,
+    *,
+    new_labels: bool,
 ) -> Values:
     program, lead = Program(model, part.sites), draws["truth"].shape[:2]
     flat = predictive.flatten(program, draws, new_labels=new_labels)
@@ -141,7 +149,7 @@ def _forward(
     return {name: site.reshape(*lead, *site.shape[1:]) for name, site in drawn.items()}
 
 
-def _with_deterministic(model: Model | None, part: Part, draws: Values, seed: int) -> Values:
+def _with_deterministic(model: Model | None, part: Solution, draws: Values, seed: int) -> Values:
     """A closed-form posterior draws the latent sites; those derived from them must follow."""
     names = tuple(s.name for s in part.sites if s.role == "deterministic" and s.plate != LABELS)
     drawn = {name for factor in part.posterior.factors for name in factor.sites}
@@ -165,7 +173,7 @@ def _class_numbers(problem: Problem) -> np.ndarray:
     return classes.to_numpy() if classes.dtype.kind in "iuf" else np.arange(len(classes))
 
 
-def _as_given(part: Part, values: np.ndarray, site: str) -> np.ndarray:
+def _as_given(part: Solution, values: np.ndarray, site: str) -> np.ndarray:
     """Draws of the truth or of labels, in the user's terms."""
     problem = part.problem
     if problem.units is None and (site == "label" or part.curve is None):
@@ -188,7 +196,7 @@ def _ticks(values: Any) -> np.ndarray:
 
 
 def _dataset(
-    model: Model | None, part: Part, values: Values, lead: tuple[str, ...], rows: np.ndarray
+    model: Model | None, part: Solution, values: Values, lead: tuple[str, ...], rows: np.ndarray
 ) -> xr.Dataset:
     data, rows = part.problem.own, rows[: part.problem.n_labels]  # an earlier fit's come last
     plates: dict[str, tuple[str, Any]] = {

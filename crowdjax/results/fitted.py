@@ -11,16 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from crowdjax import metrics
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.keyed import Keyed
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.options import check_whole
+from crowdjax.core.posterior import CONVERGED, IntervalKind
+from crowdjax.core.program import analyse
+from crowdjax.core.protocols.model import Model
 from crowdjax.errors import DataError, ModelError, listing
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.loop import CONVERGED
-from crowdjax.inference.options import check_whole
-from crowdjax.inference.posterior import IntervalKind
-from crowdjax.inference.program import analyse
+from crowdjax.io.keyed import Keyed
+from crowdjax.kinds.inputs import model_data
 from crowdjax.models.catalogue import ModelLike, resolve
-from crowdjax.models.contract import Model
 from crowdjax.results import classes, diagnosis, prediction, scoring, storage, summary, tables
 
 if TYPE_CHECKING:

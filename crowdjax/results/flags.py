@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations
-from crowdjax.inference.posterior import likeliest
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.posterior import likeliest
+from crowdjax.kinds import recoding
 from crowdjax.results import confusion, views
 from crowdjax.results.competence import Panel, normal_scores
 from crowdjax.results.fitted import Fit
-from crowdjax.results.wording import brief, number
+from crowdjax.wording import brief, number
 
 TOO_FEW = "too few labels to tell"
 UNSHARED = "shares too few tasks with others to tell"
@@ -156,7 +156,7 @@ def spell(data: Annotations, label: float) -> str:
     if data.classes is None:
         return number(label, 6)
     if data.label.dtype.kind == "f":  # a level, as its number
-        label = int(np.searchsorted(kinds.level_numbers(data.classes), label))
+        label = int(np.searchsorted(recoding.level_numbers(data.classes), label))
     return brief(data.classes[int(label)], 30)
 
 
@@ -191,7 +191,9 @@ def _biases(data: Annotations, consensus: np.ndarray, panel: Panel) -> np.ndarra
     error = np.sqrt(variance / (n - 3).clip(1))
     least = np.maximum(_NOTABLE_BIAS * data.label.clip(low, high).std(), _SURE * error)
     least = np.maximum(least, _SURE * np.median(np.abs(bias[n > 0])) if n.any() else 0.0)
-    unit = "" if data.classes is None or kinds.own_numbers(data.classes) is not None else " levels"
+    unit = (
+        "" if data.classes is None or recoding.own_numbers(data.classes) is not None else " levels"
+    )
     words = np.full(data.n_workers, "", dtype=object)
     for i in np.flatnonzero(np.minimum(np.abs(bias), offset * np.sign(bias)) > least):
         side = "higher" if bias[i] > 0 else "lower"
@@ -212,7 +214,7 @@ def _of_classes(fit: Fit) -> list[str]:
     right = chance + hoped * (1 - chance)
     below = (hoped - kappa) * (1 - chance) * np.sqrt(n / (right * (1 - right)).clip(1e-9))
     mirrored, sure, _ = _kappa(counts[:, :, ::-1])
-    ordered = whole and (len(classes) == 2 or kinds.own_numbers(classes) is not None)
+    ordered = whole and (len(classes) == 2 or recoding.own_numbers(classes) is not None)
     reverse = ordered & (sure > _SURE) & (mirrored > np.maximum(2 * kappa, usual * _POOR))
     standing = _Standing(n, kappa, hoped, above, below, reverse)
     none = np.full(data.n_workers, "", dtype=object)

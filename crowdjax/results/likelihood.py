@@ -5,12 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crowdjax.data.problem import Problem
-from crowdjax.inference import predictive
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.program import Program, analyse
-from crowdjax.models.contract import Model, ModelData, Values
-from crowdjax.models.hierarchical import Hierarchical
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.problem import Problem
+from crowdjax.core.program import Program, analyse
+from crowdjax.core.protocols.model import Model
+from crowdjax.engines import predictive
+from crowdjax.kinds.inputs import model_data
 
 Measure = Literal["density", "mass", "mixed"]
 
@@ -36,7 +37,7 @@ def pointwise(
     if problem.units is None:
         return Pointwise(log_probs, "mass")
     atoms = _atoms(program, data, flat, seed)
-    if isinstance(model, Hierarchical) and data.bounds is not None:
+    if model.censored and data.bounds is not None:
         atoms = np.intersect1d(data.bounds, data.label)
     # A density shrinks as the units grow. A probability, such as a censored end's, does not.
     dense = ~np.isin(data.label.round(9), atoms.round(9))

@@ -6,24 +6,26 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import keyed
-from crowdjax.data.problem import Problem
+from crowdjax.core.model_data import LABELS, TASKS
+from crowdjax.core.posterior import likeliest, normal_spread
+from crowdjax.core.problem import Problem
+from crowdjax.core.program import Program
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.engines import predictive
 from crowdjax.errors import DataError, listing
-from crowdjax.inference import predictive, ridge
-from crowdjax.inference.inputs import model_data, standardise_features
-from crowdjax.inference.posterior import likeliest, normal_spread
-from crowdjax.inference.program import Program
-from crowdjax.models.contract import LABELS, TASKS, Model
-from crowdjax.models.crossed import Crossed
-from crowdjax.results.part import Part
+from crowdjax.io import keyed
+from crowdjax.kinds.inputs import model_data, standardise_features
+from crowdjax.models.crossed import ridge
+from crowdjax.models.crossed.program import Crossed
 
 _DRAWS = 200
 
 
 def predict(
-    model: Model, problem: Problem, parts: Sequence[Part], source: keyed.Keyed
+    model: Model, problem: Problem, parts: Sequence[Solution], source: keyed.Keyed
 ) -> pd.DataFrame:
-    if problem.data.features is None or not model._uses_features:
+    if problem.data.features is None or "features" not in model.uses:
         raise DataError(
             "To predict new tasks, read the labels with features= and fit a model that uses them, "
             "such as the default."
@@ -41,7 +43,7 @@ def predict(
     return pd.DataFrame(rows, index, tables[0].columns)
 
 
-def _predict(model: Model, part: Part, features: pd.DataFrame) -> pd.DataFrame:
+def _predict(model: Model, part: Solution, features: pd.DataFrame) -> pd.DataFrame:
     problem, program = part.problem, Program(model, part.sites)
     fitted, given = model_data(problem), standardise_features(features, problem)
     if isinstance(model, Crossed):  # its truths are fixed effects, with no prior to predict from

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from crowdjax import metrics
-from crowdjax.data import cells, keyed, kinds
-from crowdjax.data.problem import Problem
-from crowdjax.data.truths import between_levels, read_truths
+from crowdjax.core.posterior import likeliest
+from crowdjax.core.problem import Problem
 from crowdjax.errors import DataError
-from crowdjax.inference.posterior import likeliest
+from crowdjax.io import cells, keyed
+from crowdjax.kinds import recoding
+from crowdjax.kinds.truths import between_levels, read_truths
 
 Scores = dict[str, float]
 
@@ -106,7 +107,7 @@ def _class_scores(truth: np.ndarray, table: pd.DataFrame, positive: Any) -> Scor
     scores["confidence"] = probabilities.max(axis=1).mean()
     if positive is None and len(classes) != 2:
         return scores
-    index = kinds.positive_class(classes, positive)
+    index = recoding.positive_class(classes, positive)
     return scores | _binary_scores(truth == index, chosen == index, probabilities[:, index])
 
 

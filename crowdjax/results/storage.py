@@ -13,16 +13,15 @@ from typing import Any
 
 import pandas as pd
 
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.problem import Problem
-from crowdjax.data.scales import Units
-from crowdjax.inference.loop import Run
-from crowdjax.inference.posterior import Factor, Posterior, Spread
-from crowdjax.inference.program import Site
-from crowdjax.models.catalogue import BUILT_IN
-from crowdjax.models.contract import Model
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.posterior import Factor, Posterior, Run, Spread
+from crowdjax.core.problem import Problem
+from crowdjax.core.program import Site
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
+from crowdjax.core.solution import Estimates, Solution
+from crowdjax.core.units import Units
 from crowdjax.results import archive
-from crowdjax.results.part import Estimates, Part
 
 FORMAT, VERSION = "crowdjax fit", 3
 
@@ -48,7 +47,7 @@ class Contents:
     model: Model | None
     method: str
     problem: Problem
-    parts: tuple[Part, ...]
+    parts: tuple[Solution, ...]
     notes: tuple[str, ...] = ()
 
 
@@ -60,7 +59,7 @@ def write(
     path: str | os.PathLike[str], contents: Contents, tables: dict[str, pd.DataFrame]
 ) -> None:
     model, problem, data = contents.model, contents.problem, contents.problem.data
-    built_in = model is not None and BUILT_IN.get(contents.name) is type(model)
+    built_in = model is not None and by_name(Model).get(contents.name) is type(model)
     tree = {
         "name": contents.name,
         "settings": _pick(model, tuple(f.name for f in fields(model) if f.init))
@@ -78,7 +77,7 @@ def write(
     archive.write(path, FORMAT, VERSION, tree)
 
 
-def _part_tree(part: Part) -> dict[str, Any]:
+def _part_tree(part: Solution) -> dict[str, Any]:
     posterior = part.posterior
     return {
         "sites": [_pick(site, _SITE) for site in part.sites],
@@ -111,11 +110,11 @@ def _contents(tree: dict[str, Any]) -> Contents:
         for i, part in enumerate(tree["parts"])
     )
     settings = tree["settings"]
-    model = None if settings is None else BUILT_IN[tree["name"]](**settings)
+    model = None if settings is None else by_name(Model)[tree["name"]](**settings)
     return Contents(tree["name"], model, tree["method"], problem, parts, tree.get("notes", ()))
 
 
-def _part(problem: Problem, tree: dict[str, Any]) -> Part:
+def _part(problem: Problem, tree: dict[str, Any]) -> Solution:
     posterior = Posterior(
         **tree["posterior"],
         run=Run(**tree["run"]),
@@ -123,4 +122,4 @@ def _part(problem: Problem, tree: dict[str, Any]) -> Part:
         factors=tuple(Factor(**factor) for factor in tree["factors"]),
     )
     sites, estimates = tuple(Site(**site) for site in tree["sites"]), tree.get("estimates")
-    return Part(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))
+    return Solution(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))

@@ -4,10 +4,10 @@ from html import escape
 
 import pandas as pd
 
+from crowdjax.core.posterior import CONVERGED
 from crowdjax.errors import count
-from crowdjax.inference.loop import CONVERGED
 from crowdjax.results.storage import Contents
-from crowdjax.results.wording import brief, number, printable
+from crowdjax.wording import brief, number, printable
 
 _ROWS, _LONGEST = 5, 24
 _COLUMNS = ("consensus", "level", "sd", "lower", "upper", "confidence", "n_labels")

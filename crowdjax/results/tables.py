@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 
 from crowdjax import metrics
-from crowdjax.data.problem import Problem
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import TASKS, WORKERS
+from crowdjax.core.posterior import TAILS, likeliest
+from crowdjax.core.problem import Problem
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
 from crowdjax.errors import DataError
-from crowdjax.inference.posterior import TAILS, likeliest
-from crowdjax.models.contract import TASKS, WORKERS, Model, Values
 from crowdjax.results import competence, confusion, drift
-from crowdjax.results.part import Part
 
 _WIDEST_SITE = 16  # larger sites are left to `fit.sites`
 
 
-def tasks_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.DataFrame:
+def tasks_table(model: Model, problem: Problem, parts: Sequence[Solution]) -> pd.DataFrame:
     columns = [_task_columns(model, part) for part in parts]
     tasks, attributes = problem.own.tasks, problem.data.attributes
     if not attributes:
@@ -33,7 +35,7 @@ def tasks_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.Dat
     return pd.DataFrame({name: v[: len(tasks)].ravel() for name, v in joined.items()}, index=index)
 
 
-def _task_columns(model: Model, part: Part) -> dict[str, Any]:
+def _task_columns(model: Model, part: Solution) -> dict[str, Any]:
     problem, data = part.problem, part.problem.data
     columns = _class_columns(part) if problem.kind == "categorical" else _number_columns(part)
     given = ~np.isnan(data.label.reshape(data.n_labels, -1))
@@ -45,7 +47,7 @@ def _task_columns(model: Model, part: Part) -> dict[str, Any]:
     return with_sites(columns, model, part, TASKS)
 
 
-def _class_columns(part: Part) -> dict[str, Any]:
+def _class_columns(part: Solution) -> dict[str, Any]:
     probabilities, classes = part.probabilities, part.problem.data.classes
     assert probabilities is not None
     assert classes is not None
@@ -54,7 +56,7 @@ def _class_columns(part: Part) -> dict[str, Any]:
     return columns if part.problem.levels is None else columns | {"level": consensus}
 
 
-def _number_columns(part: Part) -> dict[str, Any]:
+def _number_columns(part: Solution) -> dict[str, Any]:
     problem, consensus, levels = part.problem, part.consensus, part.problem.levels
     spread, probabilities = part.posterior.spread, part.posterior.probabilities
     if part.estimates is not None:
@@ -78,7 +80,7 @@ def _number_columns(part: Part) -> dict[str, Any]:
     return columns | {"level": problem.data.classes.take(chosen).array}
 
 
-def workers_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.DataFrame:
+def workers_table(model: Model, problem: Problem, parts: Sequence[Solution]) -> pd.DataFrame:
     data = problem.data
     columns: dict[str, Any] = {
         "n_labels": np.bincount(data.worker[: problem.n_labels], minlength=data.n_workers)
@@ -95,7 +97,7 @@ def workers_table(model: Model, problem: Problem, parts: Sequence[Part]) -> pd.D
     return pd.DataFrame(columns).iloc[: problem.n_workers].set_axis(problem.own.workers)
 
 
-def _agreement(problem: Problem, parts: Sequence[Part]) -> np.ndarray:
+def _agreement(problem: Problem, parts: Sequence[Solution]) -> np.ndarray:
     data, probabilities = problem.data, parts[0].probabilities
     if problem.kind == "categorical" and probabilities is not None:
         return drift.class_agreement(data, probabilities)
@@ -103,7 +105,7 @@ def _agreement(problem: Problem, parts: Sequence[Part]) -> np.ndarray:
     return drift.number_agreement(data, problem.numbers(data.label), consensus)
 
 
-def _judgement(problem: Problem, parts: Sequence[Part]) -> dict[str, Any]:
+def _judgement(problem: Problem, parts: Sequence[Solution]) -> dict[str, Any]:
     data, probabilities = problem.data, parts[0].probabilities
     if problem.kind == "categorical" and probabilities is not None:
         return confusion.judge(data, probabilities, problem.is_gold)._asdict()
@@ -120,10 +122,10 @@ def _judgement(problem: Problem, parts: Sequence[Part]) -> dict[str, Any]:
     return {"competence": np.sum(bits, axis=0)}
 
 
-def with_sites(columns: dict[str, Any], model: Model, part: Part, plate: str) -> dict[str, Any]:
+def with_sites(columns: dict[str, Any], model: Model, part: Solution, plate: str) -> dict[str, Any]:
     """Add the model's own sites in that plate; a small array gives a column for each element."""
     values = part.posterior.values
-    derived = model._worker_columns(values) if plate == WORKERS else model._task_columns(values)
+    derived = model.worker_columns(values) if plate == WORKERS else model.task_columns(values)
     own: Values = dict(derived)
     answers = ("truth",) if part.problem.kind == "categorical" else ("truth", "consensus")
     for site in part.sites:
@@ -155,7 +157,7 @@ def axis_ticks(
         "feature": None if data.features is None else data.features.columns,
     }
     own = site in ("truth", "consensus", "label")
-    names = ("attribute",) if own else model and model._axes.get(site)
+    names = ("attribute",) if own else model and model.axes.get(site)
     ticks = {}
     for i, size in enumerate(shape):
         name = names[i] if names else f"{site}_dim_{i}"
@@ -164,7 +166,9 @@ def axis_ticks(
     return ticks
 
 
-def covariance_table(problem: Problem, parts: Sequence[Part], tasks: pd.DataFrame) -> pd.DataFrame:
+def covariance_table(
+    problem: Problem, parts: Sequence[Solution], tasks: pd.DataFrame
+) -> pd.DataFrame:
     attributes, spread = problem.data.attributes, parts[0].posterior.spread
     if not attributes or problem.units is None or spread is None:
         raise DataError("Only labels with several attributes have a covariance; see tasks.sd.")
@@ -178,7 +182,7 @@ def covariance_table(problem: Problem, parts: Sequence[Part], tasks: pd.DataFram
     return pd.DataFrame(rows, tasks.index, list(attributes))
 
 
-def probabilities_table(part: Part) -> pd.DataFrame | None:
+def probabilities_table(part: Solution) -> pd.DataFrame | None:
     problem, probabilities = part.problem, part.probabilities
     if probabilities is None or problem.data.classes is None:
         return None

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from crowdjax.data import kinds
-from crowdjax.data.annotations import Annotations
-from crowdjax.data.keyed import Keyed
-from crowdjax.data.truths import between_levels, read_truths
+from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError, listing
+from crowdjax.io.keyed import Keyed
+from crowdjax.kinds import recoding
+from crowdjax.kinds.truths import between_levels, read_truths
 from crowdjax.results.fitted import Fit
 
 
@@ -54,7 +54,7 @@ def numbers(fit: Fit, attribute: str | None = None) -> Numbers:
         i = data.attributes.index(str(attribute))
         tasks = tasks.iloc[i :: len(data.attributes)].set_axis(data.tasks)
         single = replace(data, label=data.label[:, i], attributes=None, scale=None)
-        data = kinds.take(single, ~np.isnan(single.label))
+        data = recoding.take(single, ~np.isnan(single.label))
     elif (levels := fit._problem.levels) is not None:
         data = replace(data, label=levels[data.label])
         if "sd" not in tasks:
@@ -99,7 +99,7 @@ def against(
     tasks = fit._tasks.assign(gold=is_gold(fit)) if classes else numbers(fit, attribute).tasks
     known = read_known(data, truth, classes=data.kind == "categorical")
     column = known.table[attribute or "truth"]
-    if not classes and data.classes is not None and kinds.own_numbers(data.classes) is None:
+    if not classes and data.classes is not None and recoding.own_numbers(data.classes) is None:
         column = pd.Series(data.classes.get_indexer(column), column.index)
     rows = tasks.iloc[data.tasks.get_indexer(column.index)].assign(truth=column.array)
     return rows[~rows["gold"]].dropna(subset=["truth", "consensus"])

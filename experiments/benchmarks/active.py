@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import crowdjax as cj
-from crowdjax.inference.dice import Dice
+from crowdjax.engines.runtime.prng import SplitMix
 from experiments.benchmarks import measuring
 from experiments.sets import Sets
 
@@ -50,10 +50,10 @@ def _refit(
     return flip * truth, score
 
 
-def _best(values: np.ndarray, allowed: np.ndarray, dice: Dice) -> int:
+def _best(values: np.ndarray, allowed: np.ndarray, prng: SplitMix) -> int:
     top = values[allowed].max()
     tied = np.flatnonzero(allowed & (values >= top - 1e-9 * abs(top)))
-    return int(tied[dice.uniform(tied).argmax()])
+    return int(tied[prng.uniform(tied).argmax()])
 
 
 def numpy_replay(data: cj.Annotations, truth: np.ndarray) -> tuple[list[int], list[float]]:
@@ -72,21 +72,21 @@ def numpy_replay(data: cj.Annotations, truth: np.ndarray) -> tuple[list[int], li
         live = (score < 10) & (np.bincount(task[unbought], minlength=len(x)) > 0)
         if not live.any():
             return list(order[bought]), errors
-        dice, n = (
-            Dice(seed).split(len(bought)).split(0),
+        prng, n = (
+            SplitMix(seed).split(len(bought)).split(0),
             np.bincount(worker[rows], None, len(state.T)),
         )
         if (owed := unbought & (n == 1)[worker] & (score > 0)[task]).any():
-            pair = _best(0 * y, owed, dice.split(3))
+            pair = _best(0 * y, owed, prng.split(3))
         else:
-            pairs = np.flatnonzero(task == _best(-score, live, dice.split(1)))
+            pairs = np.flatnonzero(task == _best(-score, live, prng.split(1)))
             (precision, _, w, b), load = state[:, worker[pairs]], n[worker[pairs]]
             reach = np.clip(w * (b + 3), -3, 3) - np.clip(w * (b - 3), -3, 3)
             value = np.sqrt(precision * (1 + w * w) / (2 * np.pi)) * reach / w**2
             value *= load.clip(1) ** (-5 * np.count_nonzero(n) / max(len(rows), 1))
-            explore = dice.split(0).uniform(0)[0] < 0.75 and (unbought[pairs] & (load == 0)).any()
+            explore = prng.split(0).uniform(0)[0] < 0.75 and (unbought[pairs] & (load == 0)).any()
             value = 1.0 * (load == 0) if explore else np.where(load == 0, -1, value)
-            pair = pairs[_best(value, unbought[pairs], dice.split(2))]
+            pair = pairs[_best(value, unbought[pairs], prng.split(2))]
         bought.append(pair)
         unbought[pair], state[:, worker[pair]] = False, (1, 1, 1, 0)
 

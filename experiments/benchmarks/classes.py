@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 
 import crowdjax as cj
-from crowdjax.inference.closed import confusion
-from crowdjax.inference.options import Options
-from crowdjax.inference.shards import Shards
+from crowdjax.core.options import Options
+from crowdjax.engines.runtime.shards import Shards
+from crowdjax.models.confusion import updates as confusion
 from experiments.benchmarks import crowds, measuring
 
 SWEEPS, FEW = 12, 2

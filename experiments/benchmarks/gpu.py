@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 import crowdjax as cj
+from crowdjax.core.options import Options
 from crowdjax.fitting.placement import find_device
-from crowdjax.inference.closed import hierarchical
-from crowdjax.inference.options import Options
+from crowdjax.models.hierarchical import updates as hierarchical
 from experiments.benchmarks import classes, crowds, kara, measuring
 
 # Each with the largest gap allowed in a consensus on 0 to 100, or in a confidence.

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 import crowdjax as cj
-from crowdjax.inference.closed import kara
-from crowdjax.inference.loop import repeat
-from crowdjax.inference.options import Options
-from crowdjax.inference.shards import Shards
+from crowdjax.core.options import Options
+from crowdjax.engines.runtime.loop import repeat
+from crowdjax.engines.runtime.shards import Shards
+from crowdjax.models.kara import updates as kara
 from experiments.benchmarks import crowds, measuring
 
 SWEEPS = 100

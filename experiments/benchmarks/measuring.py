@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from crowdjax.inference.loop import Step, repeat, to_device, to_host
+from crowdjax.core.protocols.algorithm import Step
+from crowdjax.engines.runtime.loop import repeat, to_device, to_host
 
 REPEATS = 3
 

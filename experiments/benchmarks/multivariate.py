@@ -5,9 +5,9 @@ import numpy as np
 from scipy.special import softmax
 
 import crowdjax as cj
-from crowdjax.data.problem import pose
-from crowdjax.inference.closed import multivariate
-from crowdjax.inference.inputs import model_data
+from crowdjax.core.problem import pose
+from crowdjax.kinds.inputs import model_data
+from crowdjax.models.multivariate import updates as multivariate
 from experiments.benchmarks import measuring
 
 SWEEPS = 10

@@ -5,16 +5,17 @@ import numpy as np
 import pandas as pd
 
 import crowdjax as cj
+from crowdjax.core.options import Options
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
 from crowdjax.fitting.consensus import prepare, solve
-from crowdjax.inference.options import Options
-from crowdjax.models.catalogue import BUILT_IN
 from experiments.sets import CLASSES, NUMBERS, Sets
 
 
 def both_ways(data: cj.Annotations, name: str) -> tuple[int, int, float]:
     """The sweeps without and with acceleration, and the largest gap in a standardised truth or a
     probability."""
-    model = BUILT_IN[name]()
+    model = by_name(Model)[name]()
     problem = prepare(data, model, None)
     with jax.enable_x64(True):
         found = [

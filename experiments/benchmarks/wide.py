@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 import crowdjax as cj
-from crowdjax.fitting.consensus import prepare
-from crowdjax.inference import engines
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.options import Options
-from crowdjax.inference.program import analyse
+from crowdjax.core.options import Options
+from crowdjax.core.program import analyse
+from crowdjax.engines import dispatch
+from crowdjax.fitting.preparing import prepare
+from crowdjax.kinds.inputs import model_data
 from experiments.benchmarks import measuring
 
 
@@ -86,5 +86,5 @@ def _cost(shape: Shape, model: str, sweeps: int | None = None) -> Cost:
     peak, program = measuring.peak_bytes(), found._program
     data = model_data(prepare(found.data, program, None))
     with jax.enable_x64(True):
-        estimate = engines.bytes_needed(analyse(program, data), data, found.method, Options())
+        estimate = dispatch.bytes_needed(analyse(program, data), data, found.method, Options())
     return Cost(taken, peak, estimate, float(found.tasks.consensus.eq(truth).mean()))

@@ -10,14 +10,14 @@ import jax
 import numpy as np
 import pandas as pd
 
-from crowdjax.fitting.consensus import prepare
-from crowdjax.inference.closed import kara
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.loop import iterate, to_host
-from crowdjax.inference.options import Options
-from crowdjax.inference.shards import Shards
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.engines.runtime.loop import iterate, to_host
+from crowdjax.engines.runtime.shards import Shards
+from crowdjax.fitting.preparing import prepare
+from crowdjax.kinds.inputs import model_data
 from crowdjax.models import MCBS
-from crowdjax.models.contract import ModelData
+from crowdjax.models.kara import updates as kara
 from experiments.kara.data import age, title
 from experiments.lab import Lab, rows
 from experiments.sets import Crowd

@@ -12,8 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 
-from crowdjax.data.annotations import Kind
-from crowdjax.models.contract import Configured, Model, Values
+from crowdjax.core.annotations import Kind
+from crowdjax.core.arrays import Values
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.settings import Configured
 
 
 class Sizes(NamedTuple):
@@ -94,10 +96,10 @@ class Score(Part):
     # How many sweeps follow each purchase in a replay.
     _sweeps: ClassVar[int] = 3
     # Whether numbers without a declared scale are standardised by their range.
-    _observed_range: ClassVar[bool] = False
+    observed_range: ClassVar[bool] = False
     _several_attributes: ClassVar[bool] = False
 
-    def _bind(self, kind: Kind, model: Model | None) -> "Score":
+    def bind(self, kind: Kind, model: Model | None) -> "Score":
         """The score to use on labels of this kind, in a campaign with this model."""
         return self
 

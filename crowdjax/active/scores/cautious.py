@@ -21,8 +21,10 @@ from crowdjax.active.scores.base import (
     information,
     reinforced,
 )
-from crowdjax.data.annotations import Kind
-from crowdjax.models.contract import Model, Values
+from crowdjax.core.annotations import Kind
+from crowdjax.core.arrays import Values
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.settings import Constraint
 
 _CARE = np.array([0.0, 0.2, 0.4, 0.6, 0.75, 0.88, 0.98])
 _CARE_PRIOR = np.array([0.1, 0.08, 0.12, 0.18, 0.2, 0.2, 0.12])
@@ -53,9 +55,9 @@ class Cautious(Score):
     _several_attributes = True
 
     def __post_init__(self) -> None:
-        self._require("half_life", lambda labels: labels > 0, "above 0")
+        Constraint(lambda labels: labels > 0, "above 0").check(self, "half_life")
 
-    def _bind(self, kind: Kind, model: Model | None) -> Score:
+    def bind(self, kind: Kind, model: Model | None) -> Score:
         return (CautiousClasses if kind == "categorical" else CautiousNumbers)(self.half_life)
 
     def _grids(self, crowd: jax.Array, evidence: Evidence, fits: jax.Array) -> tuple[Any, Any]:

@@ -15,15 +15,18 @@ import numpy as np
 from jax.nn import logsumexp
 
 from crowdjax.active.scores.base import Belief, Score, Sizes, information, reinforced
-from crowdjax.data.annotations import Kind
+from crowdjax.core.annotations import Kind
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import WORKERS
+from crowdjax.core.program import Program
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.settings import Constraint
+from crowdjax.core.solution import Solution
+from crowdjax.engines import density, predictive
+from crowdjax.engines.runtime.rows import pad
 from crowdjax.errors import ModelError
-from crowdjax.inference import density, predictive
-from crowdjax.inference.inputs import model_data
-from crowdjax.inference.program import Program
-from crowdjax.inference.rows import pad
-from crowdjax.models.contract import WORKERS, Model, Values
+from crowdjax.kinds.inputs import model_data
 from crowdjax.results.fitted import Fit
-from crowdjax.results.part import Part
 
 _NODES = np.linspace(-5, 5, 33)  # of a numeric truth, in posterior sds
 _ANSWERS = np.linspace(-3.5, 3.5, 64)  # of a numeric label, through sinh, in mean deviations
@@ -47,7 +50,9 @@ class Information(Score):
     _several_attributes = True
 
     def __post_init__(self) -> None:
-        self._require("draws", lambda n: n >= 1 and n % 1 == 0, "a whole number, 1 or more")
+        Constraint(lambda n: n >= 1 and n % 1 == 0, "a whole number, 1 or more").check(
+            self, "draws"
+        )
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ def derive(score: Information, fit: Fit, sizes: Sizes, seed: int) -> tuple[Deriv
     return Derived(programs=programs), Belief(tasks, workers, shared, {})
 
 
-def _log_variance(part: Part) -> np.ndarray:
+def _log_variance(part: Solution) -> np.ndarray:
     """Of each truth; for several attributes, their covariance's log determinant over d."""
     assert part.posterior.spread is not None
     sd, _, _, covariance = part.posterior.spread
@@ -104,7 +109,7 @@ def _log_variance(part: Part) -> np.ndarray:
     return np.asarray(np.linalg.slogdet(covariance)[1] / covariance.shape[-1])
 
 
-def _ingredients(model: Model, part: Part, n_draws: int, seed: int) -> Values:
+def _ingredients(model: Model, part: Solution, n_draws: int, seed: int) -> Values:
     """`nodes` has values of the truth for all tasks, and `weights` their probabilities."""
     program, posterior = Program(model, part.sites), part.posterior
     truth, data = program["truth"], predictive.one_label(model_data(part.problem))

@@ -19,13 +19,15 @@ from crowdjax.active.scores.base import (
     negative_entropy,
     reinforced,
 )
-from crowdjax.data.annotations import Kind
-from crowdjax.data.scales import HALF_RANGE
+from crowdjax.core.annotations import Kind
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
+from crowdjax.core.protocols.settings import Constraint
+from crowdjax.core.units import HALF_RANGE
 from crowdjax.errors import ModelError
-from crowdjax.inference.closed.kara import Sums, Sweep
 from crowdjax.models import catalogue
-from crowdjax.models.contract import Model
-from crowdjax.models.kara import MCBS, KaraModel, Worker
+from crowdjax.models.kara.program import MCBS, KaraModel, Worker
+from crowdjax.models.kara.updates import Sums, Sweep
 
 _UNIFORM_PRECISION = 3 / HALF_RANGE**2
 _FRESH = Worker(1.0, 1.0, 1.0, 0.0)
@@ -47,7 +49,7 @@ class Kara(Score):
     model: Any = None
 
     _sweeps = 10
-    _observed_range = True
+    observed_range = True
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -55,7 +57,7 @@ class Kara(Score):
             if not isinstance(self.model, KaraModel):
                 raise ModelError("Kara's scores need m-cbs, m-abs, m-sh, m-ah or raykar.")
 
-    def _bind(self, kind: Kind, model: Model | None) -> Score:
+    def bind(self, kind: Kind, model: Model | None) -> Score:
         own = model if isinstance(model, KaraModel) else MCBS()
         return replace(self, model=self.model or own)
 
@@ -128,7 +130,7 @@ class Lindley(Score):
     _kind = "categorical"
 
     def __post_init__(self) -> None:
-        checked = catalogue.BUILT_IN["one-coin"](**{"accuracy_prior": self.accuracy_prior})
+        checked = by_name(Model)["one-coin"](**{"accuracy_prior": self.accuracy_prior})
         object.__setattr__(self, "accuracy_prior", vars(checked)["accuracy_prior"])
 
     def _start(self, sizes: Sizes) -> Belief:
@@ -192,12 +194,12 @@ class Honesty(Score):
 
     noise: float = 0.6
 
-    _observed_range = True
+    observed_range = True
     _sweeps = 2
     _prior = (4.0, 1.0)
 
     def __post_init__(self) -> None:
-        self._require("noise", lambda noise: 0.1 <= noise < math.inf, "0.1 or more")
+        Constraint(lambda noise: 0.1 <= noise < math.inf, "0.1 or more").check(self, "noise")
 
     def _start(self, sizes: Sizes) -> Belief:
         right, wrong = (np.full(sizes.n_workers, n) for n in self._prior)

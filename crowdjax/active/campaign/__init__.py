@@ -1,0 +1,1 @@
+"""A live campaign, and the file that it is kept in."""

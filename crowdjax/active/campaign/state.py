@@ -1,0 +1,171 @@
+"""What a campaign knows, as the sum of its events.
+
+Events are plain JSON, and name tasks and workers by their position in order of joining:
+
+    settings   any of `Books.settings`
+    join       role, ids: new tasks or workers, not yet open to requests
+    activate   role, positions, active
+    offer      task, worker: pairs that are available
+    price      worker, cost, and task if the costs are by pair
+    accept     worker, chance
+    describe   role, positions, values, and for tasks names: features, or workers' groups
+    ask        task, worker (-1 for anyone), cost
+    cancel     task, worker, closed: whether the pair may never be asked again
+    tell       task, worker, label, time, cost
+"""
+
+from collections import Counter
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.active.campaign.journal import Event
+from crowdjax.active.costs import Ids, pair_keys
+from crowdjax.io import cells
+
+ANYONE = -1
+
+
+class Roster:
+    """Tasks or workers. Those who leave keep their position, and their labels."""
+
+    def __init__(self) -> None:
+        self.ids: list[Any] = []
+        self.lookup: dict[str, int] = {}
+        self.active = np.zeros(0, bool)
+        self.removed = np.zeros(0, bool)
+        self.described: dict[int, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def positions(self, ids: Ids | pd.Index) -> np.ndarray:
+        """-1 for an id that is unknown or blank."""
+        if isinstance(ids, Ids):
+            return np.asarray(np.append(self.positions(ids.distinct), -1)[ids.codes])
+        return np.array([self.lookup.get(cells.id_key(one), -1) for one in ids.tolist()], int)
+
+
+class Books:
+    """An event replaces the containers that it changes, so a shallow copy is a safe draft."""
+
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = {}
+        self.tasks, self.workers = Roster(), Roster()
+        self.labels: dict[str, list[Any]] = {n: [] for n in ("task", "worker", "label", "time")}
+        self.pending: list[tuple[int, int, float]] = []
+        self.offered = self.closed = np.zeros(0, np.int64)
+        self.pair_costs = pd.Series([], np.zeros(0, np.int64), float)
+        self.worker_costs: dict[int, float] = {}
+        self.acceptance: dict[int, float] = {}
+        self.spent = 0.0
+        self.n_asks = 0
+        self.unsaved: list[Event] = []
+
+    def draft(self) -> "Books":
+        draft = copy(self)
+        draft.tasks, draft.workers, draft.unsaved = copy(self.tasks), copy(self.workers), []
+        return draft
+
+    def record(self, kind: str, /, **body: Any) -> None:
+        body = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in body.items()}
+        self.unsaved.append((kind, body))
+        self.apply((kind, body))
+
+    def apply(self, event: Event) -> None:
+        getattr(self, f"_on_{event[0]}")(**event[1])
+
+    def roster(self, role: str) -> Roster:
+        return self.tasks if role == "task" else self.workers
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.labels["task"])
+
+    @property
+    def priced(self) -> bool:
+        return bool("cost" in self.settings or self.worker_costs or len(self.pair_costs))
+
+    @property
+    def money(self) -> float:
+        """The budget that is neither spent nor promised."""
+        budget = self.settings.get("budget", np.inf) + self.settings.get("top_up", 0)
+        return float(budget - self.spent - sum(cost for *_, cost in self.pending))
+
+    def costs(self, task: np.ndarray, worker: np.ndarray) -> np.ndarray:
+        """A pair's own price, or its worker's, or the one for all; NaN if there is none."""
+        by_worker = np.full(len(self.workers) + 1, self.settings.get("cost", np.nan))
+        by_worker[list(self.worker_costs)] = list(self.worker_costs.values())
+        cost = by_worker[worker] if self.priced else np.ones(len(worker))
+        if not len(self.pair_costs):
+            return np.asarray(cost)
+        own = self.pair_costs.reindex(pair_keys(task, worker)).to_numpy()
+        return np.where(np.isnan(own), cost, own)
+
+    @property
+    def dearest(self) -> float:
+        """What a label with no price counts as, so that the budget holds."""
+        prices = [self.settings.get("cost", 0.0), *self.worker_costs.values()]
+        return float(np.append(self.pair_costs, prices).max()) if self.priced else 1.0
+
+    def _on_settings(self, **settings: Any) -> None:
+        self.settings = self.settings | settings
+
+    def _on_join(self, role: str, ids: list[Any]) -> None:
+        roster = self.roster(role)
+        new = {cells.id_key(one): position for position, one in enumerate(ids, len(roster))}
+        roster.ids, roster.lookup = roster.ids + ids, roster.lookup | new
+        roster.active = np.pad(roster.active, (0, len(ids)))
+        roster.removed = np.pad(roster.removed, (0, len(ids)))
+
+    def _on_activate(self, role: str, positions: list[int], active: bool) -> None:
+        roster = self.roster(role)
+        roster.active, roster.removed = roster.active.copy(), roster.removed.copy()
+        roster.active[positions], roster.removed[positions] = active, not active
+
+    def _on_offer(self, task: list[int], worker: list[int]) -> None:
+        self.offered = np.union1d(self.offered, pair_keys(task, worker))
+
+    def _on_price(self, worker: list[int], cost: list[float], task: Any = None) -> None:
+        if task is None:
+            self.worker_costs = self.worker_costs | dict(zip(worker, cost, strict=True))
+            return
+        both = pd.concat([self.pair_costs, pd.Series(cost, pair_keys(task, worker), float)])
+        self.pair_costs = both[~both.index.duplicated("last")]
+
+    def _on_accept(self, worker: list[int], chance: list[float]) -> None:
+        self.acceptance = self.acceptance | dict(zip(worker, chance, strict=True))
+
+    def _on_describe(self, role: str, positions: list[int], values: Any, names: Any = None) -> None:
+        rows = values if names is None else [dict(zip(names, v, strict=True)) for v in values]
+        self.roster(role).described = self.roster(role).described | dict(
+            zip(positions, rows, strict=True)
+        )
+
+    def _on_ask(self, task: list[int], worker: list[int], cost: list[float]) -> None:
+        self.pending = [*self.pending, *zip(task, worker, cost, strict=True)]
+        self.n_asks += 1
+
+    def _on_cancel(self, task: list[int], worker: list[int], closed: bool) -> None:
+        self._withdraw(Counter(zip(task, worker, strict=True)))
+        if closed:
+            self.closed = np.union1d(self.closed, pair_keys(task, worker))
+
+    def _on_tell(self, cost: float, **columns: list[Any]) -> None:
+        self.labels = {name: old + columns[name] for name, old in self.labels.items()}
+        self.spent += cost
+        unasked = self._withdraw(Counter(zip(columns["task"], columns["worker"], strict=True)))
+        self._withdraw(Counter((task, ANYONE) for task, _ in unasked.elements()))
+
+    def _withdraw(self, pairs: Counter[tuple[int, int]]) -> Counter[tuple[int, int]]:
+        """Drop the oldest requests that match, and return what matched none."""
+        kept = []
+        for request in self.pending:
+            if pairs[request[:2]] > 0:
+                pairs[request[:2]] -= 1
+            else:
+                kept.append(request)
+        self.pending = kept
+        return pairs

@@ -1,0 +1,302 @@
+"""From what a user tells a campaign to events in its books, or else to a refusal."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.active import costs as terms
+from crowdjax.active.campaign.state import ANYONE, Books
+from crowdjax.active.costs import Ids, pair_keys
+from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.errors import DataError, listing, quote
+from crowdjax.io import cells, notes
+from crowdjax.io.reading import read
+from crowdjax.io.tables import Table, open_table
+
+_NOT_ATTRIBUTES = ("task", "worker", "score", "time", "cost")
+
+
+def enrol(books: Books, role: str, ids: Ids | pd.Index, *, activate: Any = False) -> np.ndarray:
+    """Positions, with unknown ids joining. `activate` may be "unless removed"."""
+    roster, distinct = books.roster(role), ids.distinct if isinstance(ids, Ids) else ids
+    if (new := roster.positions(distinct) < 0).any():
+        books.record("join", role=role, ids=[cells.for_json(one) for one in distinct[new].tolist()])
+    known = roster.positions(distinct)
+    idle = ~roster.active[known] & (~roster.removed[known] | (activate is True))
+    if activate and idle.any():
+        books.record("activate", role=role, positions=known[idle], active=True)
+    return roster.positions(ids)
+
+
+def known_positions(books: Books, role: str, ids: Ids | pd.Index) -> np.ndarray:
+    distinct = ids.distinct if isinstance(ids, Ids) else ids
+    if (unknown := books.roster(role).positions(distinct) < 0).any():
+        raise DataError(
+            f"The campaign has no {role} {listing(distinct[unknown])}. Check the spelling, or let "
+            f"it join with add({role}s=...)."
+        )
+    return books.roster(role).positions(ids)
+
+
+def add(books: Books, given: dict[str, Any], activate: Any) -> None:
+    """Tasks, workers, available pairs, costs and acceptance, each if it is not None."""
+    for role in ("task", "worker"):
+        if (ids := given[f"{role}s"]) is not None:
+            enrol(books, role, terms.read_ids(ids, role), activate=activate)
+    if given["available"] is not None:
+        if not books.settings["restricted"]:
+            raise DataError("Every pair of this campaign is open, so it takes no available pairs.")
+        task, worker = (
+            enrol(books, role, ids, activate=given[f"{role}s"] is None and "unless removed")
+            for role, ids in zip(
+                ("task", "worker"), terms.read_pairs(given["available"], "available"), strict=True
+            )
+        )
+        if (new := ~np.isin(pair_keys(task, worker), books.offered)).any():
+            books.record("offer", task=task[new], worker=worker[new])
+    if given["costs"] is not None:
+        _price(books, terms.read_costs(given["costs"]))
+    if given["acceptance"] is not None:
+        chances = terms.read_acceptance(given["acceptance"])
+        books.record("accept", worker=enrol(books, "worker", chances.worker), chance=chances.values)
+
+
+def _price(books: Books, prices: float | terms.Prices) -> None:
+    if not books.priced and (books.spent or books.pending) and "budget" in books.settings:
+        raise DataError("This campaign has spent a budget in labels, so it cannot take costs now.")
+    if not isinstance(prices, terms.Prices):
+        books.record("settings", cost=prices)
+        return
+    task = None if prices.task is None else enrol(books, "task", prices.task)
+    books.record(
+        "price", task=task, worker=enrol(books, "worker", prices.worker), cost=prices.values
+    )
+
+
+def check_prices(books: Books) -> None:
+    if not books.priced or "cost" in books.settings or not books.settings["chooses"]:
+        return
+    unpriced = books.workers.active.copy()
+    unpriced[list(books.worker_costs)] = unpriced[books.pair_costs.index & 0xFFFFFFFF] = False
+    if unpriced.any():
+        names = listing(books.workers.ids[i] for i in np.flatnonzero(unpriced))
+        raise DataError(
+            f"costs has no price for {names}. Give every worker one, as add(costs=...)."
+        )
+
+
+def declare(books: Books, **declared: Any) -> None:
+    """The kind, scale, classes or attributes, which cannot change once they are set."""
+    for name, value in declared.items():
+        if value is not None and books.settings.get(name, value) != value:
+            raise DataError(f"This campaign has the {name} {books.settings[name]}, not {value}.")
+    if new := {n: v for n, v in declared.items() if v is not None and n not in books.settings}:
+        books.record("settings", **new)
+
+
+def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
+    """Check a declaration by reading one label under it."""
+    attributes = [str(name) for name in scale] if isinstance(scale, dict) else []
+    try:
+        ends = np.asarray(list(scale.values()) if attributes else scale, float)
+    except (TypeError, ValueError):
+        ends = np.zeros(1)
+    names = [f"label {i}" for i in range(len(ends) if ends.ndim == 2 else 1)]
+    classes = list(classes) if np.iterable(classes) and not isinstance(classes, str) else classes
+    first = classes[0] if isinstance(classes, list) and classes else np.nan_to_num(ends.flat[:1])[0]
+    values = ends[:, 0] if ends.ndim == 2 else [first]
+    trial = pd.DataFrame([[0, 0, *values]], columns=["task", "worker", *names])
+    with notes.muted():
+        read(trial, label=names, kind=kind, scale=ends if attributes else scale, classes=classes)
+    if ends.ndim == 2 and (ends == ends[0]).all():
+        ends = ends[0]
+    declare(
+        books,
+        kind=kind or ("categorical" if classes else None if scale is None else "continuous"),
+        scale=None if scale is None else ends.tolist(),
+        classes=None if classes is None else [cells.for_json(one) for one in classes],
+        attributes=attributes if len(attributes) > 1 else None,
+    )
+
+
+def adopt(books: Books, data: Annotations) -> pd.DataFrame:
+    """Take over how the labels were read, and give them as a frame."""
+    if not data.guessed:
+        scale = data.scale
+        classes = data.classes if data._classes_declared and "scale" not in books.settings else None
+        declare_labels(books, data.kind, None if scale is None else scale.tolist(), classes)
+    declare(books, attributes=list(data.attributes) if data.attributes else None)
+    return data.to_frame()
+
+
+def describe(books: Books, data: Annotations) -> None:
+    """Take the features and the groups, and any tasks and workers that have no label."""
+    for role, ids in (("task", data.tasks), ("worker", data.workers)):
+        if not books.settings[f"{role}s_listed"]:
+            enrol(books, role, ids, activate="unless removed")
+    if data.features is not None:
+        where, names = enrol(books, "task", data.tasks), list(data.features.columns)
+        values = data.features.to_numpy()
+        books.record("describe", role="task", positions=where, values=values, names=names)
+    if data.groups is not None:
+        where = enrol(books, "worker", data.workers)
+        books.record("describe", role="worker", positions=where, values=data.groups.tolist())
+
+
+def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) -> None:
+    """Starting labels cost nothing, and may repeat a pair or name tasks that are not on offer."""
+    is_read = isinstance(source, Annotations)
+    table = open_table(adopt(books, source) if is_read else source, "labels")
+    if table.frame.empty:
+        return
+    usual = {
+        c: str(c).lower() for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)
+    }
+    table = replace(table, frame=table.frame.rename(columns=usual))
+    names = _label_columns(books, table)
+    _refuse_blanks(table, names, books.settings.get("classes", ()))
+    time = "time" if "time" in table.frame.columns else None
+    checked = is_read and source.scale is not None
+    batch = _read(books, replace(table, expected=expected), names, time, checked=checked)
+    where = {}
+    for role in ("task", "worker"):
+        ids, listed = terms.id_column(table, role), books.settings[f"{role}s_listed"]
+        if listed and not starting:
+            where[role] = known_positions(books, role, ids)
+        else:
+            where[role] = enrol(books, role, ids, activate=not listed and "unless removed")
+    values = _values(batch)
+    new = _news(books, table, pair_keys(where["task"], where["worker"]), values, starting)
+    if not new:
+        return
+    task, worker = where["task"][new], where["worker"][new]
+    promised = {(i, j): cost for i, j, cost in books.pending}
+    costs = np.nan_to_num(books.costs(task, worker), nan=books.dearest)
+    cost = sum(promised.get((i, j), c) for i, j, c in zip(task, worker, costs, strict=True))
+    books.record(
+        "tell",
+        task=task,
+        worker=worker,
+        label=[values[row] for row in new],
+        time=[None] * len(new) if batch.time is None else batch.time[new],
+        cost=0.0 if starting else float(cost),
+    )
+
+
+def _label_columns(books: Books, table: Table) -> list[Any]:
+    others = [name for name in table.frame.columns if name not in _NOT_ATTRIBUTES]
+    if "label" not in others and len(others) > 1 and not books.n_labels:
+        declare(books, attributes=books.settings.get("attributes", [str(n) for n in others]))
+    names = books.settings.get("attributes", ["label"])
+    remedy = f"A campaign is told task, worker and {', '.join(names)}."
+    return [table.column(name, remedy).name for name in names]
+
+
+def _refuse_blanks(table: Table, names: list[Any], classes: Any) -> None:
+    blank = np.ones(len(table.frame), bool)
+    for name in names:
+        codes, found = cells.encode(table.frame[name], cells.id_key)
+        none = [cells.means_no_number(cell) and cell not in classes for cell in found]
+        blank &= np.array([*none, True])[codes]
+    if blank.any():
+        raise DataError(
+            f"{table.locate(table.frame[names[0]], blank)} has no label. Leave the row out, or "
+            "cancel its request."
+        )
+
+
+def _read(
+    books: Books, table: Table, names: list[Any], time: str | None, *, checked: bool
+) -> Annotations:
+    """As `read`, but an attribute may have no label yet.
+
+    Numbers that are `checked` are not held to the scale again: simulated ones may lie outside it.
+    """
+    kind, scale, classes = (books.settings.get(name) for name in ("kind", "scale", "classes"))
+    ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
+    unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
+    filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
+    table, spared = replace(table, frame=filled), checked and kind == "continuous" and scale
+    with notes.muted():  # what it says of a whole set, such as unconnected workers, is normal early
+        bounds = None if spared else scale
+        data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
+    if unused:
+        data = replace(data, label=np.where(np.isin(names, unused), np.nan, data.label))
+    return replace(data, scale=ends if len(names) > 1 else ends[0]) if spared else data
+
+
+def _values(batch: Annotations) -> list[Any]:
+    if batch.classes is not None:
+        classes = [cells.for_json(one) for one in batch.classes.tolist()]
+        return [classes[position] for position in batch.label]
+    values = batch.label.astype(object)
+    values[np.isnan(batch.label)] = None
+    return list(values.tolist())
+
+
+def _news(books: Books, table: Table, keys: np.ndarray, values: Any, starting: bool) -> list[int]:
+    """The rows that are not yet known. Another answer for a known pair is refused."""
+    answers: dict[int, list[str]] = {}
+    old = pair_keys(books.labels["task"], books.labels["worker"])
+    for row in np.flatnonzero(np.isin(old, keys)).tolist():
+        answers.setdefault(old[row], []).append(cells.class_key(books.labels["label"][row]))
+    new = []
+    for row, (key, value) in enumerate(zip(keys.tolist(), values, strict=True)):
+        if key not in answers:
+            new.append(row)
+            if not starting:
+                answers[key] = [cells.class_key(value)]
+        elif cells.class_key(value) not in answers[key]:
+            where = table.locate(table.frame["worker"], np.arange(len(keys)) == row)
+            raise DataError(
+                f"{where} has already answered {quote(answers[key][0])} for the task "
+                f"{quote(table.frame['task'].iloc[row])}, and now {quote(value)}. A campaign takes "
+                "one answer for each pair; leave the row out."
+            )
+    return new
+
+
+def cancel(books: Books, source: Any, closed: bool) -> None:
+    """The requests in a frame, or all of them. One that is not pending is passed over."""
+    if source is None:
+        task, worker = (np.array([request[i] for request in books.pending], int) for i in (0, 1))
+    else:
+        table = open_table(source, "the requests")
+        if table.frame.empty:
+            return
+        task = known_positions(books, "task", terms.id_column(table, "task"))
+        worker = np.full(len(task), ANYONE)
+        if "worker" in table.frame.columns:
+            worker = known_positions(books, "worker", terms.id_column(table, "worker", blanks=True))
+    if len(task):
+        books.record("cancel", task=task, worker=worker, closed=closed)
+
+
+def annotations(books: Books, expected: Kind | None) -> Annotations:
+    """All the labels, with every task and worker of the books, in the books' order."""
+    names, labels = books.settings.get("attributes", ["label"]), books.labels
+    frame = pd.DataFrame(labels["label"], columns=names)
+    frame = frame.astype(float) if len(names) > 1 else frame
+    frame = frame.assign(task=labels["task"], worker=labels["worker"])
+    table = Table(frame, "The campaign's labels", expected=expected)
+    time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
+    tasks = cells.as_index(books.tasks.ids).rename("task")
+    workers = cells.as_index(books.workers.ids).rename("worker")
+    features = groups = None
+    if books.tasks.described and len(books.tasks.described) == len(tasks):
+        features = pd.DataFrame([books.tasks.described[i] for i in range(len(tasks))], tasks)
+    if named := books.workers.described:
+        each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(workers)]
+        groups = pd.Series(each, workers, name="group")
+    return replace(
+        _read(books, table, names, None, checked=True),
+        task=np.array(labels["task"], np.int32),
+        worker=np.array(labels["worker"], np.int32),
+        tasks=tasks,
+        workers=workers,
+        time=None if np.isnan(time).any() else np.array(time),
+        features=features,
+        groups=groups,
+    )

@@ -1,0 +1,112 @@
+"""What users say about a market: who is in it, what labels cost, and who accepts."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.errors import DataError, listing
+from crowdjax.io import cells, keyed
+from crowdjax.io.tables import Table, open_table
+from crowdjax.kinds import encoding
+
+
+class Ids(NamedTuple):
+    """A column of ids: the distinct ones, and each row's position among them."""
+
+    codes: np.ndarray
+    distinct: pd.Index
+
+    def positions_in(self, known: pd.Index) -> np.ndarray:
+        return np.asarray(cells.positions_in(known, self.distinct, cells.id_key)[self.codes])
+
+
+class Prices(NamedTuple):
+    """Values for workers, or for pairs if `task` is given."""
+
+    worker: Ids
+    values: np.ndarray
+    task: Ids | None = None
+
+
+def id_column(table: Table, role: str, *, blanks: bool = False) -> Ids:
+    column = table.column(role, f"Name the column of {role} ids {role!r}.")
+    codes, distinct = cells.encode(column, cells.id_key)
+    if not blanks and (empty := codes < 0).any():
+        raise DataError(f"{table.locate(column, empty)} is empty. Name a {role} in every row.")
+    return Ids(codes, distinct)
+
+
+def read_ids(given: Any, role: str) -> pd.Index:
+    """A list of ids, or a table with a column of them."""
+    if isinstance(given, str | bytes) or not np.iterable(given):
+        raise DataError(f"{role}s must be a list of ids, such as [{given!r}].")
+    if not isinstance(given, pd.DataFrame):
+        given = pd.Series(list(given), dtype=object).to_frame(role)
+    return id_column(Table(given, f"{role}s"), role).distinct
+
+
+def read_pairs(source: Any, what: str) -> tuple[Ids, Ids]:
+    table = open_table(source, what)
+    return id_column(table, "task"), id_column(table, "worker")
+
+
+def read_costs(source: Any) -> float | Prices:
+    """One price for all, a price by worker, or a table of task, worker and cost."""
+    if isinstance(source, Real):
+        return check_amount("costs", source)
+    if isinstance(source, pd.Series) and source.index.nlevels == 2:
+        source = source.rename("cost").rename_axis(["task", "worker"]).reset_index()
+    if not isinstance(source, pd.Series | Mapping):
+        table = open_table(source, "costs")
+        if "task" in table.frame.columns:
+            task, worker = id_column(table, "task"), id_column(table, "worker")
+            column = table.column("cost", "Costs by pair need task, worker and cost.")
+            return Prices(worker, _amounts(table, column, math.inf), task)
+    return _by_worker(source, "cost", math.inf)
+
+
+def read_acceptance(source: Any) -> Prices:
+    prices = _by_worker(source, "acceptance", 1.0)
+    if (never := prices.values == 0).any():
+        raise DataError(
+            f"The acceptance of {listing(prices.worker.distinct[never])} is 0. Remove a worker who "
+            "never accepts."
+        )
+    return prices
+
+
+def _by_worker(source: Any, name: str, most: float) -> Prices:
+    table, ids = keyed.open_keyed(source, name, ("worker",), 1)
+    columns = table.frame.columns
+    column = table.column(columns[0] if len(columns) == 1 else name, f"Name a column {name!r}.")
+    return Prices(Ids(np.arange(len(ids)), ids), _amounts(table, column, most))
+
+
+def _amounts(table: Table, column: pd.Series, most: float) -> np.ndarray:
+    values = encoding.finite_numbers(table, column)
+    if (bad := ~((values >= 0) & (values <= most))).any():
+        wanted = "0 or more" if most == math.inf else f"from 0 to {most:g}"
+        raise DataError(f"{table.locate(column, bad)} must be a number, {wanted}.")
+    return values
+
+
+def check_amount(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise DataError(f"{name} must be a number, 0 or more, not {value!r}.")
+    return float(value)
+
+
+def spread_over(prices: Prices, workers: pd.Index, otherwise: float) -> np.ndarray:
+    """A value for each of `workers`."""
+    values = np.full(len(workers) + 1, otherwise)
+    values[prices.worker.positions_in(workers)] = prices.values
+    return values[:-1]
+
+
+def pair_keys(task: Any, worker: Any) -> np.ndarray:
+    """One integer for each pair, which sorts by task and stays the same as others join."""
+    return np.asarray((np.asarray(task, np.int64) << 32) + np.asarray(worker, np.int64))

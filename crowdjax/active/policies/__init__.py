@@ -1,0 +1,1 @@
+"""Choice rules, stopping rules and the named policies."""

@@ -1,0 +1,135 @@
+"""One batch of requests from a policy. Campaigns and replays both come through here."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from crowdjax.active.policies.named import Policy
+from crowdjax.active.policies.rules import View
+from crowdjax.active.replay.market import Market, Tally, best, qualities
+from crowdjax.active.scores.base import Belief
+from crowdjax.engines.runtime.prng import SplitMix
+
+SLACK = 1e-9
+"""Sums of prices are rounded, so a label may cost this share more than the money left."""
+
+SETTLED, BUDGET, CAPPED, EXHAUSTED = REASONS = ("settled", "budget", "worker_cap", "exhausted")
+
+
+class Standing(NamedTuple):
+    """By task: its priority, and whether it is settled once its pending labels are in."""
+
+    need: Any
+    settled: Any
+    admitted: Any  # by worker
+
+
+class Batch(NamedTuple):
+    """The pairs picked, with -1 in unused slots, and the tally with them pending.
+
+    Attributes:
+        live: the tasks that could take a further request.
+        reason: if nothing could be picked, its position in `REASONS`; else -1.
+    """
+
+    pairs: Any
+    scores: Any
+    tally: Tally
+    live: Any
+    reason: Any
+
+
+def standing(policy: Policy, belief: Belief, n_labels: jax.Array, pending: jax.Array) -> Standing:
+    quality = qualities(policy.score, belief, pending)
+    return Standing(
+        policy.choice._need(belief, quality, n_labels),
+        policy.stop._reached(policy.score, quality, n_labels + pending),
+        policy.choice._admits(belief),
+    )
+
+
+def select(
+    policy: Policy, view: View, wanted: jax.Array, prng: SplitMix, n: Any, *, slots: int, tries: Any
+) -> Batch:
+    """Pick up to `n` pairs among the `wanted` tasks, in `tries` of at most `slots` attempts.
+
+    Tasks with the fewest pending requests go first, so a batch returns to a task only when every
+    other has had its turn, and only if the labels on their way are not expected to settle it.
+    """
+    market, tally = view.market, view.tally
+    need, settled, admitted = standing(policy, view.belief, tally.task_labels, tally.task_pending)
+    tally = tally._replace(open=tally.open & admitted[market.worker])
+    usable, unsettled = _usable(market, tally, slice(None)), wanted & ~settled
+    live = unsettled & (jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0)
+    reason = jnp.where(live.any(), -1, _reason(market, tally, unsettled))
+    view = policy.choice._appraise(policy.score, view._replace(priority=need), usable)
+
+    def attempt(slot: jax.Array, carry: tuple[Batch, jax.Array]) -> tuple[Batch, jax.Array]:
+        batch, left = carry
+        now = view._replace(tally=batch.tally)
+        task, pair = _pick(policy, now, batch.live, prng.split(slot))
+        live = batch.live.at[task].set(batch.live[task] & (pair >= 0))
+        pair = jnp.where(batch.live.any() & (left > 0), pair, -1)
+        batch = _request(policy, now, batch._replace(live=live), slot, pair)
+        return batch, left - (pair >= 0)
+
+    empty = Batch(jnp.full(slots, -1), jnp.zeros(slots), tally, live, reason)
+    batch: Batch = jax.lax.fori_loop(0, tries, attempt, (empty, jnp.asarray(n, int)))[0]
+    return batch
+
+
+def _usable(market: Market, tally: Tally, pairs: Any) -> jax.Array:
+    room = tally.worker_load[market.worker[pairs]] < market.cap
+    return jnp.asarray(tally.open[pairs] & room & (market.cost[pairs] * (1 - SLACK) <= tally.money))
+
+
+def _reason(market: Market, tally: Tally, unsettled: jax.Array) -> jax.Array:
+    """The first obstacle: no task wants a label, none is on offer, the caps, or the money."""
+    offered = tally.open & unsettled[market.task]
+    allowed = offered & (tally.worker_load < market.cap)[market.worker]
+    obstacles = {SETTLED: unsettled, EXHAUSTED: offered, CAPPED: allowed}
+    return jnp.select(
+        [~passed.any() for passed in obstacles.values()],
+        [REASONS.index(name) for name in obstacles],
+        REASONS.index(BUDGET),
+    )
+
+
+def _pick(
+    policy: Policy, view: View, live: jax.Array, prng: SplitMix
+) -> tuple[jax.Array, jax.Array]:
+    """A task, and a pair or -1 if the task has none left."""
+    choice, market, pending = policy.choice, view.market, view.tally.task_pending
+    due = live & (pending == jnp.where(live, pending, jnp.inf).min())
+    task = best(choice._tasks(view, prng.split(0)), due, prng.split(1))
+    place = jnp.arange(market.width)
+    pairs = (market.first[task] + place).clip(max=len(market.task) - 1)
+    usable = _usable(market, view.tally, pairs) & (place < market.length[task])
+    preference = choice._workers(view, pairs, usable, prng.split(0))
+    pair = jnp.where(usable.any(), pairs[best(preference, usable, prng.split(2))], -1)
+    owed = choice._owed(view, _usable(market, view.tally, slice(None)), prng.split(3))
+    return task, pair if owed is None else jnp.where(owed >= 0, owed, pair)
+
+
+def _request(policy: Policy, view: View, batch: Batch, slot: jax.Array, pair: jax.Array) -> Batch:
+    market, tally, taken = view.market, batch.tally, pair >= 0
+    task, worker = market.task[pair], market.worker[pair]
+    tally = tally._replace(
+        open=tally.open.at[pair].set(tally.open[pair] & ~taken),
+        task_pending=tally.task_pending.at[task].add(taken),
+        worker_pending=tally.worker_pending.at[worker].add(taken),
+        money=tally.money - jnp.where(taken, market.cost[pair], 0),
+    )
+    hoped = policy.score._quality(view.belief, task, tally.task_pending[task])
+    enough = taken & policy.stop._reached(policy.score, hoped, tally.task_load[task])
+    if view.reward is None:
+        score = policy.score._gain(view.belief, task, worker)
+    else:
+        score = view.reward[pair]
+    return batch._replace(
+        pairs=batch.pairs.at[slot].set(pair),
+        scores=batch.scores.at[slot].set(score),
+        tally=tally,
+        live=batch.live.at[task].set(batch.live[task] & ~enough),
+    )

@@ -1,0 +1,1 @@
+"""A policy run against recorded labels."""

@@ -1,0 +1,166 @@
+"""The compiled step of a replay: refit, measure, choose and buy, for every run at once."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crowdjax.active.policies.named import Policy
+from crowdjax.active.policies.rules import View
+from crowdjax.active.policies.selection import select
+from crowdjax.active.replay.market import Market, Tally
+from crowdjax.active.scores.base import Belief, Evidence
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines.runtime.prng import SplitMix
+
+_FIRST_SWEEPS = 200  # for the labels that a run starts from
+
+
+class Record(NamedTuple):
+    """What the runs share. Of this, a policy is shown the market alone.
+
+    Attributes:
+        label, time: by pair; class indices, or numbers by attribute in the user's units.
+        truth: task by attribute, or a column of class indices; NaN where unknown.
+        levels: the number that each ordinal level stands for, if the score takes them as classes.
+        most: how many labels a run may buy.
+        threshold: what numbers are binarised at before they are measured, or NaN.
+        dials: the policy's numeric settings.
+    """
+
+    market: Market
+    label: Any
+    time: Any
+    truth: Any
+    levels: Any
+    most: Any
+    threshold: Any
+    dials: dict[str, Any]
+
+
+class Run(NamedTuple):
+    """One run.
+
+    Attributes:
+        bought: the pairs in order of purchase, in its first `n` slots.
+        errors: the error at each number of labels; NaN where there was no refit.
+        fresh: the workers with labels that the belief has not seen.
+        centre, step: the standardisation, by attribute.
+        reason: why it stopped, or -1.
+    """
+
+    belief: Belief
+    tally: Tally
+    bought: Any
+    n: Any
+    n_start: Any
+    errors: Any
+    fresh: Any
+    centre: Any
+    step: Any
+    seed: Any
+    reason: Any
+
+
+@dataclass(frozen=True)
+class Buy:
+    """A step for the loop driver. With `refit` off, the caller supplies each belief."""
+
+    policy: Policy
+    batch: int
+    refit: bool = True
+
+    def __post_init__(self) -> None:
+        # The record has the numbers, so policies that differ in those alone are equal here.
+        blanks = dict.fromkeys(self.policy._dialled(), math.inf)
+        object.__setattr__(self, "policy", self.policy._with(blanks))
+
+    def __call__(self, record: Record, state: tuple[Run, jax.Array]) -> Stepped:
+        runs, turn = state
+        runs = jax.vmap(lambda run: self._advance(record, run, turn, runs.n.max()))(runs)
+        return Stepped((runs, turn + 1), 0.0, (runs.reason < 0).any())
+
+    def _advance(self, record: Record, run: Run, turn: jax.Array, longest: jax.Array) -> Run:
+        going = run.reason < 0
+        if self.refit:
+            # A score that keeps nothing by label need only read the filled end of the buffer.
+            lengths = [-(-len(run.bought) // k) for k in ((1,) if run.belief.labels else (4, 2, 1))]
+            refits = [partial(self._refitted, record, run, turn, length) for length in lengths]
+            belief = jax.lax.switch((longest > np.array(lengths)).sum(), refits)
+            kept = jax.tree.map(lambda new, old: jnp.where(going, new, old), belief, run.belief)
+            run = run._replace(belief=kept)
+        errors = run.errors.at[run.n].set(error(record, run))
+        room = jnp.minimum(record.most + run.n_start - run.n, self.batch) * going
+        money = jnp.where(room > 0, run.tally.money, -1)
+        view = View(run.belief, record.market, run.tally._replace(money=money))
+        prng, wanted = SplitMix(run.seed).split(turn), record.market.length > 0
+        policy = self.policy._with(record.dials)
+        batch = select(policy, view, wanted, prng, room, slots=self.batch, tries=self.batch)
+        reason = jnp.where(going, batch.reason, run.reason)
+        return _paid(record.market, run, batch.pairs)._replace(errors=errors, reason=reason)
+
+    def _refitted(self, record: Record, run: Run, turn: jax.Array, length: int) -> Belief:
+        score = self.policy.score
+        evidence = _evidence(record, run._replace(bought=run.bought[:length]))
+        belief = jax.lax.fori_loop(
+            0,
+            jnp.where(turn == 0, _FIRST_SWEEPS, score._sweeps),
+            lambda _, belief: score._sweep(belief, evidence),
+            score._forget(run.belief, run.fresh),
+        )
+        return score._finish(belief, evidence)
+
+
+def _evidence(record: Record, run: Run) -> Evidence:
+    """The bought labels. Spare slots are blanked, so that no other label can reach a score."""
+    real = jnp.arange(len(run.bought)) < run.n
+    label = record.label[run.bought]
+    if label.ndim == 2:
+        label = jnp.where(real[:, None], (label - run.centre) / run.step, 0.0)
+    else:
+        label = label * real
+    return Evidence(
+        record.market.task[run.bought],
+        record.market.worker[run.bought],
+        label,
+        1.0 * real,
+        None if record.time is None else record.time[run.bought] * real,
+        run.tally.task_labels,
+        run.tally.worker_labels,
+    )
+
+
+def _paid(market: Market, run: Run, pairs: jax.Array) -> Run:
+    taken, tally = pairs >= 0, run.tally
+    slots = jnp.where(taken, run.n + taken.cumsum() - 1, len(run.bought))
+    by_worker = jnp.zeros_like(tally.worker_labels).at[market.worker[pairs]].add(taken)
+    tally = tally._replace(
+        open=tally.open.at[jnp.where(taken, pairs, len(tally.open))].set(False, mode="drop"),
+        task_labels=tally.task_labels.at[market.task[pairs]].add(taken),
+        worker_labels=tally.worker_labels + by_worker,
+        money=tally.money - market.cost[pairs] @ taken,
+    )
+    bought = run.bought.at[slots].set(pairs, mode="drop")
+    return run._replace(tally=tally, bought=bought, n=run.n + taken.sum(), fresh=by_worker > 0)
+
+
+def error(record: Record, run: Run) -> jax.Array:
+    """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
+    consensus, truth = run.belief.tasks["consensus"], record.truth
+    if record.label.ndim == 2:
+        return _number_error(run.centre + run.step * consensus, truth, record.threshold)
+    if record.levels is not None:
+        return _number_error(consensus @ record.levels, truth[:, 0], record.threshold)
+    top = consensus >= consensus.max(axis=1, keepdims=True) - 1e-10
+    right = (top & (jnp.arange(top.shape[1]) == truth)).sum(axis=1) / top.sum(axis=1)
+    return 1 - jnp.mean(right, where=~jnp.isnan(truth[:, 0]))
+
+
+def _number_error(consensus: jax.Array, truth: jax.Array, threshold: jax.Array) -> jax.Array:
+    wrong = (consensus > threshold) != (truth > threshold)
+    errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)
+    return jnp.mean(errors, where=~jnp.isnan(truth))

@@ -1,0 +1,85 @@
+"""What a model is given."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpyro
+from numpyro.distributions import Distribution
+
+TASKS, WORKERS, LABELS = "tasks", "workers", "labels"
+"""The names of the three plates."""
+
+BY_LABEL = ("worker", "label", "observed", "time", "weight", "worth")
+"""The fields of `ModelData`, beside `task`, that have a row for each label."""
+
+
+def _static(default: Any) -> Any:
+    return field(default=default, metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class ModelData:
+    """The one argument of a model.
+
+    Attributes:
+        task, worker: each label's task and worker, as indices.
+        label: standardised numbers, or indices of classes or levels. None when simulating.
+        observed: for multivariate labels, which attributes each has. The others read 0.
+        features: a standardised row for each task.
+        time: each label's time, from 0 for the first to 1 for the last.
+        group: each worker's group, as an index.
+        weight: where there are groups, what each label counts for beside its group's others.
+        worth: likewise, beside its group's others and its own worker's repeats. None if all are 1.
+        resolution: the standardised step to which numbers are rounded.
+        bounds: the standardised floor and ceiling of numbers, infinite if open; None if both are.
+        gold: each task's known truth, or NaN. Inference applies it; a model need not.
+        n_classes, n_groups: 0 where there are none.
+    """
+
+    task: Any
+    worker: Any
+    label: Any = None
+    observed: Any = None
+    features: Any = None
+    time: Any = None
+    group: Any = None
+    gold: Any = None
+    weight: Any = field(default=None, kw_only=True)
+    worth: Any = field(default=None, kw_only=True)
+    resolution: Any = field(default=None, kw_only=True)
+    bounds: Any = field(default=None, kw_only=True)
+    n_tasks: int = _static(0)
+    n_workers: int = _static(0)
+    n_classes: int = _static(0)
+    n_attributes: int = _static(1)
+    n_groups: int = _static(0)
+
+    @property
+    def n_labels(self) -> int:
+        return int(self.task.shape[0])
+
+    @property
+    def task_plate(self) -> numpyro.plate:
+        return numpyro.plate(TASKS, self.n_tasks)
+
+    @property
+    def worker_plate(self) -> numpyro.plate:
+        return numpyro.plate(WORKERS, self.n_workers)
+
+    @property
+    def label_plate(self) -> numpyro.plate:
+        return numpyro.plate(LABELS, self.n_labels)
+
+
+def weighing(data: ModelData) -> AbstractContextManager[Any]:
+    """Within the label plate: count each label for `data.weight`."""
+    return nullcontext() if data.weight is None else numpyro.handlers.scale(scale=data.weight)
+
+
+def sample(name: str, distribution: Distribution, obs: Any = None) -> jax.Array:
+    """`numpyro.sample`, with a result that type checkers let one index."""
+    value: Any = numpyro.sample(name, distribution, obs=obs)
+    return value

@@ -1,0 +1,255 @@
+"""Read a model's sites off one abstract trace, and hold them to the contract."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import constraints
+
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS, ModelData
+from crowdjax.core.protocols.model import Model
+from crowdjax.errors import ModelError, listing
+
+Role = Literal["continuous", "discrete", "observed", "deterministic"]
+
+_MOST_JOINT_VALUES = 4096
+_AXIS_NAMES = {"task", "worker", "row", "attribute", "chain", "draw"}
+
+
+@dataclass(frozen=True)
+class Site:
+    """One site of a program.
+
+    Attributes:
+        plate, axis: the contract's plate that it stands in, if any, and that axis of its value.
+        support: the values that each element of a discrete site can take.
+        counts: whether its distribution gives probabilities and not densities.
+    """
+
+    name: str
+    role: Role
+    shape: tuple[int, ...]
+    plate: str | None = None
+    axis: int = 0
+    support: tuple[int, ...] = ()
+    positive: bool = False
+    counts: bool = False
+
+    @property
+    def own_shape(self) -> tuple[int, ...]:
+        """The shape of one task's, worker's or label's value."""
+        return self.shape if self.plate is None else _without(self.shape, self.axis)
+
+
+def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return shape[:axis] + shape[axis + 1 :]
+
+
+@dataclass(frozen=True)
+class Program:
+    """A model with the sites that it has for data of one shape."""
+
+    model: Model
+    sites: tuple[Site, ...]
+
+    def __getitem__(self, name: str) -> Site:
+        return next(site for site in self.sites if site.name == name)
+
+    def having(self, *roles: Role) -> tuple[Site, ...]:
+        return tuple(site for site in self.sites if site.role in roles)
+
+    @property
+    def reported(self) -> str:
+        """The site that `fit.tasks` summarises."""
+        own = self.model.kind != "categorical" and "consensus" in (site.name for site in self.sites)
+        return "consensus" if own else "truth"
+
+    @property
+    def discrete_plate(self) -> str | None:
+        return next((site.plate for site in self.having("discrete")), None)
+
+    @property
+    def n_joint_values(self) -> int:
+        return math.prod(len(s.support) ** math.prod(s.own_shape) for s in self.having("discrete"))
+
+    @property
+    def n_choices(self) -> int:
+        """The joint values of the discrete sites, times the tasks or workers that have them."""
+        owners = next((site.shape[site.axis] for site in self.having("discrete")), 0)
+        return self.n_joint_values * owners
+
+    def n_values(self, *roles: Role, plate: str | None = None) -> int:
+        """How many numbers the sites of these roles hold, in all or in one plate."""
+        return sum(math.prod(s.shape) for s in self.having(*roles) if plate in (None, s.plate))
+
+    def joint_values(self) -> dict[str, np.ndarray]:
+        """Every way to set one task's or worker's discrete sites, along the first axis."""
+        sites = self.having("discrete")
+        own = (itertools.product(s.support, repeat=math.prod(s.own_shape)) for s in sites)
+        columns = zip(*itertools.product(*own), strict=True)
+        return {
+            site.name: np.reshape(column, (-1, *site.own_shape))
+            for site, column in zip(sites, columns, strict=True)
+        }
+
+
+def analyse(model: Model, data: ModelData) -> Program:
+    """Trace the model without computing anything. Raises `ModelError` on a breach."""
+    program = Program(model, trace_sites(model, data))
+    if breaches := contract_breaches(program, data):
+        raise ModelError(f"The model {model.name} breaks the contract: {' '.join(breaches)}")
+    return program
+
+
+def trace_sites(model: Model, data: ModelData) -> tuple[Site, ...]:
+    sites: list[Site] = []
+
+    def visit(data: ModelData, key: jax.Array) -> None:
+        trace = handlers.trace(handlers.seed(model, key)).get_trace(data)
+        for message in trace.values():
+            if message["type"] == "param":
+                raise ModelError(
+                    f"The model {model.name} has a numpyro.param, {message['name']!r}. Give it a "
+                    "prior with numpyro.sample, so that every method can fit it."
+                )
+            if message["type"] in ("sample", "deterministic"):
+                sites.append(_site(message, data))
+
+    abstract = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), data)
+    try:
+        jax.eval_shape(visit, abstract, jax.eval_shape(jax.random.key, 0))
+    except ModelError:
+        raise
+    except Exception as error:
+        reason = (str(error).strip().splitlines() or [""])[0]
+        raise ModelError(
+            f"The model {model.name} failed when traced: {type(error).__name__}: {reason}"
+        ) from error
+    return tuple(sites)
+
+
+def _site(message: dict[str, Any], data: ModelData) -> Site:
+    name, shape = message["name"], tuple(np.shape(message["value"]))
+    frames = [f for f in message["cond_indep_stack"] if f.name in (TASKS, WORKERS, LABELS)]
+    if len(frames) > 1:
+        raise ModelError(
+            f"The site {name!r} stands in the plates {listing(f.name for f in frames)} at once. "
+            "Put a value for each task and worker pair in data.label_plate."
+        )
+    if message["type"] == "deterministic":
+        plate, size = (frames[0].name, frames[0].size) if frames else (None, None)
+        if name in ("truth", "consensus") and not frames:
+            plate, size = TASKS, data.n_tasks
+        if size not in shape:
+            return Site(name, "deterministic", shape)
+        return Site(name, "deterministic", shape, plate, shape.index(size))
+    distribution = message["fn"]
+    support = distribution.support
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    site = Site(name, "continuous", shape, counts=bool(support.is_discrete))
+    if frames:
+        site = replace(
+            site, plate=frames[0].name, axis=len(distribution.batch_shape) + frames[0].dim
+        )
+    if message["is_observed"] or name == "label":
+        role: Role = "observed" if message["is_observed"] else "continuous"
+        return replace(site, role=role, shape=tuple(distribution.shape()))
+    if support.is_discrete:
+        return replace(site, role="discrete", support=_finite_support(support))
+    lowest = getattr(support, "lower_bound", None)
+    positive = isinstance(lowest, int | float) and lowest == 0
+    return replace(site, positive=positive and not hasattr(support, "upper_bound"))
+
+
+def _finite_support(support: Any) -> tuple[int, ...]:
+    if support is constraints.boolean:
+        return (0, 1)
+    ends = [getattr(support, end, None) for end in ("lower_bound", "upper_bound")]
+    if any(end is None or isinstance(end, jax.core.Tracer) or np.ndim(end) for end in ends):
+        return ()
+    low, high = np.asarray(ends, dtype=int)
+    return tuple(range(low, high + 1))
+
+
+def contract_breaches(program: Program, data: ModelData) -> list[str]:
+    """A sentence for each way in which the sites break the contract."""
+    sites = {site.name: site for site in program.sites}
+    breaches = [_truth_breach(sites.get("truth"), program, data)]
+    breaches.append(_label_breach(sites.get("label"), program, data))
+    if program.reported == "consensus" and "truth" in sites:
+        site, truth = sites["consensus"], sites["truth"]
+        if (site.role, site.plate, site.shape) != ("deterministic", TASKS, truth.shape):
+            breaches.append(
+                "Its site 'consensus' is what the tables report, so it must be a "
+                "numpyro.deterministic inside data.task_plate, with the shape of 'truth'."
+            )
+    if taken := sorted(_AXIS_NAMES & sites.keys()):
+        breaches.append(f"Rename {listing(taken)}: results use that name for an axis.")
+    return [breach for breach in breaches if breach]
+
+
+def _truth_breach(truth: Site | None, program: Program, data: ModelData) -> str | None:
+    shape = (data.n_tasks, data.n_attributes) if data.n_attributes > 1 else (data.n_tasks,)
+    kind = program.model.kind
+    if truth is None:
+        return "It has no site named 'truth'."
+    if truth.plate != TASKS or truth.role == "observed":
+        return "Its site 'truth' must be a latent site inside data.task_plate."
+    if truth.shape != shape:
+        return f"Its site 'truth' has the shape {truth.shape}, where {shape} is needed."
+    if kind == "continuous" and truth.role == "discrete":
+        return "Its 'truth' is discrete; declare that with @cj.model(kind='categorical')."
+    if kind == "categorical" and truth.role != "discrete":
+        return "Its 'truth' must be a class, such as a Categorical over data.n_classes."
+    if truth.role == "discrete" and truth.support != tuple(range(data.n_classes)):
+        return f"Its 'truth' must range over the {data.n_classes} classes (data.n_classes)."
+    return None
+
+
+def _label_breach(label: Site | None, program: Program, data: ModelData) -> str | None:
+    shape = (data.n_labels, data.n_attributes) if data.n_attributes > 1 else (data.n_labels,)
+    if label is None:
+        return "It has no site named 'label'."
+    if label.role == "deterministic" or (label.role != "observed" and data.label is not None):
+        return "Its site 'label' must be sampled with obs=data.label."
+    if label.plate != LABELS:
+        return "Its site 'label' must stand inside data.label_plate."
+    if label.shape != shape:
+        return f"Its site 'label' has the shape {label.shape}, where {shape} is needed."
+    if label.counts == (program.model.kind == "continuous"):
+        return (
+            f"It takes {program.model.kind} labels but gives 'label' a "
+            f"{'discrete' if label.counts else 'continuous'} distribution; set the kind with "
+            "@cj.model(kind=...)."
+        )
+    return None
+
+
+def summing_breaches(program: Program) -> list[str]:
+    """A sentence for each reason why the discrete sites cannot be summed out."""
+    discrete = program.having("discrete")
+    breaches = []
+    for site in discrete:
+        if site.plate not in (TASKS, WORKERS):
+            breaches.append(
+                f"The discrete site {site.name!r} is in neither the task nor the worker plate; "
+                "write that choice as a mixture distribution, such as dist.MixtureGeneral."
+            )
+        elif not site.support:
+            breaches.append(f"The discrete site {site.name!r} needs a fixed, finite set of values.")
+    if {TASKS, WORKERS} <= {site.plate for site in discrete}:
+        breaches.append(
+            f"It has discrete sites on both tasks and workers ({listing(s.name for s in discrete)})"
+            "; make one side continuous."
+        )
+    if not breaches and program.n_joint_values > _MOST_JOINT_VALUES:
+        breaches.append(
+            f"Its discrete sites have {program.n_joint_values:,} joint values, over the limit of "
+            f"{_MOST_JOINT_VALUES:,}."
+        )
+    return breaches

@@ -1,0 +1,163 @@
+"""`Model`: a NumPyro program, its kind of label, and the algorithms that it offers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, ClassVar, Self, TypeVar, overload
+
+import numpy as np
+
+from crowdjax.core.annotations import KINDS, Annotations, Kind
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.protocols.algorithm import Algorithm
+from crowdjax.core.protocols.calibrator import Calibrator
+from crowdjax.core.protocols.registry import Extension, registered
+from crowdjax.core.protocols.settings import Configured
+from crowdjax.errors import ModelError, listing
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Gather = Callable[[Any], list[Any]]
+"""Given a value that JSON can hold, returns that of every process of the fit."""
+
+# The methods that only report on a fit, so that overriding them leaves the program as it is.
+_REPORTING = {"confusion", "worker_columns", "task_columns"}
+
+
+def alone(value: Any) -> list[Any]:
+    """The `Gather` of a fit in one process."""
+    return [value]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Configured, Extension):
+    """A NumPyro program whose fields are its priors. Call it with a `ModelData`.
+
+    Subclass it as a frozen dataclass and write `__call__`. Every general engine can then fit it.
+
+    Attributes:
+        kind: the name of the `LabelKind` that it takes.
+        default_method: what `method="auto"` picks, where the model offers it.
+        unsuited: the general engines that give a poor answer for it, and so are refused.
+        uses: which of `features`, `groups` and `time` it reads. Users are told of the others.
+        weighs: the field of `ModelData` by which it discounts labels, `weight` or `worth`.
+        binary: whether it takes exactly two classes.
+        observed_range: whether numbers with no declared scale are standardised by their range.
+        censored: whether a label at the floor or the ceiling has a probability, not a density.
+        axes: by site, a name for each axis after the plate's, such as `class` or `feature`.
+        typical_sites: values to simulate with, for sites whose priors are too vague to draw from.
+        typical_attributes: how many attributes to simulate unless told.
+    """
+
+    kind: ClassVar[Kind] = "continuous"
+    default_method: ClassVar[str] = "map"
+    unsuited: ClassVar[tuple[str, ...]] = ()
+    uses: ClassVar[tuple[str, ...]] = ()
+    weighs: ClassVar[str | None] = None
+    binary: ClassVar[bool] = False
+    observed_range: ClassVar[bool] = False
+    censored: ClassVar[bool] = False
+    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    typical_sites: ClassVar[Mapping[str, float]] = {}
+    typical_attributes: ClassVar[int] = 1
+    _built_in = ("crowdjax.models",)
+
+    def __call__(self, data: ModelData) -> None:
+        """The program: a latent site `truth` in the task plate, and `label` in the label plate."""
+        raise NotImplementedError
+
+    @classmethod
+    def algorithms(cls) -> dict[str, type[Algorithm]]:
+        """The algorithms that can fit it, by method, with the default first.
+
+        A closed form restates one program. So a subclass inherits it if it changes only settings
+        or what is reported, and loses it by defining any other method.
+        """
+        known = registered(Algorithm)
+        found = {a.name: a for a in known if not a.models and a.name not in cls.unsuited}
+        alike: list[type] = []
+        for base in cls.__mro__:
+            alike.append(base)
+            own = (n for n, v in vars(base).items() if isinstance(v, FunctionType | property))
+            if any(n == "__call__" or not (n.startswith("__") or n in _REPORTING) for n in own):
+                break
+        found |= {a.name: a for base in reversed(alike) for a in known if base in a.models}
+        return dict(sorted(found.items(), key=lambda pair: pair[0] != cls.default_method))
+
+    def calibrator(self) -> Calibrator | None:
+        """The step, if any, between its posterior and what is reported."""
+        serving = (own for own in reversed(registered(Calibrator)) if isinstance(self, own.models))
+        return next((calibrator(self) for calibrator in serving), None)
+
+    @property
+    def log_scale(self) -> bool:
+        """Whether numbers are standardised after taking their logs."""
+        return False
+
+    def bind(self, data: Annotations, gather: Gather = alone) -> Self:
+        """The model, with any settings that depend on the labels worked out.
+
+        Args:
+            data: this process's labels.
+            gather: collects a value from every process, so that all come to the same settings.
+        """
+        return self
+
+    def orient(self, values: Values) -> Values:
+        """Of the equally good mirror images of `values`, the one to report.
+
+        Values are NumPy arrays and may have leading axes of draws.
+        """
+        return values
+
+    def confusion(self, values: Values, n_classes: int) -> np.ndarray | None:
+        """P(label | truth), shape (n_workers, n_classes, n_classes), if the model has it."""
+        return None
+
+    def worker_columns(self, values: Values) -> Values:
+        """Columns for `Fit.workers`, each (n_workers, ...). A value of None hides that site."""
+        return {}
+
+    def task_columns(self, values: Values) -> Values:
+        """Columns for `Fit.tasks`, each (n_tasks, ...). A value of None hides that site."""
+        return {}
+
+
+class FunctionModel(Model):
+    """A user's function, seen as a `Model`.
+
+    It compares by identity and is made anew for each fit, so compiled code is never reused for a
+    function whose global variables may have changed since.
+    """
+
+    default_method = "svi"
+    uses = ("features", "groups", "time")
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, function: Callable[[ModelData], Any]) -> None:
+        self.function = function
+        vars(self).update(
+            name=getattr(function, "__name__", type(function).__name__),
+            kind=getattr(function, "_crowdjax_kind", "continuous"),
+        )
+
+    def __call__(self, data: ModelData) -> None:
+        self.function(data)
+
+
+@overload
+def model(function: Function, /) -> Function: ...
+@overload
+def model(*, kind: Kind = ...) -> Callable[[Function], Function]: ...
+def model(function: Any = None, /, *, kind: Kind = "continuous") -> Any:
+    """Say which kind of label a model function takes: `@cj.model(kind="categorical")`."""
+    if kind not in KINDS or not (function is None or callable(function)):
+        raise ModelError(f"Write @cj.model(kind=...) with one of {listing(KINDS)}.")
+
+    def declare(function: Function) -> Function:
+        vars(function)["_crowdjax_kind"] = kind
+        return function
+
+    return declare if function is None else declare(function)

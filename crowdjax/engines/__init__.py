@@ -1,0 +1,1 @@
+"""Algorithms that fit any program, and what closed forms share with them."""

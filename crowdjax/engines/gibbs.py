@@ -1,0 +1,150 @@
+"""Run a Gibbs kernel: chains under `vmap`, with running summaries and as many draws as fit."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.options import DRAWS_A_CHAIN, Options
+from crowdjax.core.posterior import Run
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines import mixing
+from crowdjax.engines.runtime.loop import repeat, to_host
+from crowdjax.engines.runtime.prng import SplitMix
+
+MOST_KEPT_VALUES = 20_000_000
+_FEWEST_KEPT = 4
+_PLENTY = 2000  # draws, with which a good R-hat shows that enough of them are effective
+
+
+class Draw(NamedTuple):
+    """A chain's next state, its sites, what else to average, and a log density to watch."""
+
+    chain: Any
+    sites: Values
+    averaged: Values
+    height: Any
+
+
+class Kernel(Protocol):
+    def __call__(self, inputs: Any, chain: Any, prng: SplitMix, /) -> Draw: ...
+
+
+class Chains(NamedTuple):
+    """All but `draws` and `heights` describe every draw, kept or not."""
+
+    run: Run
+    draws: Values  # [chain, draw, ...], evenly thinned
+    heights: np.ndarray
+    means: Values
+    sds: Values
+    r_hats: dict[str, float]
+    thinned: bool
+
+
+class _State(NamedTuple):
+    chains: Any
+    prng: SplitMix
+    step: Any
+    kept: Any  # sites and heights, each [draw, chain, ...]
+    sums: Values  # each [half of the run, chain, ...]
+    squares: Values
+
+
+@dataclass(frozen=True)
+class _Step:
+    kernel: Kernel
+    warmup: int
+    draws: int
+    stride: int
+
+    def __call__(self, inputs: Any, state: _State) -> Stepped:
+        prng = state.prng.split(state.step).split(jnp.arange(state.kept[1].shape[1]))
+        new = jax.vmap(partial(self.kernel, inputs))(state.chains, prng)
+        number = jnp.maximum(state.step - self.warmup, 0)  # warm-up draws overwrite the first
+        slot = jnp.minimum(number // self.stride, len(state.kept[1]) - 1)
+        kept = jax.tree.map(lambda k, x: k.at[slot].set(x), state.kept, (new.sites, new.height))
+        counts, half = 1.0 * (state.step >= self.warmup), 2 * number // self.draws
+        sums, squares = (
+            {k: old[k].at[half].add(counts * x**power) for k, x in new.averaged.items()}
+            for old, power in ((state.sums, 1), (state.squares, 2))
+        )
+        state = _State(new.chain, state.prng, state.step + 1, kept, sums, squares)
+        return Stepped(state, new.height.mean(), jnp.inf)
+
+
+def sample(kernel: Kernel, inputs: Any, start: Any, options: Options) -> Chains:
+    n, prng = options.draws or DRAWS_A_CHAIN, SplitMix(np.uint64(options.seed))
+    one = jax.eval_shape(kernel, inputs, start, prng)
+    size = options.chains * sum(math.prod(site.shape) for site in one.sites.values())
+    stride = -(-n // max(MOST_KEPT_VALUES // size, _FEWEST_KEPT))
+
+    def room(length: int, tree: Any) -> Any:
+        return jax.tree.map(lambda x: np.zeros((length, options.chains, *x.shape), x.dtype), tree)
+
+    chains = jax.tree.map(lambda x: np.stack([np.asarray(x)] * options.chains), start)
+    kept, sums = room(max(n // stride, 1), (one.sites, one.height)), room(2, one.averaged)
+    state, run = repeat(
+        _Step(kernel, options.warmup, n, stride),
+        inputs,
+        _State(chains, prng, 0, kept, sums, sums),
+        options.warmup + n,
+        "Sampling" if options.progress else None,
+        options,
+    )
+    draws, heights = jax.tree.map(lambda x: np.array(x).swapaxes(0, 1), state.kept)
+    means, sds, r_hats = {}, {}, {}
+    for name, pair in to_host({k: (state.sums[k], state.squares[k]) for k in sums}).items():
+        means[name], sds[name], r_hats[name] = _summary(n, *pair)
+    return Chains(run, draws, heights, means, sds, r_hats, stride > 1)
+
+
+def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean, the sd, and the worst R-hat over the chains' halves."""
+    sizes = np.array([n - n // 2, n // 2]).reshape(2, *[1] * (sums.ndim - 1))
+    halves, mean = sums / sizes, sums.sum(axis=0).mean(axis=0) / n
+    variance = (squares.sum(axis=0).mean(axis=0) / n - mean**2).clip(0)
+    within = (squares / sizes - halves**2).mean(axis=(0, 1))
+    moving = variance > 1e-12
+    r_hat = np.sqrt(variance[moving] / within[moving].clip(1e-300)).max(initial=1.0)
+    return mean, np.sqrt(variance), float(r_hat)
+
+
+def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Values]:
+    """The run with any trouble in the watched sites noted, and the sampler's statistics."""
+    stats = {"lp": chains.heights, "diverging": np.zeros(chains.heights.shape, bool)}
+    if chains.thinned or chains.heights.size >= _PLENTY:
+        figures = {name: mixing.Mixing(chains.r_hats[name], np.inf) for name in watched}
+    else:
+        figures = mixing.measure_draws({name: draws[name] for name in watched})
+    return mixing.judge(chains.run, figures, stats), stats
+
+
+def log_gamma_draws(prng: SplitMix, shape: jax.Array) -> jax.Array:
+    """Logs of Gamma(shape, 1) draws, by Marsaglia and Tsang's method on the whole array at once.
+
+    JAX's own sampler loops over the elements on a CPU.
+    """
+    d = shape + 2 / 3  # this draws for shape + 1, which the last line brings down
+
+    def attempt(carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+        tries, found = carry
+        z, uniform = (
+            prng.split(2 * tries).normals(d.shape),
+            prng.split(2 * tries + 1).uniforms(d.shape),
+        )
+        v = (1 + z * jax.lax.rsqrt(9 * d)) ** 3
+        accepted = jnp.log(uniform) < z * z / 2 + d * (1 - v + jnp.log(v))
+        return tries + 1, jnp.where((found == 0) & accepted, d * v, found)
+
+    _, found = jax.lax.while_loop(
+        lambda carry: (carry[1] == 0).any() & (carry[0] < 100),
+        attempt,
+        (jnp.ones((), int), jnp.zeros_like(d)),
+    )
+    return jnp.log(found) + jnp.log(prng.split(0).uniforms(d.shape)) / shape

@@ -1,0 +1,157 @@
+"""MAP for any program: L-BFGS on the summed-out density, with no Jacobian."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from scipy.special import ndtri
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import TASKS, ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import (
+    COLLAPSED,
+    NOT_FINITE,
+    TAILS,
+    Posterior,
+    Run,
+    Spread,
+    discrete_truth,
+    normal_spread,
+    normal_truth,
+)
+from crowdjax.core.program import Program
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines import density, recovery
+from crowdjax.engines.runtime.loop import iterate, to_device, to_host
+from crowdjax.errors import ModelError
+
+_LBFGS = optax.lbfgs(memory_size=20)
+# Moves of a positive site, in logs. A precision is a scale to the power -2, hence the upper ones.
+_SUSPECT = (-5.0, 10.0)
+_HOPELESS = (-15.0, 30.0)
+_OFFSETS = np.geomspace(1e-5, 30.0, 100)
+
+
+class _State(NamedTuple):
+    free: Values
+    memory: Any
+    gain: Any  # the recent relative gains in the objective, with older ones fading
+
+
+@dataclass(frozen=True)
+class _Ascent:
+    program: Program
+
+    def __call__(self, inputs: tuple[ModelData, Values], state: _State) -> Stepped:
+        data, start = inputs
+
+        def loss(free: Values) -> jax.Array:
+            value = -density.free_density(self.program, data, free, jacobian=False)
+            return jnp.where(jnp.isnan(value), jnp.inf, value)
+
+        value, slope = optax.value_and_grad_from_state(loss)(state.free, state=state.memory)
+        updates, memory = _LBFGS.update(
+            slope, state.memory, state.free, value=value, grad=slope, value_fn=loss
+        )
+        reached = optax.tree.get(memory, "value")
+        moved = optax.apply_updates(state.free, updates)
+        free = optax.tree.where(jnp.isfinite(reached), moved, state.free)
+        gain = state.gain / 2 + jnp.abs(value - reached) / (1 + jnp.abs(value))
+        hopeless = jnp.zeros((), bool)
+        for site in self.program.sites:
+            if site.positive:
+                hopeless |= _beyond(free[site.name] - start[site.name], _HOPELESS).any()
+        return Stepped(_State(free, memory, gain), -reached, jnp.where(hopeless, -1.0, gain))
+
+
+def _beyond(move: Any, limits: tuple[float, float]) -> Any:
+    return (move < limits[0]) | (move > limits[1])
+
+
+def fit_map(program: Program, data: ModelData, start: Values, options: Options) -> Posterior:
+    if program["truth"].role == "deterministic":
+        raise ModelError(
+            f"The truth of {program.model.name} is numpyro.deterministic, to which 'map' can give "
+            "no uncertainty. Its methods are svi, nuts."
+        )
+    state = _State(start, jax.jit(_LBFGS.init)(to_device(start)), 1.0)
+    state, run = iterate(_Ascent(program), (data, start), state, options, cap=5000, tolerance=1e-13)
+    values, weights, sd = to_host(_at_mode(program, to_device(data), state.free))
+    run = _diagnose(program, start, to_host(state), run)
+    factors: Any
+    if program["truth"].role == "discrete":
+        probabilities, spread = recovery.truth_probabilities(program, weights), None
+        factors = discrete_truth(probabilities)
+        del values["truth"]
+    else:
+        if data.gold is None:
+            values = program.model.orient(values)
+        probabilities, spread = None, normal_spread(values["truth"], sd)
+        factors = normal_truth(values["truth"], sd)
+        if program.reported == "consensus":
+            ends = np.stack([spread.lower, spread.upper])
+            lower, upper = np.sort(_consensus_at(program, *to_device((data, values, ends))), axis=0)
+            spread = Spread((upper - lower) / np.ptp(ndtri(TAILS)), lower, upper)
+    return Posterior("conditional", run, values, spread, probabilities, factors)
+
+
+@partial(jax.jit, static_argnums=0)
+def _consensus_at(program: Program, data: ModelData, values: Values, truths: jax.Array) -> Any:
+    def at(truth: jax.Array) -> Any:
+        return density.run(program, data, values | {"truth": truth})["consensus"]["value"]
+
+    return jax.lax.map(at, truths)
+
+
+def _diagnose(program: Program, start: Values, state: _State, run: Run) -> Run:
+    """Notice a scale that ran off: still moving, or far from those of its fellows."""
+    slopes = optax.tree.get(state.memory, "grad")
+    for site in program.sites:
+        if not site.positive:
+            continue
+        move = state.free[site.name] - start[site.name]
+        unsettled = ~(np.abs(slopes[site.name]) < 0.1) | (run.stop_reason == NOT_FINITE)
+        ran_off = _beyond(move, _SUSPECT) & (unsettled | _beyond(move - np.median(move), _SUSPECT))
+        if (ran_off := ran_off | _beyond(move, _HOPELESS)).any():
+            end = "0" if move[ran_off].min() < 0 else "infinity"
+            return Run(COLLAPSED, run.trace, f"{site.name!r} collapsed toward {end}")
+    return run
+
+
+@partial(jax.jit, static_argnums=0)
+def _at_mode(program: Program, data: ModelData, free: Values) -> tuple[Values, Any, Any]:
+    values, weights = recovery.complete(
+        program, data, density.constrain(program, data, free)[0], None
+    )
+    if program["truth"].role == "discrete":
+        return values, weights, None
+    directions = jnp.eye(data.n_attributes).reshape(-1, *values["truth"].shape[1:])
+    sd = jax.lax.map(partial(_conditional_sd, program, data, values), directions)
+    sd = sd.T.reshape(values["truth"].shape)
+    return values, weights, sd if data.gold is None else jnp.where(jnp.isnan(data.gold), sd, 0.0)
+
+
+def _conditional_sd(
+    program: Program, data: ModelData, values: Values, direction: jax.Array
+) -> jax.Array:
+    """Each truth's root mean square distance from its mode, all else held still.
+
+    Quadrature is used, not curvature, which says nothing at a bound or a kink.
+    """
+
+    def height(offset: jax.Array) -> jax.Array:
+        truth = values["truth"] + offset * direction
+        trace = density.run(program, data, values | {"truth": truth})
+        own = density.split_by(TASKS, program, data, trace)[0]
+        inside = trace["truth"]["fn"].support(truth).reshape(data.n_tasks, -1).all(axis=1)
+        return jnp.where(inside & ~jnp.isnan(own), own, -jnp.inf)
+
+    offsets = jnp.concatenate([-_OFFSETS, _OFFSETS])[:, None]
+    # The grid is even in logs, so each point stands for a width in proportion to its offset.
+    weights = jax.nn.softmax(jax.lax.map(height, offsets[:, 0]) + jnp.log(jnp.abs(offsets)), axis=0)
+    return jnp.sqrt(jnp.nansum(weights * offsets**2, axis=0))

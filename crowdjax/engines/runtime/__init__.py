@@ -1,0 +1,1 @@
+"""What an algorithm runs on: the loop, packed rows, shards and checkpoints."""

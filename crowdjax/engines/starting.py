@@ -1,0 +1,167 @@
+"""A quick fit to start from. All chains share it, so classes and signs point the same way."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from numpyro.distributions.transforms import biject_to
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.program import Program, summing_breaches
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines import density
+from crowdjax.engines.runtime.loop import repeat, to_device, to_host
+from crowdjax.engines.tallies import task_means, winners
+from crowdjax.errors import ModelError, listing
+
+_STEPS = 150
+_ADAM = optax.apply_if_finite(optax.adam(0.03), _STEPS)
+_FARTHEST = 5.0  # the largest logit to start from: nearer to a bound, gradients vanish
+
+
+def find_start(program: Program, data: ModelData, fitted: Values | None, seed: int) -> Values:
+    """Unconstrained values: from a closed-form fit if there is one, else from a short ascent."""
+    free = checked_guess(program, data, fitted, seed)
+    if fitted:
+        return free
+    if program["truth"].role == "discrete":
+        # With the vote standing in for gold, each class of the model takes the labels' meaning.
+        free = _climb(program, replace(data, gold=vote(data)), free)
+    return _climb(program, data, free)
+
+
+def checked_guess(program: Program, data: ModelData, fitted: Values | None, seed: int) -> Values:
+    """A first guess, having made sure that the density can be trusted there."""
+    name = program.model.name
+    if breaches := summing_breaches(program):
+        raise ModelError(f"The model {name} cannot be summed out: {' '.join(breaches)}")
+    if not program.having("continuous"):
+        raise ModelError(f"The model {name} has no continuous site to fit. Give a value a prior.")
+    if data.gold is not None and program["truth"].role == "deterministic":
+        raise ModelError(f"Gold cannot pin the truth of {name}, which is numpyro.deterministic.")
+    hints = fitted or _hints(program, data)
+    free, finite, gap = to_host(_guess(program, *to_device((data, hints)), jax.random.key(seed)))
+    if broken := [site for site, fine in finite.items() if not fine]:
+        raise ModelError(
+            f"The model {name} gives {listing(broken)} no finite log probability at the start. "
+            "Check that each distribution's parameters are valid and that its support holds the "
+            "values; numeric labels are standardised, so some are negative."
+        )
+    if gap > 1e-6:
+        raise ModelError(
+            f"The model {name} cannot be summed out: a discrete value of one task or worker "
+            "affects the sites or labels of another."
+        )
+    has_gaps = data.observed is not None and not data.observed.all()
+    if has_gaps and _pull_of_gaps(program, *to_device((data, free))) > 1e-6:
+        raise ModelError(
+            f"Some labels lack an attribute, and the model {name} takes the 0 that stands in for "
+            "it as a label. Leave out of its density what is not data.observed, as in "
+            "distribution.mask(data.observed).to_event(1)."
+        )
+    return dict(free)
+
+
+@partial(jax.jit, static_argnums=0)
+def _pull_of_gaps(program: Program, data: ModelData, free: Values) -> jax.Array:
+    """How much a move in the latent values is worth more when the stand-ins are changed."""
+
+    def height(shifts: jax.Array) -> jax.Array:
+        changed = replace(data, label=data.label + shifts[0] * ~data.observed)
+        return density.free_density(program, changed, {k: v + shifts[1] for k, v in free.items()})
+
+    heights = jax.lax.map(height, jnp.array([[0, 0], [0, 0.1], [1, 0], [1, 0.1]]))
+    return jnp.abs(heights @ jnp.array([1.0, -1, -1, 1])) / (1 + 1e-3 * jnp.abs(heights).max())
+
+
+def _hints(program: Program, data: ModelData) -> Values:
+    if program["truth"].role != "continuous":
+        return {}
+    if data.n_classes:  # a latent score behind ordinal levels
+        data = replace(data, label=(data.label - data.label.mean()) / (data.label.std() or 1))
+    return {"truth": task_means(data)}
+
+
+def vote(data: ModelData) -> np.ndarray:
+    """Each task's gold, or else its most common label; NaN for a tie."""
+    leading = winners(data)
+    return np.where(leading.max(axis=1) == 1, leading.argmax(axis=1), np.nan)
+
+
+@partial(jax.jit, static_argnums=0)
+def _guess(program: Program, data: ModelData, hints: Values, key: jax.Array) -> tuple[Any, ...]:
+    free: Values = {}
+
+    def choose(name: str, distribution: Any) -> jax.Array:
+        transform = biject_to(distribution.support)
+        point = _free_point(distribution, hints.get(name))
+        if name not in hints:  # parts of a model that start out alike would stay alike
+            point += 0.01 * jnp.sin(jnp.arange(point.size) + len(free)).reshape(point.shape)
+        free[name] = point
+        return jnp.asarray(transform(point))
+
+    values = density.pin_gold(program, data, density.walk(program, data, choose))
+    trace = density.run(program, data, values | density.first_assignment(program))
+    finite = {}
+    for site in program.having("continuous", "observed"):
+        terms = density.log_prob(site, trace)
+        # Some values of a discrete site may be impossible; that is no fault.
+        finite[site.name] = jnp.all(
+            terms < jnp.inf if program.discrete_plate else jnp.isfinite(terms)
+        )
+    if program.discrete_plate:
+        finite["label"] &= jnp.isfinite(density.log_density(program, data, values))
+    return free, finite, _summing_gap(program, data, values, key)
+
+
+def _free_point(distribution: Any, hint: jax.Array | None) -> jax.Array:
+    """The hint, or else the prior mean, or else 0; each as an unconstrained value."""
+    support = distribution.support
+    transform = biject_to(support)
+    point = jnp.zeros(transform.inverse_shape(distribution.shape()))
+    try:
+        candidates = [distribution.mean]
+    except NotImplementedError:
+        candidates = []
+    if hint is not None:
+        candidates += [0.98 * hint, hint]  # the first serves a hint that lies on a bound
+    for candidate in candidates:
+        inverse = transform.inv(jnp.broadcast_to(candidate, distribution.shape()))
+        point = jnp.where(jnp.isfinite(inverse), inverse, point)
+    return point.clip(-_FARTHEST, _FARTHEST) if hasattr(support, "upper_bound") else point
+
+
+def _summing_gap(program: Program, data: ModelData, values: Values, key: jax.Array) -> jax.Array:
+    """How far the table of discrete values misses the true density of a mixed assignment."""
+    if program.discrete_plate is None:
+        return jnp.zeros(())
+    table, rest = density.tabulate(program, replace(data, gold=None), values)
+    choice = jax.random.categorical(key, jnp.where(jnp.isfinite(table), 0.0, -jnp.inf), axis=0)
+    tabled = rest + jnp.take_along_axis(table, choice[None], axis=0).sum()
+    trace = density.run(program, data, values | density.assign(program, choice))
+    exact = density.split_by(None, program, data, trace)[1]
+    return jnp.abs(tabled - exact) / (1 + jnp.abs(tabled))
+
+
+@dataclass(frozen=True)
+class _Climb:
+    program: Program
+
+    def __call__(self, data: ModelData, state: tuple[Values, Any]) -> Stepped:
+        free, moments = state
+        height, slope = jax.value_and_grad(partial(density.free_density, self.program, data))(free)
+        updates, moments = _ADAM.update(jax.tree.map(jnp.negative, slope), moments)
+        return Stepped((optax.apply_updates(free, updates), moments), height, jnp.inf)
+
+
+def _climb(program: Program, data: ModelData, free: Values) -> Values:
+    if data.gold is None and program["truth"].role == "discrete":
+        data = replace(data, gold=np.full(data.n_tasks, np.nan))  # shares code with the vote's run
+    state = (free, jax.jit(_ADAM.init)(to_device(free)))
+    (climbed, _), run = repeat(_Climb(program), data, state, _STEPS, None)
+    return dict(to_host(climbed)) if np.isfinite(run.trace[-1]) else free

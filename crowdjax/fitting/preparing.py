@@ -1,0 +1,76 @@
+"""From labels, gold and an earlier fit to the `Problem` that a model is fitted to."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.problem import Problem, pose
+from crowdjax.core.protocols.model import Model
+from crowdjax.errors import (
+    DataError,
+    ModelError,
+    listing,
+    notice,
+)
+from crowdjax.io.keyed import Keyed
+from crowdjax.kinds import history, recoding
+from crowdjax.kinds.truths import read_truths
+from crowdjax.results.fitted import Fit
+
+
+def prepare(
+    data: Annotations,
+    model: Model,
+    gold: Keyed | None,
+    prior: Fit | None = None,
+    same_tasks: bool | None = None,
+) -> Problem:
+    data, known = recoding.as_kind(data, model.kind, model.name), None
+    if gold is not None:
+        data, known = read_truths(gold, data, "gold")
+    own: dict[str, Any] = {
+        "n_tasks": data.n_tasks,
+        "n_workers": data.n_workers,
+        "n_labels": data.n_labels,
+    }
+    notes: list[str] = []
+    if prior is not None:
+        if not isinstance(prior, Fit):
+            raise DataError("prior must be a Fit; open a saved one with cj.load.")
+        earlier = prior._problem.data, prior._problem.gold
+        (data, known), notes = history.pool((data, known), earlier, same_tasks)
+    elif same_tasks is not None:
+        raise DataError("same_tasks is about the task ids of an earlier fit. Give that as prior.")
+    data = recoding.with_rival_class(data)
+    if data.features is not None and "features" not in model.uses:
+        notes.append(f"{model.name} does not use the features; the default does.")
+    if data.groups is not None and "groups" not in model.uses:
+        notes.append(f"{model.name} does not use the groups; the default does.")
+    for note in notes:
+        notice(note)
+    if data.time is not None and "time" not in model.uses:
+        notes.append(
+            f"Times show which workers drifted, but {model.name} does not weigh labels by them; "
+            "hierarchical-drift and one-coin-drift do."
+        )
+    own["notes"] = tuple(notes)
+    if model.binary and data.classes is not None and len(data.classes) != 2:
+        raise ModelError(
+            f"{model.name} is for two classes, but there are {len(data.classes)}: "
+            f"{listing(data.classes)}. Use dawid-skene or one-coin."
+        )
+    if model.log_scale:
+        _check_logs(data, known, model)
+    return replace(pose(data, model.kind, known, model.observed_range, model.log_scale), **own)
+
+
+def _check_logs(data: Annotations, gold: np.ndarray | None, model: Model) -> None:
+    numbers = (
+        data.label if data.classes is None else recoding.level_numbers(data.classes)[data.label]
+    )
+    none_left = not (numbers >= 0).any(axis=0).all()
+    refused = none_left or (model.weighs != "worth" and (numbers < 0).any())
+    if refused or (gold is not None and (gold < 0).any()):
+        raise DataError("A log scale needs labels and gold of 0 or more, and some are negative.")

@@ -1,0 +1,56 @@
+"""From a `Problem` to its solutions: one, or one for each attribute."""
+
+from dataclasses import replace
+
+from crowdjax.core.options import Options
+from crowdjax.core.problem import Problem
+from crowdjax.core.program import Program, analyse
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.solution import Solution
+from crowdjax.engines import dispatch, predictive
+from crowdjax.errors import (
+    ModelError,
+)
+from crowdjax.kinds.inputs import model_data
+
+_CURVE_DRAWS = 16
+
+
+def split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:
+    try:
+        return [(analyse(model, model_data(problem)), problem)]
+    except ModelError as whole:
+        if not problem.data.attributes or model.typical_attributes > 1:
+            raise
+        singles = [problem.attribute(i) for i in range(len(problem.data.attributes))]
+        try:
+            return [(analyse(model, model_data(single)), single) for single in singles]
+        except ModelError as single:
+            raise ModelError(f"{whole} With one attribute at a time: {single}") from whole
+
+
+def solve(model: Model, problem: Problem, method: str, options: Options) -> tuple[Solution, ...]:
+    """Fit the program once, or to each attribute in turn if it takes one at a time."""
+    return tuple(
+        _solve_one(program, single, method, options) for program, single in split(model, problem)
+    )
+
+
+def _solve_one(program: Program, problem: Problem, method: str, options: Options) -> Solution:
+    data, levels = model_data(problem), problem.levels
+    latent_score = problem.kind == "ordinal" and program["truth"].role != "discrete"
+    if latent_score and problem.gold is not None:
+        raise ModelError(
+            f"Gold levels cannot pin the truth of {program.model.name}, which is a number on a "
+            "scale of its own. Make its truth a Categorical over the levels."
+        )
+    if (calibrator := program.model.calibrator()) and calibrator.withholds_gold:
+        data = replace(data, gold=None)
+    posterior = dispatch.infer(program, data, method, options)
+    if not latent_score or levels is None:
+        return Solution(problem, program.sites, posterior)
+    draws = posterior.sample(_CURVE_DRAWS, options.seed)
+    flat = predictive.flatten(program, draws, new_labels=True)
+    flat["truth"] = draws["truth"].reshape(-1, data.n_tasks)
+    curve = predictive.level_curve(program, data, flat, levels)
+    return Solution(problem, program.sites, posterior, curve)

@@ -1,1 +1,0 @@
-"""Engines that take a model and its data to a `Posterior`. They know arrays, not tables."""

@@ -1,1 +1,0 @@
-"""Blocked Gibbs samplers, which read the labels through the closed forms' packed rows."""

@@ -1,0 +1,1 @@
+"""Tables in and out. Nothing here imports JAX."""

@@ -1,0 +1,160 @@
+"""Arrow tables and Parquet. Text stays in Arrow's memory, and never becomes Python objects."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import pandas as pd
+import pyarrow as pa
+
+from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.io.cells import is_text, pc
+from crowdjax.io.formats import limits
+from crowdjax.io.notes import note
+
+Needed = Callable[[list[str]], list[str] | None]
+"""Given a file's column names, those worth reading, or None for all."""
+
+_SUFFIXES = (".parquet", ".parq", ".pq")
+
+
+def to_frame(header: Sequence[Any], columns: Sequence[Any], first: int) -> pd.DataFrame:
+    """A frame over the columns' own memory, with rows numbered from `first`."""
+    arrays = (
+        pd.arrays.ArrowExtensionArray(c) if isinstance(c, pa.ChunkedArray) else c for c in columns
+    )
+    frame = pd.DataFrame(dict(enumerate(arrays)), copy=False)
+    frame.columns = pd.Index(header, dtype=object)
+    frame.index = pd.RangeIndex(first, first + len(frame))
+    return frame
+
+
+def check_lengths(table: pa.Table, name: str, first: int) -> None:
+    for column in table.columns:
+        for chunk in column.chunks:
+            coded = pa.types.is_dictionary(chunk.type)
+            text = chunk.dictionary if coded else chunk
+            if not is_text(text.type) or text.nbytes <= limits.CELL_BYTES:
+                continue
+            if pc.max(pc.binary_length(text)).as_py() > limits.CELL_BYTES:
+                if coded:
+                    raise limits.long_cell(name)
+                long = pc.greater(pc.binary_length(column), limits.CELL_BYTES)
+                raise limits.long_cell(f"{name}, row {first + pc.index(long, True).as_py()}")
+
+
+def from_arrow(table: pa.Table, first: int = 0, packed: Sequence[str] = ()) -> pd.DataFrame:
+    """A frame of an Arrow table. Dictionaries are categoricals, unless named as merely `packed`."""
+    for _ in range(limits.NESTING):
+        if not any(pa.types.is_struct(kind) for kind in table.schema.types):
+            break
+        table = table.flatten()
+    header = [re.sub(r"^__index_level_\d+__$", "", name).strip() for name in table.column_names]
+    named = zip(table.column_names, table.columns, strict=True)
+    return to_frame(header, [c if name in packed else _column(c) for name, c in named], first)
+
+
+def _column(column: pa.ChunkedArray) -> Any:
+    kind = column.type
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.string() if kind.scale == 0 else pa.float64())
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
+    if is_text(kind) or pa.types.is_integer(kind) or pa.types.is_float64(kind):
+        return column
+    return column.to_pandas().array
+
+
+def read_parquet(source: Path | bytes, name: str, needed: Needed | None) -> pd.DataFrame:
+    """A Parquet file, or a folder of parts as one table."""
+    import pyarrow.parquet as pq
+
+    parts = _parts(source, name) if isinstance(source, Path) and source.is_dir() else [(source, {})]
+    try:
+        details = [pq.read_metadata(_opened(part)) for part, _ in parts]
+        schemas = [detail.schema.to_arrow_schema() for detail in details]
+        header = _common_header(schemas, [keys for _, keys in parts], name)
+        wanted = (needed and needed(header)) or header
+        limits.check_shape(name, sum(detail.num_rows for detail in details), len(wanted))
+        limits.check_bytes(name, sum(_bytes(d, wanted) for d in details), limits.PARQUET_BYTES)
+        packed = [f.name for schema in schemas for f in schema if is_text(f.type)]
+        tables = [
+            _part(pq.ParquetFile(_opened(part), read_dictionary=packed), keys, wanted)
+            for part, keys in parts
+        ]
+        table = pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"Cannot read {name} as Parquet ({quote(error, 160)}).") from None
+    check_lengths(table, name, 1)
+    return _with_index(from_arrow(table, 1, [*packed, *parts[0][1]]), schemas[0], len(parts))
+
+
+def _opened(part: Path | bytes) -> Any:
+    return pa.BufferReader(part) if isinstance(part, bytes) else part
+
+
+def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
+    """The files in their natural order, each with what its folders' names (key=value) say."""
+    found = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    shown = [p for p in found if not any(s[0] in "._" and "=" not in s for s in p.parts)]
+    parts = [path for path in shown if path.suffix.lower() in _SUFFIXES]
+    if not parts:
+        raise DataError(f"{name} is a folder with no Parquet file in it. Name a file instead.")
+    if others := sorted(set(shown) - set(parts)):
+        note(f"Left out {count(len(others), 'file')} in {name}, not Parquet: {listing(others, 3)}.")
+    parts.sort(key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+    keys = [(s.split("=", 1) for s in path.parent.parts if "=" in s) for path in parts]
+    return [
+        (folder / path, {key: unquote(value) for key, value in pairs})
+        for path, pairs in zip(parts, keys, strict=True)
+    ]
+
+
+def _common_header(schemas: list[pa.Schema], keys: list[dict[str, str]], name: str) -> list[str]:
+    headers = [
+        [*s.names, *(k for k in own if k not in s.names)]
+        for s, own in zip(schemas, keys, strict=True)
+    ]
+    for header in headers:
+        if set(header) != set(headers[0]):
+            raise DataError(
+                f"The parts of {name} have different columns: {listing(headers[0])} in one and "
+                f"{listing(header)} in another. Keep only the labels' parts in the folder."
+            )
+    return headers[0]
+
+
+def _bytes(detail: Any, wanted: list[str]) -> int:
+    groups = (detail.row_group(i) for i in range(detail.num_row_groups))
+    chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+    names = set(wanted)
+    return sum(c.total_uncompressed_size for c in chunks if c.path_in_schema in names)
+
+
+def _part(file: Any, keys: dict[str, str], wanted: list[str]) -> pa.Table:
+    with file:
+        own = set(file.schema_arrow.names)
+        table = file.read([name for name in wanted if name in own])
+    for key in (name for name in wanted if name not in own):
+        value = None if keys[key] == "__HIVE_DEFAULT_PARTITION__" else keys[key]
+        cells = pa.repeat(pa.scalar(value, pa.string()), table.num_rows)
+        table = table.append_column(key, cells.dictionary_encode())
+    return table
+
+
+def _with_index(frame: pd.DataFrame, schema: pa.Schema, n_parts: int) -> pd.DataFrame:
+    """Put an index that pandas saved in front, where a CSV file has it."""
+    for index in reversed((schema.pandas_metadata or {}).get("index_columns", [])):
+        if isinstance(index, str):
+            title = "" if index.startswith("__index_level_") else index
+            if list(frame.columns).count(title) == 1:
+                frame.insert(0, title, frame.pop(title))
+        elif index["name"] is not None and index["name"] not in frame and n_parts == 1:
+            ids = pd.RangeIndex(index["start"], index["stop"], index["step"])
+            if len(ids) == len(frame):
+                frame.insert(0, index["name"], ids.to_numpy())
+    return frame

@@ -1,0 +1,342 @@
+"""From a file or a table to `Annotations`."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.core.annotations import KINDS, Annotations, Kind, pair_codes
+from crowdjax.errors import DataError, count, listing
+from crowdjax.io import cells, keyed, names, notes, numerals
+from crowdjax.io.cells import Factors
+from crowdjax.io.layouts import arranging
+from crowdjax.io.layouts.arranging import Long, Request
+from crowdjax.io.layouts.wide import Wide, from_array
+from crowdjax.io.notes import note
+from crowdjax.io.numerals import Decimal
+from crowdjax.io.tables import Source, Table, open_table
+from crowdjax.io.times import read_times
+from crowdjax.kinds import encoding
+from crowdjax.kinds.encoding import Labels, Outside
+from crowdjax.kinds.recoding import own_numbers
+
+Repeats = Literal["keep", "first", "last"]
+
+_MOST_COMPARED_IDS = 100_000
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A source that is yet to be opened, and the kind of the model that it is read for."""
+
+    source: Source | Table
+    kind: Kind | None
+
+
+def read(
+    source: Source | Table | Expected,
+    *,
+    task: str | None = None,
+    worker: str | None = None,
+    label: str | Sequence[str] | None = None,
+    kind: Kind | None = None,
+    scale: Any = None,
+    classes: Sequence[Any] | None = None,
+    time: str | None = None,
+    groups: keyed.Keyed | None = None,
+    features: keyed.Keyed | list[str] | None = None,
+    outside: Outside = "error",
+    repeats: Repeats = "keep",
+    wide: Wide | None = None,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+) -> Annotations:
+    """Read labels from a file, a platform's export or a table in memory.
+
+    Args:
+        source: a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file, perhaps gzipped; a folder of
+            Parquet parts; `-` for standard input; an open file; a pandas or Arrow table; or a
+            task-by-worker array with NaN where there is no label.
+        task, worker, label: the columns, where their names do not say. A list for `label` reads
+            several numeric attributes at once.
+        kind: `continuous`, `ordinal` or `categorical`. `scale` implies the first and `classes`
+            the last. Otherwise it is guessed, and the guess gives way to a model's own kind.
+        scale: the lowest and highest possible label; for several attributes, one pair for all or
+            a list or dict with a pair for each.
+        classes: every possible class, or the ordinal levels from lowest to highest.
+        time: a column of numbers or ISO dates.
+        groups: each worker's group: a column of `source`, or a Series, dict or file by worker.
+        features: numbers that describe each task: a list of columns of `source`, or a DataFrame
+            or file by task.
+        outside: what to do with a label outside `scale` or `classes`: `error`, `drop` or `clip`.
+        repeats: where a worker labelled a task more than once, `keep` all, the `first` or the
+            `last`: by `time` if there is one, or else by row.
+        wide: `workers` if there is a column for each worker, or `tasks` if there is one for each
+            task. `label` then picks those columns, by a list or a pattern such as `Q*`.
+        sheet: the sheet of a workbook.
+        decimal: the labels' decimal mark, `.` or `,`, where the numbers do not show it.
+
+    Raises:
+        DataError: naming the file, row, column and remedy.
+
+    Example:
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"task": ["a", "a"], "worker": ["x", "y"], "label": [20, 30]})
+        >>> read(frame, scale=(0, 100))
+        <Annotations: 2 continuous labels, 1 task, 2 workers>
+    """
+    _choose("outside", outside, get_args(Outside))
+    _choose("repeats", repeats, get_args(Repeats))
+    for name, value, choices in (("wide", wide, Wide), ("decimal", decimal, Decimal)):
+        if value is not None:
+            _choose(name, value, get_args(choices))
+    named = None if label is None else list(label) if _is_list(label) else [label]
+    others = [*([] if time is None else [time]), *(features if isinstance(features, list) else ())]
+    with notes.gathering() as notices:
+        long = _open(source, Request(task, worker, named, wide, others), groups, sheet)
+        with ThreadPoolExecutor(2) as pool:  # Arrow hashes the ids while the labels are parsed
+            encoded = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
+            columns, fields = _read_labels(long, kind, scale, classes, outside, decimal)
+        ids = list(encoded)
+        kept = _usable(long, columns, ids)
+        n_usable = int(np.count_nonzero(kept))
+        if repeats != "keep":
+            kept[kept] = ~_repeated(long, ids, kept, time, repeats)
+        data = _assembled(long, ids, columns, kept, fields)
+        if not (time is None and groups is None and features is None):
+            long = replace(long, table=long.table.keep(kept))
+            data = _with_details(data, long, time, groups, features)
+        del long, columns, ids  # the cells may be most of the memory in use
+        for message in _notices(data, outside, repeats, n_usable - data.n_labels):
+            note(message)
+    return replace(data, notices=tuple(notices))
+
+
+def expecting(kind: Kind | None, source: Source | Table) -> Expected:
+    """A source for `read` whose kind, unless declared, is a model's own and needs no guessing."""
+    return Expected(source, kind)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | pd.Index | range | np.ndarray)
+
+
+def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long:
+    """The source as a long table, with none but the columns that are needed."""
+    expected = None
+    if isinstance(source, Expected):
+        source, expected = source.source, source.kind
+
+    def with_groups(header: Iterable[Any]) -> Request:
+        is_column = isinstance(groups, str) and names.matching(header, groups)
+        return replace(request, others=[*request.others, groups]) if is_column else request
+
+    if isinstance(source, Table):
+        table = source
+    elif hasattr(source, "__array_namespace__") or isinstance(source, np.ndarray):
+        table, request = from_array(source), replace(request, wide=request.wide or "workers")
+    else:
+        table = open_table(
+            source,
+            hints=request.names,
+            sheet=sheet,
+            needed=lambda header: with_groups(header).needed(header),
+        )
+    request = with_groups(table.frame.columns)
+    long = arranging.arrange(replace(table, expected=expected or table.expected), request)
+    if len(long.labels) > 1 and {"task", "worker"} & set(long.labels):
+        raise DataError("An attribute cannot be called 'task' or 'worker'. Rename that column.")
+    others = [long.table.column(name, "Check the spelling.").name for name in request.others]
+    needed = list(dict.fromkeys([long.task, long.worker, *long.labels, *others]))
+    return replace(long, table=replace(long.table, frame=long.table.frame[needed]))
+
+
+def _choose(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise DataError(f"{name} must be one of {listing(choices)}, not {value!r}.")
+
+
+def _declared_kind(kind: Kind | None, scale: Any, classes: Any, columns: list[Any]) -> Kind | None:
+    if kind is not None:
+        _choose("kind", kind, KINDS)
+    if scale is not None and classes is not None:
+        raise DataError("Give either scale or classes, not both.")
+    if (kind == "categorical" and scale is not None) or (
+        kind == "continuous" and classes is not None
+    ):
+        raise DataError(f"scale goes with numbers and classes with classes, but kind is {kind}.")
+    if kind is None and classes is not None:
+        kind = "categorical"
+    if len(columns) > 1 and kind not in (None, "continuous"):
+        raise DataError(f"Several label columns must be continuous. Fit {kind} ones one by one.")
+    return kind or ("continuous" if scale is not None or len(columns) > 1 else None)
+
+
+def _read_labels(
+    long: Long, kind: Kind | None, scale: Any, classes: Any, outside: Outside, decimal: Any
+) -> tuple[list[Labels], dict[str, Any]]:
+    """Each column of labels, and what `Annotations` says of them all."""
+    table = replace(long.table)  # so that what it remembers of its columns goes with it
+    columns, several = long.labels, len(long.labels) > 1
+    ends = encoding.declared_scale(scale, columns)
+    declared = _declared_kind(kind, ends, classes, columns)
+    known, scales = declared or table.expected, [None] * len(columns) if ends is None else ends
+    levels = None if known == "continuous" else encoding.declared_classes(classes, scales[0])
+    if decimal or encoding.may_be_numbers(known, levels):
+        for name in columns:
+            table = numerals.respelled(table, name, decimal, guessing=known is None)
+    first = table.frame[columns[0]]
+    kind = known or encoding.guess_kind(table, first)
+    if kind == "continuous":
+        pairs = zip(columns, scales, strict=True)
+        read = [encoding.read_numbers(table, table.frame[c], own, outside) for c, own in pairs]
+    else:
+        read = [encoding.read_classes(table, first, kind, levels, outside)]
+    fields = {
+        "kind": kind,
+        "classes": read[0].classes,
+        "scale": None if ends is None or kind != "continuous" else ends if several else ends[0],
+        "attributes": tuple(map(str, columns)) if several else None,
+        "guessed": declared is None,
+        "n_outside": sum(column.n_outside for column in read),
+        "_task_column": str(long.task),
+        "_classes_declared": kind != "continuous"
+        and (levels is not None or isinstance(first.dtype, pd.CategoricalDtype)),
+        "_first_text": None if declared or kind == "continuous" else _first_text(table, first),
+    }
+    return read, fields
+
+
+def _id_columns(long: Long) -> list[pd.Series]:
+    return [long.table.frame[long.task], long.table.frame[long.worker]]
+
+
+def _usable(long: Long, columns: list[Labels], ids: list[Factors]) -> np.ndarray:
+    """Which rows have a label. Each of them needs both its ids."""
+    usable = np.logical_or.reduce([column.usable for column in columns])
+    if not usable.any():
+        raise DataError(f"{long.table.name} has no usable label in {listing(long.labels)}.")
+    for role, column, (codes, _) in zip(("task", "worker"), _id_columns(long), ids, strict=True):
+        if codes.min() < 0 and (empty := (codes < 0) & usable).any():
+            where = long.table.locate(column, empty)
+            raise DataError(f"{where} is empty. Give every label a {role}, or remove the row.")
+    return usable
+
+
+def _repeated(
+    long: Long, ids: list[Factors], rows: np.ndarray, time: str | None, keep: Any
+) -> np.ndarray:
+    (task, _), (worker, workers) = ids
+    pairs = pd.Series(pair_codes(task[rows], worker[rows], len(workers)))
+    if time is not None:
+        times = read_times(long.table.keep(rows), time, long.dates)
+        pairs = pairs.iloc[np.argsort(times, kind="stable")]
+    return pairs.duplicated(keep).sort_index().to_numpy()
+
+
+def _assembled(
+    long: Long, ids: list[Factors], columns: list[Labels], kept: np.ndarray, fields: dict[str, Any]
+) -> Annotations:
+    label = np.stack([c.values for c in columns], axis=1) if columns[1:] else columns[0].values
+    if not kept.all():
+        empty = np.logical_and.reduce([column.empty for column in columns])
+        named = (ids[0][0] >= 0) | (ids[1][0] >= 0)  # a blank row is no label at all
+        fields = fields | {"n_empty": int(np.count_nonzero(empty & named))}
+        label, ids = label[kept], [cells.compact(codes[kept], found) for codes, found in ids]
+    (task, tasks), (worker, workers) = ids
+    data = Annotations(
+        task, worker, label, tasks.rename("task"), workers.rename("worker"), **fields
+    )
+    if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
+        unusable = listing(np.array(data.attributes)[unused])
+        raise DataError(f"{long.table.name} has no usable label in {unusable}. Leave that out.")
+    return data
+
+
+def _with_details(
+    data: Annotations, long: Long, time: str | None, groups: Any, features: Any
+) -> Annotations:
+    table = long.table
+    return replace(
+        data,
+        time=None if time is None else read_times(table, time, long.dates),
+        groups=None if groups is None else _read_groups(table, long.worker, groups, data.workers),
+        features=_read_features(table, long.task, features, data.tasks),
+    )
+
+
+def _first_text(table: Table, column: pd.Series) -> str | None:
+    text = table.numbers(column)[1]
+    return table.locate(column, text) if text.any() else None
+
+
+def _by_id(table: Table, id_name: Any, role: str, wanted: list[Any]) -> pd.DataFrame:
+    """Columns of the labels' own table, as a table keyed by task or worker."""
+    columns = {name: table.column(name, "Check the spelling.") for name in wanted}
+    frame = pd.DataFrame({role: table.frame[id_name]} | columns)
+    return frame if table.stacked is None else frame.droplevel(1)
+
+
+def _read_groups(table: Table, id_name: Any, groups: keyed.Keyed, workers: pd.Index) -> pd.Series:
+    if isinstance(groups, str) and names.matching(table.frame.columns, groups):
+        groups = _by_id(table, id_name, "worker", [groups])
+    return keyed.read_groups(groups, id_name, workers)
+
+
+def _read_features(
+    table: Table, id_name: Any, features: keyed.Keyed | list[str] | None, tasks: pd.Index
+) -> pd.DataFrame | None:
+    if isinstance(features, list):
+        features = _by_id(table, id_name, "task", features)
+    return None if features is None else keyed.read_features(features, id_name, tasks)
+
+
+def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: int) -> list[str]:
+    notices = []
+    classes: Any = [] if data.classes is None or data._classes_declared else data.classes
+    if doubtful := [value for value in classes if cells.means_no_number(value)]:
+        notices.append(
+            f"Kept {listing(doubtful)} as a class. If it means that there is no label, declare the "
+            "real classes with classes (--class)."
+        )
+    if data.kind == "ordinal" and data.classes is not None and own_numbers(data.classes) is None:
+        notices.append(
+            f"Where a number is needed, the levels {listing(data.classes, 3)} count as 0, 1, 2..."
+        )
+    if data.n_empty:
+        notices.append(f"Dropped {count(data.n_empty, 'empty label')}.")
+    if data.n_outside:
+        verb = "Dropped" if outside == "drop" else "Clipped"
+        notices.append(f"{verb} {count(data.n_outside, 'label')} outside the scale or classes.")
+    if n_dropped:
+        notices.append(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")
+    if data.n_repeated:
+        notices.append(
+            f"Kept {count(data.n_repeated, 'label')} from a worker who had already labelled the "
+            "task. Set repeats (--repeats) to 'first' or 'last' to keep one for each pair."
+        )
+    for role, ids in (("tasks", data.tasks), ("workers", data.workers)):
+        if alike := _alike(ids, any_case=role == "workers"):
+            notices.append(
+                f"Kept the {role} {listing(alike)} apart, though their ids differ only in letter "
+                "case or in how a character is coded."
+            )
+    if len(sizes := np.bincount(data.components)) > 1:
+        notices.append(
+            f"The workers fall into {len(sizes):,} groups that share no task (the largest has "
+            f"{count(int(sizes.max()), 'worker')}), so their biases cannot be compared across "
+            "groups."
+        )
+    return notices
+
+
+def _alike(ids: pd.Index, any_case: bool) -> list[Any]:
+    """Ids that a person would take for the same."""
+    if len(ids) > _MOST_COMPARED_IDS or ids.inferred_type != "string":
+        return []
+    looks = pd.Index([unicodedata.normalize("NFKC", one) for one in ids.tolist()], dtype=object)
+    return list(ids[(looks.str.casefold() if any_case else looks).duplicated(keep=False)])

@@ -1,0 +1,182 @@
+"""An earlier fit as the prior: its labels join the new ones.
+
+That is exact for every model and method, and the evidence is never forgotten or counted twice as
+fits are chained. The price is that each fit sweeps all the labels so far.
+
+A task id in both batches may be one task with more labels, or a row number used again. Unless the
+user says which, the labels do: one task's agree across the batches, and two tasks' do not.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from crowdjax.core.annotations import Annotations
+from crowdjax.errors import DataError, count, listing
+from crowdjax.io import cells
+from crowdjax.kinds import recoding
+
+Known = tuple[Annotations, np.ndarray | None]
+"""Labels and their gold."""
+
+_EARLIER = "earlier/"  # a task gains one of these for each fit that it is handed on to
+_SURELY_REPEATED = 20  # fewer labels than this could be the same by chance
+_SURELY_ALIKE = 3.0  # standard errors; chance gets this far about once in 700 times
+
+
+def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Known, list[str]]:
+    """The new tasks, workers and labels first, and then the earlier ones; and notes."""
+    _check_alike(new[0], earlier[0])
+    (data, gold), (old, old_gold) = _same_classes(new, earlier)
+    worker = cells.positions_in(data.workers, old.workers, cells.id_key).astype(np.int32)
+    notes = []
+    if (gone := worker < 0).all():
+        notes.append(
+            "No worker of the earlier fit has returned, so it informs only what all share."
+        )
+    worker[gone] = data.n_workers + np.arange(gone.sum())
+    workers = cells.as_index([*data.workers, *old.workers[gone]]).rename("worker")
+    task, told = _match_tasks(data, replace(old, worker=worker[old.worker]), same_tasks)
+    apart = task < 0
+    task[apart] = data.n_tasks + np.arange(apart.sum())
+    tasks = cells.as_index([*data.tasks, *(_EARLIER + cells.id_key(t) for t in old.tasks[apart])])
+    if (data.time is None) != (old.time is None):
+        notes.append("Only one of the two batches has times, so no worker is judged for drift.")
+    features = None
+    if data.features is not None and old.features is not None:
+        features = pd.concat([data.features, old.features[apart]])
+    pooled = replace(
+        data,
+        task=np.concatenate([data.task, task[old.task]]),
+        worker=np.concatenate([data.worker, worker[old.worker]]),
+        label=np.concatenate([data.label, old.label]),
+        tasks=tasks.rename("task"),
+        workers=workers,
+        time=None if data.time is None or old.time is None else np.append(data.time, old.time),
+        groups=_groups(data, old, workers, worker),
+        features=None if features is None else features.set_axis(tasks),
+    )
+    if gold is None and old_gold is None:
+        return (pooled, None), notes + told
+    known = _or_unknown(None, pooled)
+    known[task] = _or_unknown(old_gold, old)
+    own = _or_unknown(gold, data)
+    known[: data.n_tasks] = np.where(np.isnan(own), known[: data.n_tasks], own)
+    return (pooled, known), notes + told
+
+
+def _check_alike(data: Annotations, old: Annotations) -> None:
+    def shown(labels: Annotations) -> dict[str, object]:
+        return {
+            "kind": labels.kind,
+            "attributes": labels.attributes,
+            "scale": None if labels.scale is None else labels.scale.tolist(),
+            "features": None if labels.features is None else sorted(labels.features.columns),
+        }
+
+    for (name, now), before in zip(shown(data).items(), shown(old).values(), strict=True):
+        if now != before:
+            raise DataError(
+                f"The earlier fit has the {name} {before}, but these labels have {now}. Read both "
+                "with the same kind, label columns, scale and features."
+            )
+
+
+def _same_classes(new: Known, earlier: Known) -> tuple[Known, Known]:
+    data, old = new[0], earlier[0]
+    if data.classes is None or old.classes is None:
+        return new, earlier
+    real = old.classes.drop(recoding.OTHER, errors="ignore")
+    if old._classes_declared and not data._classes_declared:
+        classes = recoding.classes_with(replace(old, classes=real), data.classes, "The new labels")
+        new = replace(data, _classes_declared=True), new[1]
+    else:
+        classes = recoding.classes_with(data, real, "The earlier fit")
+
+    def recoded(known: Known) -> Known:
+        labels, gold = known
+        position = cells.class_positions(classes, labels.classes)
+        if gold is not None:
+            gold = np.append(position, np.nan)[np.nan_to_num(gold, nan=-1).astype(int)]
+        return recoding.recode(labels, classes), gold
+
+    return recoded(new), recoded(earlier)
+
+
+def _match_tasks(
+    data: Annotations, old: Annotations, same_tasks: bool | None
+) -> tuple[np.ndarray, list[str]]:
+    """For each earlier task, the new one that it is, or -1; and a note if any ids are shared."""
+    names = pd.Series([cells.id_key(task) for task in old.tasks], dtype=object)
+    plain = names.str.replace(f"^(?:{_EARLIER})+", "", regex=True)
+    task = cells.positions_in(data.tasks, plain, cells.id_key).astype(np.int32)
+    if (task < 0).all():
+        return task, []
+    _check_new(data, old, task, (names.str.len() - plain.str.len()).to_numpy()[old.task])
+    task[plain.duplicated().to_numpy()] = -1  # an id used for several tasks means the latest
+    shared = f"The earlier fit shares {count(int((task >= 0).sum()), 'task id')} with these labels"
+    if same_tasks is None and _likeness(data, old, task) > _SURELY_ALIKE:
+        return task, [
+            f"{shared}, and their labels agree, so each is one task with the labels of both. "
+            "If the ids were only used again, pass same_tasks=False (--other-tasks)."
+        ]
+    if same_tasks:
+        return task, [f"{shared}, and each is one task with the labels of both."]
+    remedy = " To add the labels to those tasks, pass same_tasks=True (--same-tasks)."
+    return np.full_like(task, -1), [
+        f"{shared}. They are taken as different tasks, so the earlier labels inform only the "
+        f"workers.{remedy * (same_tasks is None)}"
+    ]
+
+
+def _likeness(data: Annotations, old: Annotations, task: np.ndarray) -> float:
+    """How far the batches agree on their shared ids, in standard errors above a random pairing."""
+    earlier = np.flatnonzero(task >= 0)
+    profiles = []
+    for labels, tasks in ((data, task[earlier]), (old, earlier)):
+        if data.kind == "categorical":
+            cell = (np.ones(labels.n_labels), (labels.task, labels.label))
+            points = csr_array(
+                cell, (labels.n_tasks, int(max(data.label.max(), old.label.max())) + 1)
+            )[tasks].toarray()
+            points /= points.sum(axis=1, keepdims=True).clip(1)
+        else:
+            means = pd.DataFrame(labels.label).groupby(labels.task).mean().reindex(tasks)
+            points = means.rank(pct=True).fillna(0.5).to_numpy()
+        profiles.append(points - points.mean(axis=0))
+    a, b = profiles
+    variance = ((a.T @ a) * (b.T @ b)).sum() / max(len(a) - 1, 1)  # exact, over all pairings
+    return float((a * b).sum() / np.sqrt(variance)) if variance > 1e-12 else 0.0
+
+
+def _check_new(data: Annotations, old: Annotations, task: np.ndarray, batch: np.ndarray) -> None:
+    """Refuse labels that an earlier fit already holds. `batch` numbers the fit of each."""
+    now = pd.DataFrame(np.column_stack([data.task, data.worker, data.label])).drop_duplicates()
+    before = pd.DataFrame(np.column_stack([task[old.task], old.worker, old.label]))
+    shared = task[old.task] >= 0
+    for _, rows in before[shared].groupby(batch[shared]):
+        if len(rows) >= _SURELY_REPEATED and len(rows.merge(now)) == len(rows):
+            again = data.tasks[rows[0].unique().astype(int)]
+            raise DataError(
+                f"These labels include the earlier fit's own, on tasks such as {listing(again, 3)}"
+                ", which would count twice. Pass only the new labels, or leave out the prior."
+            )
+
+
+def _groups(
+    data: Annotations, old: Annotations, workers: pd.Index, worker: np.ndarray
+) -> pd.Series | None:
+    if data.groups is None and old.groups is None:
+        return None
+    groups = np.array([f"worker {i} alone" for i in range(len(workers))], dtype=object)
+    if old.groups is not None:
+        groups[worker] = old.groups
+    if data.groups is not None:
+        groups[: data.n_workers] = data.groups
+    return pd.Series(groups, workers, name="group")
+
+
+def _or_unknown(gold: np.ndarray | None, data: Annotations) -> np.ndarray:
+    return np.full((data.n_tasks, *data.label.shape[1:]), np.nan) if gold is None else gold

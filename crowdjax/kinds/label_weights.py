@@ -1,0 +1,100 @@
+"""What a label counts for, when its worker's group, or its worker's repeats, share its errors.
+
+n labels whose errors correlate ρ hold as much as n / (1 + (n - 1) ρ) independent ones. Each group's
+ρ is read off the labels: how far its members lie from each other, against how far they would if
+each erred alone. That misses whatever they share with outsiders too, so it sets only where ρ lies
+between a floor and 1. A worker's repeats are judged in the same way, with no floor.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.stats import rankdata
+
+from crowdjax.core.annotations import pair_codes
+from crowdjax.core.model_data import ModelData
+
+_LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
+_PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
+
+
+def label_worths(data: ModelData, ordered: bool) -> np.ndarray:
+    """By label: its weight among its worker's repeats, times that worker's in their group."""
+    pairs = np.unique_all(pair_codes(data.task, data.worker, data.n_workers))
+    worth = np.ones(data.n_labels)
+    repeated = np.bincount(data.task, pairs.counts[pairs.inverse_indices] > 1)[data.task] > 0
+    if repeated.any():
+        alone = replace(data, group=np.arange(data.n_workers), n_groups=data.n_workers)
+        worth[repeated] = label_weights(_some(alone, repeated), ordered, floor=0.0)
+    if data.weight is None:
+        return worth
+    return np.asarray(
+        worth * label_weights(_some(data, pairs.indices), ordered)[pairs.inverse_indices]
+    )
+
+
+def _some(data: ModelData, rows: np.ndarray) -> ModelData:
+    return replace(data, task=data.task[rows], worker=data.worker[rows], label=data.label[rows])
+
+
+def label_weights(data: ModelData, ordered: bool, floor: float = _LEAST_CORRELATION) -> np.ndarray:
+    """By label: its weight among its group's labels of the task."""
+    codes = data.task.astype(np.int64) * data.n_groups + data.group[data.worker]
+    cells, cell, size = np.unique(codes, return_inverse=True, return_counts=True)
+    task, group = np.divmod(cells, data.n_groups)
+    correlation = _correlations(_points(data, ordered), cell, task, group, data.n_groups)
+    correlation = floor + (1 - floor) * correlation
+    return np.asarray(1 / (1 + (size - 1) * correlation[group]))[cell]
+
+
+def _points(data: ModelData, ordered: bool) -> csr_array:
+    """Each label as a point: a corner for a class, or else its rank less its worker's offset."""
+    if not ordered:
+        return csr_array((np.ones(data.n_labels), (np.arange(data.n_labels), data.label)))
+    ranks = rankdata(data.label.reshape(data.n_labels, -1), axis=0) / data.n_labels
+    for column in ranks.T:
+        column -= _means(data.worker, column - _means(data.task, column))
+    return csr_array(ranks)
+
+
+def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.bincount(owner, values) / np.bincount(owner).clip(1))[owner]
+
+
+def _summer(owner: np.ndarray) -> csr_array:
+    return csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
+
+
+def _correlations(
+    points: csr_array, cell: np.ndarray, task: np.ndarray, group: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """A cell is one group's labels of one task. Sums of squared distances come with their count."""
+
+    def dot(a: csr_array, b: csr_array) -> np.ndarray:
+        return np.asarray(a.multiply(b).sum(axis=1))
+
+    def over_task(values: np.ndarray) -> np.ndarray:
+        return np.bincount(task, values)[task]
+
+    def mean(pairs: np.ndarray) -> np.ndarray:
+        distance, count = (np.bincount(group, part, n_groups) for part in pairs)
+        return np.asarray(distance / np.where(count > 0.5, count, np.nan))
+
+    n, square, own = (
+        np.bincount(cell),
+        np.bincount(cell, dot(points, points)),
+        _summer(cell) @ points,
+    )
+    rest = (_summer(task) @ own)[task] - own
+    n_rest, square_rest = over_task(n) - n, over_task(square) - square
+    within = np.stack([n * square - dot(own, own), n * (n - 1) / 2])
+    across = np.stack([n * square_rest + n_rest * square - 2 * dot(own, rest), n * n_rest])
+    among_others = np.stack([over_task(part) / 2 - part for part in across])
+    # Two outsiders' distance is twice an outsider's error; without two, share the distance evenly.
+    others = mean(among_others)
+    error = mean(across) - np.where(np.isnan(others), mean(across), others) / 2
+    found = (1 - mean(within) / 2 / error.clip(1e-12)).clip(0, 1)
+    evidence = np.where(np.isnan(found), 0, np.bincount(group, n > 1, n_groups))
+    weighted = evidence * np.nan_to_num(found) + _PRIOR_TASKS * _USUAL_CORRELATION
+    return np.asarray(weighted / (evidence + _PRIOR_TASKS))

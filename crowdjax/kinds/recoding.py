@@ -1,0 +1,117 @@
+"""Labels of one kind, seen as another."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.errors import DataError, ModelError, listing, notice, quote
+from crowdjax.io import cells
+from crowdjax.io.tables import Table
+from crowdjax.kinds import encoding
+
+OTHER = "(other)"
+
+
+def as_kind(data: Annotations, kind: Kind, model: str) -> Annotations:
+    """The labels as a model of `kind` takes them. Ordinal labels suit every model as they are."""
+    if data.kind == kind or (data.kind == "ordinal" and not data.guessed):
+        return data
+    if not data.guessed:
+        raise ModelError(
+            f"{model} is for {kind} labels, but these were declared {data.kind}. Choose another "
+            f"model, or read them with kind {kind}."
+        )
+    if kind == "continuous" and data._first_text:
+        raise encoding.not_a_number(data._first_text)
+    table = Table(data.to_frame(), "The labels")
+    if kind == "continuous":
+        column = encoding.read_numbers(table, table.frame["label"], None, "error")
+    else:
+        column = encoding.read_classes(table, table.frame["label"], kind, None, "error")
+    data = replace(data, label=column.values, classes=column.classes, kind=kind)
+    return data if column.usable.all() else take(data, column.usable)
+
+
+def with_rival_class(data: Annotations) -> Annotations:
+    """Add a stand-in class where only one was seen, so that agreement is not taken for proof."""
+    if data.classes is None or len(data.classes) > 1 or data.kind != "categorical":
+        return data
+    notice(
+        f"Every label is {quote(data.classes[0])}, so {OTHER!r} stands in for whatever else a "
+        "task could be. Declare the possible classes with classes (--class)."
+    )
+    positive = cells.class_key(data.classes[0]) == "1"  # of two classes, the second is positive
+    both = [OTHER, *data.classes] if positive else [*data.classes, OTHER]
+    return recode(data, cells.as_index(both))
+
+
+def positive_class(classes: pd.Index, positive: Any) -> int:
+    """The position of the class named; of two, the second by default."""
+    if positive is None and len(classes) == 2:
+        return 1
+    if positive is None:
+        raise DataError(f"Name the positive class, one of {listing(classes)}.")
+    if (position := cells.class_positions(classes, [positive])[0]) < 0:
+        raise DataError(f"positive is {quote(positive)}, but the classes are {listing(classes)}.")
+    return int(position)
+
+
+def unknown_classes(classes: pd.Index, values: Iterable[Any]) -> list[Any]:
+    """The values that are none of the classes."""
+    values = list(values)
+    unknown = cells.class_positions(classes, values) < 0
+    return list(compress(values, unknown))
+
+
+def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.Index:
+    """The data's classes and any of `others` that it lacks, in their natural order."""
+    assert data.classes is not None
+    if not (new := unknown_classes(data.classes, others)):
+        return data.classes
+    if data._classes_declared:
+        raise DataError(
+            f"{source} has {listing(new)}, but the classes are {listing(data.classes, 12)}. Spell "
+            "them the same way, or declare them all in classes."
+        )
+    if (values := cells.class_numbers([*data.classes, *new])) is None:
+        return cells.as_index(sorted([*data.classes, *new], key=cells.class_key))
+    if data.kind == "ordinal":
+        return encoding.filled_levels(sorted(values))
+    return cells.as_index(
+        sorted(values) if data.classes.dtype.kind in "iuf" else map(str, sorted(values))
+    )
+
+
+def recode(data: Annotations, classes: pd.Index) -> Annotations:
+    """The same labels, as positions in a wider list of classes."""
+    position = cells.class_positions(classes, data.classes).astype(np.int32)
+    return replace(data, label=position[data.label], classes=classes)
+
+
+def own_numbers(levels: pd.Index) -> np.ndarray | None:
+    """The numbers that ordinal levels spell, if they all do and they rise."""
+    if (values := cells.class_numbers(levels)) is not None and values == sorted(values):
+        return np.array(values, dtype=float)
+    return None
+
+
+def level_numbers(levels: pd.Index) -> np.ndarray:
+    """The number that each ordinal level stands for: its own, or else its position."""
+    numbers = own_numbers(levels)
+    return np.arange(len(levels), dtype=float) if numbers is None else numbers
+
+
+def take(data: Annotations, rows: np.ndarray) -> Annotations:
+    """Some of the labels. Every task and worker stays, even if left without any."""
+    return replace(
+        data,
+        task=data.task[rows],
+        worker=data.worker[rows],
+        label=data.label[rows],
+        time=None if data.time is None else data.time[rows],
+    )

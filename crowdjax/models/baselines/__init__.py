@@ -1,0 +1,3 @@
+"""The mean and the median."""
+
+from crowdjax.models.baselines import updates

@@ -1,0 +1,3 @@
+"""The defaults for classes and levels."""
+
+from crowdjax.models.caseload import calibration, updates

@@ -1,0 +1,45 @@
+"""The default for classes where traits for each class would cost much and tell little."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.ops import segment_sum
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.protocols.registry import register
+from crowdjax.models.caseload.program import Caseload, Habits, Labels
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class CaseloadLean(Caseload):
+    """`Caseload` with one skill for each worker and no lures, for very many classes or workers.
+
+    A skill is the same for every class, so it cannot be confused with who was given which tasks.
+    The cost is that of the labels, plus tasks times classes.
+
+    Args:
+        face_value, shared_error, skill_sd: as for `Caseload`.
+    """
+
+    name = "caseload-lean"
+    typical_sites: ClassVar[Mapping[str, float]] = {}
+    _traits: ClassVar[tuple[str, ...]] = ("skill", "weights")
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = {}
+
+    def _habits(self, values: Values) -> Habits:
+        n, lead = len(values["base_rate"]), values["usual_skill"] + values["skill"]
+        zeros, total = jnp.zeros((len(lead), n)), jnp.logaddexp(lead, np.log(n - 1))
+        by_class = zeros + lead[:, None], zeros + total[:, None]
+        return Habits(jnp.zeros((n, n)), zeros, *by_class, zeros[:, 0], 0.0)
+
+    def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+        (task, worker, label, weight), n = labels[:4], len(habits.mixups)
+        lead, log_total = (h[:, 0].astype(weight.dtype)[worker] for h in habits[2:4])
+        lead += self._face(labels, sums)[task]
+        named = jnp.zeros((len(labels.n), n), weight.dtype).at[task, label].add(weight * lead)
+        return named - segment_sum(weight * log_total, task, len(labels.n))[:, None]

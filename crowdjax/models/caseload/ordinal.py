@@ -1,0 +1,82 @@
+"""The default for ordinal levels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from jax.ops import segment_sum
+
+from crowdjax.core.annotations import Kind
+from crowdjax.core.protocols.registry import register
+from crowdjax.models.caseload.program import LURES, Caseload, Labels
+from crowdjax.models.pooled.program import nearness
+
+_AVERAGE_WORTH = 20  # gold tasks that say as much of the scale's use as the labels' average does
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class CaseloadOrdinal(Caseload):
+    """What `auto` uses for ordinal levels: `Caseload`, with near misses the likeliest.
+
+    A task may lie between two levels. So its `consensus` is its level, moved toward its labels as
+    far as the labels of a task tend to miss their level on the same side. Labels cannot show which
+    worker's use of the scale is right, so without gold the consensus averages what they average.
+
+    Args:
+        face_value, shared_error, skill_sd: as for `Caseload`.
+    """
+
+    shared_error: float = 0.3
+
+    name = "caseload-ordinal"
+    kind: ClassVar[Kind] = "ordinal"
+    # Lures are rarer here: labels on both sides of a level are more often two near misses.
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.3, 0.5)}
+
+    def _usual_skill(self, n_classes: int) -> float:
+        return 0.3
+
+    def _nearness(self, n_classes: int) -> Any:
+        return nearness(n_classes, 0.6)
+
+    def _support(self, label: Any, n_classes: int) -> Any:
+        """A label speaks for its neighbours too, so labels on both sides of a level add up."""
+        gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
+        return 0.6 * (gap == 0) + 0.55 * (abs(gap) <= 1)
+
+    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
+        belief = jax.nn.one_hot(opinion, rows.shape[-1])
+        numpyro.deterministic("consensus", truth + between_levels(rows, labels, gold, belief))
+
+
+def between_levels(
+    rows: Any, labels: Labels, gold: Any, belief: Any, total: Any = lambda sums: sums
+) -> Any:
+    """By task, the best linear predictor of how far it lies from its level.
+
+    Args:
+        rows: worker by level by label, the confusion matrices.
+        belief: task by level, the probability of each opinion.
+        total: adds sums over shards.
+    """
+    levels, n, weight = jnp.arange(rows.shape[-1]), labels.n, labels.weight[:, None]
+    residual = labels.label[:, None] - (rows @ levels)[labels.worker]
+    first, second, own = (
+        segment_sum(terms, labels.task, len(n))
+        for terms in (weight * residual, weight * residual**2, (weight * residual) ** 2)
+    )
+    pairs = (n**2).sum() - (labels.weight**2).sum()
+    excess = labels.weight @ labels.label - n @ (belief @ levels)
+    n_gold = 0 if gold is None else jnp.count_nonzero(~jnp.isnan(gold))
+    products, squares = (belief * (first**2 - own)).sum(), (belief * second).sum()
+    products, pairs, squares, size, excess, n_gold = total(
+        (products, pairs, squares, n.sum(), excess, n_gold)
+    )
+    correlation = (products / (pairs + 1) / (squares / (size + 1) + 1e-12)).clip(0, 1 - 1e-9)
+    offset = first * (correlation / (1 + (n - 1) * correlation))[:, None]
+    offset += excess / size * _AVERAGE_WORTH / (_AVERAGE_WORTH + n_gold)
+    return (belief * ((levels + offset).clip(0, len(levels) - 1) - levels)).sum(axis=1)

@@ -1,0 +1,341 @@
+"""The defaults for classes and for levels: who gets which tasks, and what workers get wrong alike.
+
+    opinion ~ softmax(log base_rate + the mean caseload of the task's workers + features @ weights)
+    label   ~ the task's lure, if it has one and the worker follows it; or else
+              softmax(mixups[opinion] + leaning + (skill + knack[opinion]) for the opinion itself)
+    truth   = opinion, or with probability `misled` a fresh draw from the base rate
+
+Every trait is Normal about 0 with a learned spread. Where the labels show no difference between
+workers the spreads shrink, and the answer is the vote, weighed against the base rate.
+
+Nothing here is worker by class by class, so the cost is that of labels times classes.
+"""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.nn import log_sigmoid
+from jax.ops import segment_max, segment_sum
+from jax.scipy.special import logit
+
+from crowdjax.core.annotations import Kind
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData, sample
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import register
+from crowdjax.core.protocols.settings import (
+    NonNegative,
+    Positive,
+)
+
+
+class Trait(NamedTuple):
+    """A Normal site about 0. Its sd, `<name>_sd`, is log-normal with this median and log sd."""
+
+    median: float
+    log_sd: float
+    axes: tuple[str, ...]
+
+
+# In log odds. The narrower priors were chosen on the public sets, and rule only where labels are
+# few. Caseloads and features range from nothing to everything, so their priors are wide.
+TRAITS = {
+    "skill": Trait(0.9, 0.7, ("worker",)),
+    "knack": Trait(0.2, 0.5, ("worker", "class")),
+    "leaning": Trait(0.3, 0.5, ("worker", "answer")),
+    "caseload": Trait(0.3, 1.5, ("worker", "class")),
+    "mixups": Trait(0.5, 0.5, ("class", "answer")),
+    "weights": Trait(0.1, 1.5, ("feature", "class")),
+}
+
+LURES = {"lured": (0.6, 0.5), "following": (0.4, 0.3)}
+"""The share of tasks with a lure, and of workers who then follow it: a median and a logit's sd."""
+
+_MOST_MISLED = 0.4  # much beyond this, a common class would win tasks that nobody gave it
+_FACE_WORTH = 20  # gold tasks that halve a label's face value
+
+
+class Labels(NamedTuple):
+    """Labels, and their cells. A cell is one task's labels of one class; it may be empty.
+
+    Attributes:
+        task, worker, label, weight, cell: by label.
+        cell_task, real_cells: by cell: its task, and 0 if it is padding.
+        n: by task, the total weight.
+    """
+
+    task: Any
+    worker: Any
+    label: Any
+    weight: Any
+    cell: Any
+    cell_task: Any
+    real_cells: Any
+    n: Any
+
+
+class Habits(NamedTuple):
+    """How workers answer without a lure.
+
+    log P(answer | class) = mixups[class, answer] + leaning[worker, answer]
+    + lead[worker, class] if they are the same - log_total[worker, class].
+    """
+
+    mixups: Any
+    leaning: Any
+    lead: Any
+    log_total: Any
+    following: Any  # by worker, the log odds of following a lure
+    lured: Any  # the share of tasks that have one
+
+
+def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any, Any]:
+    """From votes by task and class: the labels against the lead; those with a rival; the gold
+    tasks; and those on which the crowd beats chance, less those on which it falls short."""
+    xp, n = votes.__array_namespace__(), votes.sum(axis=1)
+    dissent, compared = (n - votes.max(axis=1)).sum(), (n * (n > 1)).sum()
+    if gold is None:
+        return dissent, compared, 0 * dissent, 0 * dissent
+    right = (votes * (gold[:, None] == xp.arange(votes.shape[1]))).sum(axis=1)
+    known = ~xp.isnan(gold) & (n > 0)
+    return dissent, compared, known.sum(), (xp.sign(right * votes.shape[1] - n) * known).sum()
+
+
+def _share(name: str, median: Any, logit_sd: float) -> jax.Array:
+    prior = dist.Normal(logit(median), logit_sd)
+    return sample(name, dist.TransformedDistribution(prior, dist.transforms.SigmoidTransform()))
+
+
+@register
+@dataclass(frozen=True, kw_only=True)
+class Caseload(Model):
+    """What `auto` uses for classes. A worker who saw only cats is not one who always says "cat".
+
+    Args:
+        face_value: the log odds that each of a task's five labels adds to the class that it names,
+            whoever gave it. Without it a class may drift toward whatever else explains agreement,
+            and a source that names one class or abstains would say nothing. Of n labels it is that
+            times (5 / n)^0.6, or under five times n / 5, since a few labels may well all come from
+            poor workers. It fades as gold takes over its job, and goes if gold shows that the
+            crowd is mostly wrong.
+        shared_error: the prior median of `misled` is this, times the share of labels that dissent
+            from their task's vote, times the root of the share that follow a lure. Labels show how
+            hard the tasks are and how far workers err alike; only gold shows the rest. 0 is for a
+            crowd that is never wrong as one, such as a simulated one.
+        skill_sd: the prior median of the sd of workers' skills, in log odds.
+
+    Example:
+        >>> import crowdjax as cj
+        >>> crowd = cj.simulate("one-coin", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> cj.fit(crowd.data).model
+        'caseload'
+    """
+
+    face_value: NonNegative = 0.65
+    shared_error: NonNegative = 5.0
+    skill_sd: Positive = TRAITS["skill"].median
+
+    name = "caseload"
+    kind: ClassVar[Kind] = "categorical"
+    default_method = "vb"
+    unsuited = ("map",)
+    uses = ("features", "groups")
+    weighs = "worth"
+    _traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
+    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
+    typical_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
+    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
+        name: tuple(axis for axis in trait.axes if axis != "worker")
+        for name, trait in TRAITS.items()
+    }
+
+    def __call__(self, data: ModelData) -> None:
+        n, tasks = data.n_classes, jnp.arange(data.n_tasks)
+        labels = _with_every_cell(data)
+        votes = segment_sum(labels.weight, labels.cell, data.n_tasks * n).reshape(-1, n)
+        sums = vote_sums(votes, data.gold)
+        values = self._parameters(data, sums)
+        habits = self._habits(values)
+        with data.worker_plate:
+            numpyro.deterministic("accuracy", accuracy(values, habits))
+        prior = class_prior(values, labels, data.features)
+        with data.task_plate:
+            opinion = sample("opinion", dist.Categorical(logits=prior))
+            kept = (1 - values["misled"]) * jax.nn.one_hot(opinion, n)
+            truth = sample("truth", dist.Categorical(kept + values["misled"] * values["base_rate"]))
+        if data.label is None:
+            _simulate_labels(data, habits, opinion)
+            return
+        rows = confusion(habits)
+        with data.label_plate, numpyro.handlers.scale(scale=labels.weight):
+            sample("label", dist.Categorical(rows[data.worker, opinion[data.task]]), data.label)
+        # The site above has each label by itself. This factor sums the lure out of them together.
+        alone = labels.weight[:, None] * jnp.log(rows[data.worker, :, data.label])
+        together = self._evidence(values, habits, labels, sums)
+        together -= segment_sum(alone, data.task, data.n_tasks)
+        with data.task_plate:
+            numpyro.factor("together", together[tasks, opinion])
+            self._report(rows, labels, data.gold, opinion, truth)
+
+    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
+        """Any further sites of the task plate. A class is reported as it is."""
+
+    def _parameters(self, data: ModelData, sums: Any) -> Values:
+        """Every continuous site. `sums` is what `vote_sums` gives."""
+        n, values = data.n_classes, {}
+        for name, shape in self._trait_shapes(data).items():
+            _, log_sd, axes = TRAITS[name]
+            sd = sample(f"{name}_sd", dist.LogNormal(np.log(self._usual_sd(name)), log_sd))
+            own = shape[axes[0] == "worker" :]
+            plate: Any = data.worker_plate if axes[0] == "worker" else nullcontext()
+            with plate:
+                values[name] = sample(name, dist.Normal(0.0, sd).expand(own).to_event(len(own)))
+        values |= {
+            "base_rate": sample("base_rate", dist.Dirichlet(jnp.ones(n))),
+            "usual_skill": sample("usual_skill", dist.Normal(self._usual_skill(n), 1.0)),
+        }
+        values |= {name: _share(name, *prior) for name, prior in self._lures.items()}
+        return values | {"misled": _share("misled", self._usually_misled(values, sums), 0.8)}
+
+    def _usual_sd(self, trait: str) -> float:
+        return self.skill_sd if trait == "skill" else TRAITS[trait].median
+
+    def _trait_shapes(self, data: ModelData) -> dict[str, tuple[int, ...]]:
+        sizes = {"worker": data.n_workers, "class": data.n_classes, "answer": data.n_classes}
+        if data.features is not None:
+            sizes["feature"] = data.features.shape[1]
+        return {
+            name: tuple(sizes[axis] for axis in TRAITS[name].axes)
+            for name in self._traits
+            if sizes.keys() >= {*TRAITS[name].axes}
+        }
+
+    def _usually_misled(self, values: Values, sums: Any) -> Any:
+        dissent = (sums[0] + 1) / (sums[1] + 5)  # with no label to compare, a usual 20%
+        lured, following = (values.get(name, prior[0]) for name, prior in LURES.items())
+        return (self.shared_error * dissent * jnp.sqrt(lured * following)).clip(1e-9, _MOST_MISLED)
+
+    def _usual_skill(self, n_classes: int) -> float:
+        """About 80% right, however many classes there are."""
+        return 1.5 + float(np.log(n_classes - 1))
+
+    def _nearness(self, n_classes: int) -> Any:
+        """Class by answer: the log odds of each, before any trait."""
+        return 0.0
+
+    def _support(self, label: Any, n_classes: int) -> Any:
+        """Label by class: how far each label speaks for each class, at face value."""
+        return label[:, None] == jnp.arange(n_classes)
+
+    def _habits(self, values: Values) -> Habits:
+        n = len(values["mixups"])
+        mixups, leaning = values["mixups"] + self._nearness(n), values["leaning"]
+        lead = values["usual_skill"] + values["skill"][:, None] + values["knack"]
+        odds, lean = jnp.exp(mixups), jnp.exp(leaning)
+        total = lean @ jnp.where(jnp.eye(n), 0, odds).T + lean * odds.diagonal() * jnp.exp(lead)
+        # The skilled are less easily led, which is what tells a task's class from its lure.
+        following = logit(values["following"]) - values["skill"]
+        return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"])
+
+    def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+        """Task by opinion: the log probability of the task's labels, and their face value."""
+        (task, worker, label, weight), n = labels[:4], len(habits.mixups)
+        n_tasks, real = len(labels.n), labels.real_cells
+        mixups, leaning, lead, log_total, following = (h.astype(weight.dtype) for h in habits[:5])
+        named = label[:, None] == jnp.arange(n)
+        own = mixups.T[label] - log_total[worker] + leaning[worker, label][:, None]
+        own += named * lead[worker, label][:, None]
+        # A lure multiplies the odds of the labels that name it. Any class may be the lure.
+        pull = weight[:, None] * jax.nn.softplus(following[worker][:, None] - own)
+        pull = segment_sum(pull, labels.cell, len(real))
+        peak = jax.lax.stop_gradient(segment_max(pull, labels.cell_task, n_tasks)).clip(0)
+        odds = real[:, None] * jnp.exp(pull - peak[labels.cell_task])
+        unnamed = n - segment_sum(real, labels.cell_task, n_tasks)
+        odds = segment_sum(odds, labels.cell_task, n_tasks) + unnamed[:, None] * jnp.exp(-peak)
+        resisting = segment_sum(weight * log_sigmoid(-following)[worker], task, n_tasks)
+        lure = jnp.log(values["lured"] / n * odds) + peak + resisting[:, None]
+        own += self._face(labels, sums)[task][:, None] * self._support(label, n)
+        alone = segment_sum(weight[:, None] * own, task, n_tasks)
+        return alone + jnp.logaddexp(jnp.log1p(-values["lured"]), lure)
+
+    def _face(self, labels: Labels, sums: Any) -> Any:
+        """By task, the face value of each of its labels."""
+        # Three gold tasks more against the crowd than for it make it an even bet.
+        left = jax.nn.sigmoid(3 + sums[3]) * _FACE_WORTH / (_FACE_WORTH + sums[2])
+        n = labels.n.clip(1)
+        left *= jnp.minimum(n / 5, (5 / n) ** 0.6)
+        return (self.face_value * left).astype(labels.weight.dtype)
+
+    def confusion(self, values: Values, n_classes: int) -> np.ndarray:
+        with jax.enable_x64(True):
+            given = {name: jnp.array(value) for name, value in values.items()}
+            return np.asarray(confusion(self._habits(given)))
+
+    def worker_columns(self, values: Values) -> Values:
+        return {"accuracy": values["accuracy"]} | dict.fromkeys({*self._traits} - {"skill"})
+
+    def task_columns(self, values: Values) -> Values:
+        return {"opinion": None}  # the mean of a class's index says nothing
+
+
+def class_prior(values: Values, labels: Labels, features: Any) -> jax.Array:
+    """Task by class: the log probability of each opinion, given who labelled the task."""
+    logits = jnp.log(values["base_rate"])
+    if "caseload" in values:
+        caseloads = values["caseload"].astype(labels.weight.dtype)[labels.worker]
+        summed = segment_sum(labels.weight[:, None] * caseloads, labels.task, len(labels.n))
+        logits += summed / labels.n.clip(1)[:, None]
+    if features is not None:
+        logits += features @ values["weights"]
+    return jnp.broadcast_to(jax.nn.log_softmax(logits), (len(labels.n), logits.shape[-1]))
+
+
+def _unlured(habits: Habits) -> jax.Array:
+    logits = habits.mixups + habits.leaning[:, None] - habits.log_total[..., None]
+    return jnp.exp(logits + habits.lead[..., None] * jnp.eye(len(habits.mixups)))
+
+
+def _with_lures(habits: Habits, chances: Any) -> jax.Array:
+    """The chances of a worker's answers, over tasks with and without a lure."""
+    led = habits.lured * jax.nn.sigmoid(habits.following)
+    return jnp.asarray(((1 - led) * chances.T + led / len(habits.mixups)).T)
+
+
+def confusion(habits: Habits) -> jax.Array:
+    """Worker by opinion by label."""
+    return _with_lures(habits, _unlured(habits))
+
+
+def accuracy(values: Values, habits: Habits) -> jax.Array:
+    """By worker: how often they would give the opinion, on classes at the base rate."""
+    recall = jnp.exp(habits.mixups.diagonal() + habits.leaning + habits.lead - habits.log_total)
+    return _with_lures(habits, recall @ values["base_rate"])
+
+
+def _with_every_cell(data: ModelData) -> Labels:
+    """Shapes must not depend on the labels' values, so a program has a cell for every class."""
+    n_cells, simulating = data.n_tasks * data.n_classes, data.label is None
+    label = 0 * data.task if simulating else data.label
+    weight = jnp.ones(data.n_labels) if data.worth is None else data.worth
+    cells = data.task * data.n_classes + label, jnp.arange(n_cells) // data.n_classes
+    n = segment_sum(weight, data.task, data.n_tasks)
+    return Labels(data.task, data.worker, label, weight, *cells, jnp.ones(n_cells), n)
+
+
+def _simulate_labels(data: ModelData, habits: Habits, opinion: Any) -> None:
+    """With no labels to sum them out of, the lures are drawn."""
+    with data.task_plate:
+        has_lure = sample("has_lure", dist.Bernoulli(habits.lured))
+        lure = sample("lure", dist.Categorical(logits=jnp.zeros(data.n_classes)))
+    led = (has_lure[data.task] * jax.nn.sigmoid(habits.following)[data.worker])[:, None]
+    own = _unlured(habits)[data.worker, opinion[data.task]]
+    chances = (1 - led) * own + led * jax.nn.one_hot(lure[data.task], data.n_classes)
+    with data.label_plate:
+        sample("label", dist.Categorical(chances))

@@ -1,0 +1,239 @@
+"""The fast fit of the caseload models: classes summed out exactly, and traits by Laplace's method.
+
+The objective is the program's own log density, with each trait integrated out under a Normal whose
+curvature is worked out once, from the vote. That integral is what lets a spread be learned, as the
+joint mode would put every spread at 0. The same curvatures scale the coordinates for L-BFGS.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jax.scipy.special import logit
+from numpyro.infer.util import log_density
+from scipy.sparse import csr_array
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import Factor, Posterior
+from crowdjax.engines import tallies
+from crowdjax.engines.runtime.loop import best_attempt, to_host
+from crowdjax.engines.runtime.quasi_newton import maximise
+from crowdjax.engines.runtime.rows import bucket
+from crowdjax.engines.runtime.shards import Shards, shard_count, total
+from crowdjax.models.caseload import program as caseload
+from crowdjax.models.caseload.ordinal import CaseloadOrdinal, between_levels
+from crowdjax.models.caseload.program import TRAITS, Caseload, Labels
+
+# The ascent stops when it expects to gain under this many nats for each label and class. Small
+# problems, which cost little, go further in proportion to their size.
+_TOLERANCE, _LARGE = 1e-7, 1e6
+
+# The classes are not known, so labels tell less about a trait than if they were. On the public sets
+# accuracy is level from a sixth to two thirds. With all of it, spreads shrink too soon.
+_OBSERVED = 1 / 4
+
+
+class Inputs(NamedTuple):
+    labels: Labels
+    features: Any
+    gold: Any
+    real_tasks: Any
+    sums: Any  # from `vote_sums`
+    curvature: Values  # of minus the log likelihood, along each site's unconstrained value
+
+
+@dataclass(frozen=True)
+class Objective:
+    model: Caseload
+
+    def __call__(self, inputs: Inputs, position: jax.Array) -> tuple[Any, jax.Array, Any]:
+        (value, found), slope = jax.value_and_grad(self._height, 1, has_aux=True)(inputs, position)
+        values, habits, belief = found
+        by_task = {"opinion": belief}
+        if isinstance(self.model, CaseloadOrdinal):
+            rows = caseload.confusion(habits)
+            given = inputs.labels, inputs.gold
+            by_task["offset"] = between_levels(rows, *given, belief, total)
+        values |= {"accuracy": caseload.accuracy(values, habits)}
+        return total(value), total(slope), (values, by_task)
+
+    def _height(self, inputs: Inputs, position: jax.Array) -> tuple[Any, Any]:
+        """This shard's part of the objective."""
+        model, labels = self.model, inputs.labels
+        values, volume = self.sites(inputs, position)
+        n_workers, n_classes = len(values["skill"]), len(values["base_rate"])
+        frame = ModelData(
+            None, None, features=inputs.features, n_workers=n_workers, n_classes=n_classes
+        )
+        prior = log_density(model._parameters, (frame, inputs.sums), {}, values)[0]
+        habits = model._habits(values)
+        logits = caseload.class_prior(values, labels, inputs.features)
+        logits += model._evidence(values, habits, labels, inputs.sums)
+        if inputs.gold is not None:
+            gold = inputs.gold[:, None] == jnp.arange(n_classes)
+            given = (1 - values["misled"]) * gold
+            given += values["misled"] * (gold @ values["base_rate"])[:, None]
+            logits += jnp.log(jnp.where(jnp.isnan(inputs.gold)[:, None], 1.0, given))
+        mass = jax.nn.logsumexp(logits, axis=1)
+        height = jnp.sum(mass, where=inputs.real_tasks) + (prior + volume) / shard_count()
+        return height, (values, habits, jnp.exp(logits - mass[:, None]))
+
+    def sites(self, inputs: Inputs, position: jax.Array) -> tuple[Values, Any]:
+        """The sites at a position, where 0 is the priors' middle; and the log volume about them."""
+        bend, model = inputs.curvature, self.model
+        free = ravel_pytree(bend)[1](position)
+        n = len(bend["base_rate"])
+
+        def moved(name: str) -> Any:
+            return free[name] / jnp.sqrt(bend[name])
+
+        values = {
+            "base_rate": jax.nn.softmax(jnp.log(bend["base_rate"]) + moved("base_rate")),
+            "usual_skill": model._usual_skill(n) + moved("usual_skill"),
+        }
+        volume = jnp.log(values["base_rate"]).sum()
+        for name in (*model._lures, "misled"):
+            prior = model._lures.get(name)
+            median = prior[0] if prior else model._usually_misled(values, inputs.sums)
+            values[name] = jax.nn.sigmoid(logit(median) + moved(name))
+            volume += jnp.log(values[name] * (1 - values[name]))
+        for name in (name for name in TRAITS if name in bend):
+            sd = model._usual_sd(name) * jnp.exp(moved(f"{name}_sd"))
+            narrowing = 1 + bend[name] * sd**2
+            values |= {name: free[name] * sd * jax.lax.rsqrt(narrowing), f"{name}_sd": sd}
+            # Adding a constant to a row of log odds changes nothing, so one in n is unseen.
+            seen = 1.0 if name in ("skill", "knack") else 1 - 1 / n
+            volume += jnp.log(sd) + bend[name].size * jnp.log(sd * np.sqrt(2 * np.pi))
+            volume -= seen * jnp.log(narrowing).sum() / 2
+        return values, volume
+
+
+def _weight(data: ModelData) -> np.ndarray:
+    return np.ones(data.n_labels) if data.worth is None else data.worth
+
+
+def _lay_out(data: ModelData, shards: Shards) -> Labels:
+    n = data.n_classes
+    found = [np.unique_inverse(p.task.astype(np.int64) * n + p.label) for p in shards.parts]
+    cell_tasks = [(cells.values // n).astype(np.int32) for cells in found]
+    # Spare labels and cells weigh nothing, and belong to the first task.
+    return Labels(
+        shards.by_label(lambda part: part.task),
+        shards.by_label(lambda part: part.worker),
+        shards.by_label(lambda part: part.label),
+        shards.by_label(lambda part: _weight(part).astype(shards.dtype)),
+        shards.by_shard([cells.inverse_indices.astype(np.int32) for cells in found]),
+        shards.by_shard(cell_tasks),
+        shards.by_shard([np.ones(len(tasks), shards.dtype) for tasks in cell_tasks]),
+        shards.by_task(np.bincount(data.task, _weight(data), data.n_tasks)),
+    )
+
+
+def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarray) -> Values:
+    """The Fisher information about each site, with the vote's shares standing for the classes."""
+    weight, n, size = _weight(data), tally.sum(axis=1), data.n_classes
+    share = tally / n.clip(1e-300)[:, None]
+    given = csr_array((weight, (data.worker, data.task)), (shards.n_workers, data.n_tasks))
+    seen, answers = shards.total(given @ share), shards.total(share.T @ tally) + 0.1
+    by_class = shards.total(share.sum(axis=0)) + 1
+    rate, rows = by_class / by_class.sum(), answers / answers.sum(axis=1, keepdims=True)
+    # The two cells of a row of two move as one, which doubles the curvature; and so on.
+    variance, prior_variance = (p * (1 - p) * size / (size - 1) for p in (rows, rate))
+    knack = seen * rows.diagonal() * (1 - rows.diagonal())
+    reach = np.bincount(data.worker, (weight / n.clip(1)[data.task]) ** 2, shards.n_workers)
+    traits = {
+        "skill": knack.sum(axis=1),
+        "knack": knack,
+        "leaning": seen @ variance,
+        "caseload": np.outer(shards.total(reach), prior_variance),
+        "mixups": answers.sum(axis=1, keepdims=True) * variance,
+    }
+    if data.features is not None:
+        traits["weights"] = np.outer((data.features**2).sum(axis=0), prior_variance)
+    traits = {name: _OBSERVED * information for name, information in traits.items()}
+    traits = {name: traits[name] for name in model._trait_shapes(data)}
+    # The rest only scale their coordinates, so rough figures serve.
+    learned = {name: 1 - 1 / (1 + h * model._usual_sd(name) ** 2) for name, h in traits.items()}
+    n_gold = 0 if data.gold is None else np.count_nonzero(~np.isnan(data.gold))
+    return (
+        traits
+        | {f"{name}_sd": 16 + (8 * part**2).sum() for name, part in learned.items()}
+        | {"base_rate": by_class, "usual_skill": 0.2 + knack.sum() / 5, "misled": 2 + n_gold / 10}
+        | dict.fromkeys(model._lures, 4 + by_class.sum() / 40)
+    )
+
+
+def prepare(model: Caseload, data: ModelData, shards: Shards) -> Inputs:
+    tally = tallies.tally(data, each=data.worth).astype(float)
+    return Inputs(
+        _lay_out(data, shards),
+        None if data.features is None else shards.by_task(data.features),
+        None if data.gold is None else shards.by_task(data.gold, np.nan),
+        shards.by_task(np.ones(data.n_tasks, bool)),
+        shards.total(np.array(caseload.vote_sums(tally, data.gold))),
+        _curvature(model, data, shards, tally),
+    )
+
+
+def _position(curvature: Values, given: Values) -> np.ndarray:
+    """Zeros, but for the coordinates given. JAX flattens a dict in the order of its keys."""
+    parts = (np.broadcast_to(given.get(k, 0.0), np.shape(curvature[k])) for k in sorted(curvature))
+    return np.concatenate([part.ravel() for part in parts])
+
+
+def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray]:
+    """From the priors; from the vote's agreement, if that is lower; and from skills judged by gold.
+
+    Under the priors a slight majority looks like a lure, and the ascent may keep to that reading.
+    Gold may show that most workers are adverse.
+    """
+    bend, starts, n = inputs.curvature, [_position(inputs.curvature, {})], data.n_classes
+    odds = np.exp(np.asarray(model._nearness(n), float) + np.zeros((n, n)))
+    rivals = np.mean(odds.sum(axis=1) / odds.diagonal() - 1)
+    dissent = (inputs.sums[0] + 1) / (inputs.sums[1] + 5)
+    shortfall = model._usual_skill(n) - np.log(rivals) + np.log(dissent / (1 - dissent))
+    if model._lures and shortfall > 0:
+        starts.append(_position(bend, {"usual_skill": -shortfall * np.sqrt(bend["usual_skill"])}))
+    if data.gold is not None:
+        known, size = ~np.isnan(data.gold)[data.task], len(bend["skill"])
+        right = np.bincount(data.worker, data.gold[data.task] == data.label, size)
+        wrong = np.bincount(data.worker, known, size) - right
+        skill = np.log((right + 1) / (wrong + 1)) - 1.5 * (right + wrong > 0)
+        scale = np.sqrt(bend["skill"] + model.skill_sd**-2)
+        starts.append(_position(bend, {"skill": skill * scale}))
+    return starts
+
+
+def fit_vb(model: Caseload, data: ModelData, options: Options) -> Posterior:
+    shards, n = Shards(data, options), data.n_classes
+    inputs = prepare(model, data, shards)
+    by_task = {"opinion": shards.by_task(np.zeros((data.n_tasks, n)))}
+    if isinstance(model, CaseloadOrdinal):
+        by_task["offset"] = shards.by_task(np.zeros(data.n_tasks))
+    blank = inputs.curvature | {"accuracy": inputs.curvature["skill"]}, by_task
+    work = bucket(int(shards.total(data.n_labels))) * n
+    size = work * (min(work / _LARGE, 1) if options.precision == "float64" else 1)
+    (values, by_task), run = best_attempt(
+        maximise(Objective(model), inputs, start, blank, options, size=size, tolerance=_TOLERANCE)
+        for start in _starts(model, data, inputs)
+    )
+    values, opinion = to_host(values), shards.collect(by_task["opinion"])
+    factors = []
+    for name, shape in model._trait_shapes(data).items():
+        sd = (inputs.curvature[name] + values[f"{name}_sd"] ** -2) ** -0.5
+        values[name] = values[name][: shape[0]]
+        factors.append(Factor((name,), "normal", (values[name], sd[: shape[0]])))
+    values["accuracy"] = values["accuracy"][: data.n_workers]
+    gold = np.full(data.n_tasks, np.nan) if data.gold is None else data.gold
+    redrawn = values["misled"], values["base_rate"], gold
+    factors.append(Factor(("opinion", "truth"), "redrawn-class", (opinion, *redrawn)))
+    probabilities = (1 - values["misled"]) * opinion + values["misled"] * values["base_rate"]
+    probabilities = tallies.shares(replace(data, gold=gold), probabilities)
+    if "offset" in by_task:
+        values["consensus"] = probabilities @ np.arange(n) + shards.collect(by_task["offset"])
+    return Posterior("posterior", run, values, probabilities=probabilities, factors=tuple(factors))

@@ -1,0 +1,3 @@
+"""The default for numbers."""
+
+from crowdjax.models.crossed import calibration, updates

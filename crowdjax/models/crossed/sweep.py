@@ -1,0 +1,301 @@
+"""One sweep of variational Bayes for the crossed model of numbers.
+
+A task's truth and ease stay joint, as a Normal-Gamma; so do a worker's kind, bias and scale. The
+noise variance, the two sds and the likeness of eases are point estimates, each moved with what it
+governs integrated out, since plain updates creep as a spread nears 0.
+
+Shifting or stretching the truths against the workers changes no label's fit. So each sweep makes
+the best such move within every group of workers that shares tasks.
+
+Here truths and labels are measured from the centre, and `ease` includes the noise variance.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.ops import segment_sum
+
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines.runtime.rows import gather, settle
+from crowdjax.engines.runtime.shards import total
+from crowdjax.models.confusion.dirichlet import log_gamma
+from crowdjax.models.crossed import program as crossed
+from crowdjax.models.crossed.program import BIAS_SDS, SCALE_MEANS, SCALE_SDS, Crossed
+from crowdjax.models.hierarchical.moments import Gamma, Lines, Moments
+
+LEAST_SD = 1e-9
+_RIDGE = 1e-9  # keeps a truth in place when no label speaks of it
+_UNSIGNED = np.ones(3)  # a scale has its own sign here
+
+
+class Inputs(NamedTuple):
+    task: Any
+    worker: Any
+    label: Any
+    weight: Any  # 0 in the padding
+    rounding: Any
+    wild: Any  # the log density of the label, were it wild
+    linked: Any  # by task: 1 if it has two workers. A lone worker's task says nothing of them.
+    task_component: Any
+    worker_component: Any
+    real_workers: Any
+
+    def by_task(self, *terms: Any) -> list[jax.Array]:
+        return _sums(self.task, len(self.linked), terms)
+
+    def by_worker(self, *terms: Any) -> list[jax.Array]:
+        linked = gather(self.linked, self.task)
+        return list(total(_sums(self.worker, len(self.real_workers), [t * linked for t in terms])))
+
+    def over_tasks(self, values: Any) -> Any:
+        return total(jnp.sum(values, where=self.linked > 0))
+
+    def over_workers(self, values: Any) -> Any:
+        return jnp.sum(values * self.real_workers)
+
+
+def _sums(owner: Any, n: int, terms: Any) -> list[jax.Array]:
+    return [segment_sum(term, owner, n, mode="promise_in_bounds") for term in terms]
+
+
+def _take(owner: Any, *columns: Any) -> list[jax.Array]:
+    return [gather(settle(column), owner) for column in columns]
+
+
+class Crowd(NamedTuple):
+    noise_variance: Any
+    bias_sd: Any
+    scale_sd: Any = 0.05
+    ease_likeness: Any = 8.0
+
+    @property
+    def ease_shape(self) -> Any:
+        return crossed.LEAST_EASE_LIKENESS + self.ease_likeness
+
+    def log_prior(self) -> Any:
+        """Up to a constant. That of the likeness is the density of its log."""
+        prior = crossed.EASE_LIKENESS_PRIOR
+        height = -(((jnp.log(self.ease_likeness) - prior.loc) / prior.scale) ** 2) / 2
+        height -= self.bias_sd**2 / 2
+        variance = self.noise_variance
+        return height + (crossed.NOISE_SHAPE - 1) * jnp.log(variance) - variance
+
+
+class State(NamedTuple):
+    truth: Any
+    variance: Any  # the truth's, at an ease of 1
+    ease: Gamma
+    lines: Lines
+    precision: Gamma
+    rate: Gamma
+    crowd: Crowd
+    information: Any  # Fisher's, about each truth at an ease of 1; allowing for doubt of workers
+
+
+def _climb(height: Callable[[Crowd], Any], crowd: Crowd, name: str, most: float = 1e6) -> Crowd:
+    """One Newton step on the log of a setting, by finite differences; kept only if it is higher."""
+    width, longest, now = 0.02, 1.5, getattr(crowd, name)
+
+    def at(move: Any) -> Crowd:
+        least = LEAST_SD**2 if name == "noise_variance" else LEAST_SD
+        return crowd._replace(**{name: (now * jnp.exp(move)).clip(least, most)})
+
+    def probe(i: Any, found: tuple[Any, Any]) -> tuple[Any, Any]:
+        moves, heights = found
+        heights = heights.at[i].set(height(at(moves[i])) + at(moves[i]).log_prior())
+        here, below, above = heights[:3]
+        bend = jnp.maximum(2 * here - below - above, 1e-300)
+        newton = (width * (above - below) / 2 / bend).clip(-longest, longest)
+        return jnp.where(i == 2, moves.at[3].set(newton), moves), heights
+
+    first = jnp.array([0, -width, width, 0]), jnp.zeros(4)
+    moves, heights = jax.lax.fori_loop(0, 4, probe, first)
+    return at(moves[heights.argmax()])
+
+
+def _gamma_evidence(shape: Any, rate: Any, n: Any, squares: Any) -> Any:
+    """The log of E[x^n exp(-squares x)] for x ~ Gamma(shape, rate)."""
+    grown = log_gamma(shape + n) - log_gamma(shape) - n * jnp.log(rate + squares)
+    return grown - shape * jnp.log(1 + squares / rate)
+
+
+def _line_precisions(crowd: Crowd) -> tuple[Any, Any]:
+    """By kind of worker: the prior precisions of bias and of scale."""
+    return crossed.sds(BIAS_SDS, crowd.bias_sd) ** -2, crossed.sds(SCALE_SDS, crowd.scale_sd) ** -2
+
+
+def _doubt(line: Moments, x: Any) -> Any:
+    """The variance of a worker's line at x."""
+    return (line.bb + (line.ww * x + 2 * line.bw) * x).clip(0)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    model: Crossed
+
+    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+        """The objective is the bound at the state that came in."""
+        old, nu = state, self.model.freedom
+        logs = _take(inputs.task, state.ease.mean_log)[0]
+        logs += _take(inputs.worker, state.precision.mean_log)[0]
+        squares = settle(self._squares(inputs, state) * _take(inputs.worker, old.precision.mean)[0])
+        tame = settle(crossed.log_tame(nu, squares) + logs / 2)
+        either = settle(jnp.logaddexp(tame, inputs.wild))
+        # What each label counts for as one that is not wild, and then its weight under the t.
+        count = settle(inputs.weight * jnp.exp(tame - either))
+        pull = settle(count * (nu + 1) / (nu + squares))
+        jeffreys, shares, slope = self._jeffreys(inputs, state)
+        bound = inputs.over_tasks(inputs.by_task(inputs.weight * either)[0] + jeffreys)
+        bound += self._prior_bound(inputs, state)
+        state = self._update_lines(inputs, state, pull, shares)
+        state = self._update_precisions(inputs, state, count, pull, slope)
+        state = self._realign(inputs, self._update_tasks(inputs, state, count, pull))
+        sharp, before = (s.information * s.ease.mean + _RIDGE for s in (state, old))
+        moves = (state.truth - old.truth) ** 2 * sharp + jnp.log(sharp / before) ** 2
+        change = total((moves.sum(), jnp.count_nonzero(state.information)))
+        return Stepped(state, bound, jnp.sqrt(change[0] / (change[1] + 1)))
+
+    def _squares(self, inputs: Inputs, state: State) -> jax.Array:
+        """By label: the expected squared error, times the task's ease."""
+        line = Moments(*_take(inputs.worker, *state.lines.moments(_UNSIGNED)))
+        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
+        squares = (inputs.label - line.b - line.w * x) ** 2 + inputs.rounding + _doubt(line, x)
+        return jnp.asarray(ease * squares + (line.w**2 + line.ww) * v)
+
+    def _jeffreys(self, inputs: Inputs, state: State) -> tuple[Any, Any, Any]:
+        """By task, the log of that prior. By label, twice its slope in its worker's precision
+        times squared scale, and in that precision alone."""
+        line = state.lines.moments(_UNSIGNED)
+        square, precision = _take(inputs.worker, line.w**2 + line.ww, state.precision.mean)
+        weight = inputs.weight * precision
+        scaled, plain = (part + 1e-12 for part in inputs.by_task(weight * square, weight))
+        shares, even = (inputs.weight / part for part in _take(inputs.task, scaled, plain))
+        return jnp.log(scaled / plain) / 2, shares, shares * square - even
+
+    def _prior_bound(self, inputs: Inputs, state: State) -> Any:
+        """The rest of the bound: the expected log priors, and the entropies."""
+        crowd, lines, (bias, scale) = state.crowd, state.lines, _line_precisions(state.crowd)
+        k, alike, rate = crowd.ease_shape, self.model.likeness, state.rate
+        tasks = (jnp.log(2 * jnp.pi * jnp.e * state.variance) - state.ease.mean_log) / 2
+        tasks -= state.ease.divergence(
+            k, k * crowd.noise_variance, jnp.log(k * crowd.noise_variance)
+        )
+        squares = bias * (lines.b**2 + lines.bb) + scale * ((lines.s - SCALE_MEANS) ** 2 + lines.ss)
+        volume = (lines.bb * lines.ss - lines.bs**2).clip(1e-300) * bias * scale
+        kinds = jnp.log(lines.chance.clip(1e-300) / self.model._kinds())
+        workers = lines.expect(kinds + (squares - jnp.log(volume)) / 2 - 1)
+        workers += state.precision.divergence(
+            alike, alike * rate.mean, math.log(alike) + rate.mean_log
+        )
+        workers += rate.divergence(alike, alike, math.log(alike))
+        return inputs.over_tasks(tasks) - inputs.over_workers(workers) + crowd.log_prior()
+
+    def _update_lines(self, inputs: Inputs, state: State, pull: Any, shares: Any) -> State:
+        """For each kind of worker, a Bayesian regression of label less truth on the truth."""
+        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
+        gap, weight = inputs.label - x, pull * ease
+        terms = (
+            weight,
+            weight * x,
+            weight * x * x,
+            weight * gap,
+            weight * x * gap,
+            pull * v - shares,
+        )
+        precision = state.precision.mean
+        n, sx, xx, sy, xy, drag = ((precision * s)[:, None] for s in inputs.by_worker(*terms))
+        # Doubt of the truths drags scales toward 0, and Jeffreys' prior all but cancels that. The
+        # prior counts wild labels too, so it is kept from outweighing the rest.
+        spread = (xx - sx**2 / n.clip(1e-300)).clip(0)
+        drag = jnp.maximum(drag, -spread / 2)
+
+        def fitted(crowd: Crowd) -> tuple[Any, Lines]:
+            bias, scale = _line_precisions(crowd)
+            mean, bend = SCALE_MEANS - 1, xx + drag + scale
+            determinant = n * (spread + drag + scale) + bias * bend
+            bb, ss, bs = bend / determinant, (n + bias) / determinant, -sx / determinant
+            # About the kind's own mean, so that a narrow prior costs no digits.
+            b0, s0 = sy - sx * mean, xy - drag - (xx + drag) * mean
+            b, s = bb * b0 + bs * s0, bs * b0 + ss * s0
+            evidence = b * b0 + s * s0 + mean * (xy - drag + s0)
+            evidence = (evidence - jnp.log(determinant / bias / scale)) / 2
+            evidence += np.log(self.model._kinds())
+            either = jax.nn.logsumexp(evidence, axis=1)
+            chance = jnp.exp(evidence - either[:, None])
+            return inputs.over_workers(either), Lines(chance, b, s + SCALE_MEANS, bb, ss, bs)
+
+        crowd = _climb(lambda crowd: fitted(crowd)[0], state.crowd, "bias_sd")
+        crowd = _climb(lambda crowd: fitted(crowd)[0], crowd, "scale_sd", crossed.MOST_SCALE_SD)
+        return state._replace(lines=fitted(crowd)[1], crowd=crowd)
+
+    def _update_precisions(
+        self, inputs: Inputs, state: State, count: Any, pull: Any, slope: Any
+    ) -> State:
+        k, variance = self.model.likeness, state.crowd.noise_variance
+        n, squares = inputs.by_worker(count, pull * self._squares(inputs, state) - slope)
+        precision = Gamma(k + n / 2, k * state.rate.mean + squares.clip(0) / 2)
+        rate = Gamma(state.rate.shape, k + k * precision.mean)
+        # Precisions that fall while every ease rises fit the labels as before. Make the best move.
+        a = k * inputs.over_workers(rate.mean)
+        half = (k * inputs.over_workers(1.0) + 1 - crossed.NOISE_SHAPE) / a / 2
+        fall = half + jnp.sqrt(half**2 + variance / a)
+        return state._replace(
+            precision=precision._replace(rate=precision.rate * fall),
+            rate=rate._replace(rate=rate.rate / fall),
+            crowd=state.crowd._replace(noise_variance=variance / fall),
+        )
+
+    def _update_tasks(self, inputs: Inputs, state: State, count: Any, pull: Any) -> State:
+        nu, line = (
+            self.model.freedom,
+            Moments(*_take(inputs.worker, *state.lines.moments(_UNSIGNED))),
+        )
+        pull = settle(pull * _take(inputs.worker, state.precision.mean)[0])
+        x, ease = _take(inputs.task, state.truth, state.ease.mean)
+        gap = inputs.label - line.b - line.w * x
+        told = pull * (nu + 1) / (nu + 3)
+        slope, bend, squares, n, information = inputs.by_task(
+            pull * (line.w * gap - line.bw - line.ww * x),
+            pull * (line.w**2 + line.ww),
+            pull * (gap**2 + inputs.rounding + _doubt(line, x)),
+            count,
+            told * line.w**2 / (1 + told * ease * _doubt(line, x)),
+        )
+        variance = 1 / (bend + _RIDGE)
+        n, squares = (n - 1) / 2, (squares - slope**2 * variance).clip(0) / 2
+
+        def evidence(crowd: Crowd) -> Any:
+            k = crowd.ease_shape
+            return inputs.over_tasks(_gamma_evidence(k, k * crowd.noise_variance, n, squares))
+
+        crowd = _climb(evidence, _climb(evidence, state.crowd, "noise_variance"), "ease_likeness")
+        k = crowd.ease_shape
+        return state._replace(
+            truth=state.truth + slope * variance,
+            variance=variance,
+            ease=Gamma(k + n, k * crowd.noise_variance + squares),
+            crowd=crowd,
+            information=information,
+        )
+
+    def _realign(self, inputs: Inputs, state: State) -> State:
+        """Truths gain `shift` and are divided by `gain`; the workers' lines make up for both."""
+        lines, (bias, scale) = state.lines, _line_precisions(state.crowd)
+        product, square = lines.b * lines.s + lines.bs, lines.s**2 + lines.ss
+        terms = bias * product, bias * square, scale * lines.s * SCALE_MEANS, scale * square
+        by_worker = [inputs.real_workers * lines.expect(term) for term in (*terms, 1.0)]
+        sums = _sums(inputs.worker_component, len(inputs.real_workers), by_worker)
+        slant, bend, pull, squares, n = (part + 1e-300 for part in sums)
+        shift, half = slant / bend, pull / squares / 2
+        gain = half + jnp.sqrt(half**2 + n / squares)
+        workers, tasks = inputs.worker_component[:, None], inputs.task_component
+        return state._replace(
+            truth=(state.truth + shift[tasks]) / gain[tasks],
+            variance=state.variance / gain[tasks] ** 2,
+            lines=lines.shifted(shift[workers]).stretched(gain[workers]),
+        )

@@ -1,0 +1,3 @@
+"""Models of numbers whose priors are learned from the crowd."""
+
+from crowdjax.models.hierarchical import calibration, updates

@@ -1,0 +1,309 @@
+"""Variational Bayes for the hierarchical models of numbers.
+
+Student's t is a Normal whose precision has a Gamma factor, and a clipped label has a hidden value
+beyond its bound. With those two every update is conjugate. A worker's type, bias and scale stay
+joint; the crowd's centre and three precisions are point estimates.
+
+Shifting or stretching all truths against all workers changes no label's fit, and plain updates
+creep along those two directions. So each sweep ends with the best move along each.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import Factor, Posterior, normal_spread, normal_truth
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.engines.runtime.loop import iterate, to_host
+from crowdjax.engines.runtime.rows import gather, settle
+from crowdjax.engines.runtime.shards import Shards, total
+from crowdjax.engines.tallies import middle_labels
+from crowdjax.models.hierarchical import moments
+from crowdjax.models.hierarchical.moments import Gamma, Lines
+from crowdjax.models.hierarchical.program import (
+    CENTRE_SD,
+    PRECISION_RATE,
+    TRUTH_FREEDOM,
+    Hierarchical,
+    HierarchicalDifficulty,
+)
+
+FARTHEST = 1e4
+"""Standardised labels are held within this, as sums of their squares would lose all else."""
+
+_JITTER = 1e-7  # a variance added to every label: one who never varies is otherwise exact
+
+
+class Inputs(NamedTuple):
+    """By label, with a weight of 0 in the padding; then which tasks and workers are real."""
+
+    task: Any
+    worker: Any
+    label: Any
+    weight: Any
+    side: Any  # -1 at the floor and 1 at the ceiling; None if no label is at either
+    real_tasks: Any
+    real_workers: Any
+    n: Any  # each worker's total weight
+
+    def by_task(self, *terms: jax.Array) -> list[jax.Array]:
+        return _sums(self.task, len(self.real_tasks), terms)
+
+    def by_worker(self, *terms: jax.Array) -> list[jax.Array]:
+        return list(total(_sums(self.worker, len(self.real_workers), terms)))
+
+    def over_tasks(self, values: Any) -> Any:
+        return total(jnp.sum(values * self.real_tasks))
+
+    def over_workers(self, values: Any) -> Any:
+        return jnp.sum(values * self.real_workers)
+
+
+def _sums(owner: jax.Array, n: int, terms: tuple[jax.Array, ...]) -> list[jax.Array]:
+    return [jax.ops.segment_sum(term, owner, n, mode="promise_in_bounds") for term in terms]
+
+
+def _take(owner: jax.Array, *columns: jax.Array) -> list[jax.Array]:
+    """Column by column, as only then does XLA fuse the gathers into their readers."""
+    return [gather(settle(column), owner) for column in columns]
+
+
+class Crowd(NamedTuple):
+    centre: Any = 0.0
+    truth_precision: Any = 1.0
+    bias_precision: Any = 4.0
+    usual_precision: Any = 4.0
+
+
+class State(NamedTuple):
+    truth: Any
+    variance: Any
+    doubt: Any  # the truth's variance, without the overconfidence of the factorised posterior
+    ease: Gamma
+    trust: Any  # each label's factor on its precision; low for a wild one
+    lines: Lines
+    precision: Gamma
+    rate: Gamma
+    crowd: Crowd
+
+
+class _Labels(NamedTuple):
+    """Each label's hidden value, with that value's variance, and what follows from them."""
+
+    value: Any
+    variance: Any
+    squared_error: Any
+    trust: Any
+    bound: Any
+
+
+@dataclass(frozen=True)
+class Sweep:
+    model: Hierarchical
+
+    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+        """The objective is the bound at the state that came in."""
+        labels, old = self._labels(inputs, state), state
+        bound = total(labels.bound) + self._prior_bound(inputs, state)
+        pull = inputs.weight * labels.trust
+        if isinstance(self.model, HierarchicalDifficulty):
+            misfit = pull * state.precision.mean[inputs.worker] * labels.squared_error
+            sums = inputs.by_task(inputs.weight, misfit)
+            state = state._replace(ease=Gamma(*(self.model.ease_likeness + s / 2 for s in sums)))
+            pull *= state.ease.mean[inputs.task]
+        state = self._update_workers(inputs, state._replace(trust=labels.trust), labels, pull)
+        state = self._realign(inputs, self._update_truths(inputs, state, labels, pull))
+        moves = (state.truth - old.truth) ** 2 / state.doubt + (state.doubt / old.doubt - 1) ** 2
+        return Stepped(state, bound, jnp.sqrt(inputs.over_tasks(moves) / inputs.over_tasks(1.0)))
+
+    def _labels(self, inputs: Inputs, state: State) -> _Labels:
+        nu, lines = self.model.freedom, state.lines.moments(signs(self.model))
+        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
+        b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
+        mean, precision = b + w * x, precision * ease
+        value, variance, entropy = inputs.label, 0.0, 0.0
+        if inputs.side is not None:
+            value, variance, entropy = moments.beyond(
+                inputs.label, inputs.side, mean, precision * state.trust
+            )
+        doubt = (w * w + vw) * v + vb + (vw * x + 2 * cov) * x
+        squared_error = settle((value - mean) ** 2 + variance + doubt + _JITTER)
+        misfit = 1 + precision * squared_error / nu
+        constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu * math.pi) / 2
+        terms = constant - (nu + 1) / 2 * jnp.log(misfit) + entropy
+        if isinstance(self.model, HierarchicalDifficulty):
+            terms += settle(state.ease.mean_log)[inputs.task] / 2
+        trust = (1 + 1 / nu) / misfit
+        return _Labels(settle(value), variance, squared_error, trust, inputs.weight @ terms)
+
+    def _prior_bound(self, inputs: Inputs, state: State) -> Any:
+        """The rest of the bound: the expected log priors, and the entropies."""
+        model, crowd, k = self.model, state.crowd, self.model.likeness
+        misfit = crowd.truth_precision * ((state.truth - crowd.centre) ** 2 + state.variance)
+        tasks = jax.scipy.stats.t.logpdf(jnp.sqrt(misfit), TRUTH_FREEDOM)
+        tasks += jnp.log(2 * jnp.pi * jnp.e * crowd.truth_precision * state.variance) / 2
+        if isinstance(model, HierarchicalDifficulty):
+            even = model.ease_likeness
+            tasks -= state.ease.divergence(even, even, math.log(even))
+        usual = crowd.usual_precision
+        workers = inputs.n * state.precision.mean_log / 2
+        workers -= state.precision.divergence(k, state.rate.mean, state.rate.mean_log)
+        workers -= state.rate.divergence(k, usual, jnp.log(usual))
+        workers -= state.lines.divergence(_type_prior(model), crowd.bias_precision, model.scale_sd)
+        shared = jax.scipy.stats.norm.logpdf(crowd.centre, 0, CENTRE_SD)
+        shared += sum(math.log(PRECISION_RATE) - PRECISION_RATE * p for p in crowd[1:])
+        return inputs.over_tasks(tasks) + inputs.over_workers(workers) + shared
+
+    def _update_workers(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
+        model, crowd, k, y = self.model, state.crowd, self.model.likeness, labels.value
+        x, v = _take(inputs.task, state.truth, state.variance)
+        terms = (1, x, x * x + v, y, x * y, y * y + labels.variance + _JITTER)
+        sums = moments.Sums(*inputs.by_worker(*(pull * term for term in terms)))
+        priors = _type_prior(model), crowd.bias_precision, model.scale_sd
+        lines = Lines.fitted(sums, state.precision.mean, signs(model), *priors)
+        misfit = lines.moments(signs(model)).squared_error(sums)
+        precision = Gamma(k + inputs.n / 2, state.rate.mean + misfit / 2)
+        rate = Gamma(state.rate.shape, crowd.usual_precision + precision.mean)
+        n_workers, squares = inputs.over_workers(1.0), lines.expect(lines.b**2 + lines.bb)
+        crowd = crowd._replace(
+            bias_precision=n_workers / (2 * PRECISION_RATE + inputs.over_workers(squares)),
+            usual_precision=k * n_workers / (PRECISION_RATE + inputs.over_workers(rate.mean)),
+        )
+        return state._replace(lines=lines, precision=precision, rate=rate, crowd=crowd)
+
+    def _update_truths(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
+        nu, crowd, lines = self.model.freedom, state.crowd, state.lines.moments(signs(self.model))
+        b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
+        x, pull = gather(state.truth, inputs.task), pull * precision
+        # What a label really tells: less for the t's tails, a bound, and doubt of its worker.
+        told = pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
+        told *= w * w / (1 + told * (vb + (vw * x + 2 * cov) * x))
+        weighted, score, told = inputs.by_task(
+            pull * (w * (labels.value - b) - cov), pull * (w * w + vw), told
+        )
+        squares = (state.truth - crowd.centre) ** 2 + state.variance
+        usual = (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + crowd.truth_precision * squares)
+        prior = usual * crowd.truth_precision
+        variance = 1 / (score + prior)
+        truth = variance * (weighted + prior * crowd.centre)
+        centre = inputs.over_tasks(prior * truth) / (inputs.over_tasks(prior) + CENTRE_SD**-2)
+        squares = inputs.over_tasks(usual * ((truth - centre) ** 2 + variance))
+        crowd = crowd._replace(
+            centre=centre, truth_precision=inputs.over_tasks(1.0) / (2 * PRECISION_RATE + squares)
+        )
+        doubt = 1 / (told + prior * (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + 3))
+        return state._replace(truth=truth, variance=variance, doubt=doubt, crowd=crowd)
+
+    def _realign(self, inputs: Inputs, state: State) -> State:
+        """Truths gain `shift` and are divided by `gain`; the workers' lines make up for both."""
+        crowd, lines, sign = state.crowd, state.lines, signs(self.model)
+
+        def summed(values: Any) -> Any:
+            return inputs.over_workers(lines.expect(values))
+
+        slant = summed(sign * (lines.b * lines.s + lines.bs))
+        bend = crowd.bias_precision * summed(sign**2 * (lines.s**2 + lines.ss)) + CENTRE_SD**-2
+        shift = (crowd.bias_precision * slant - crowd.centre / CENTRE_SD**2) / bend
+        lines, centre = lines.shifted(sign * shift), crowd.centre + shift
+        # One Newton step from 1, on a concave function. A spammer's scale has no line to keep.
+        tight, far = self.model.scale_sd**-2, (centre / CENTRE_SD) ** 2
+        n, squares = summed(sign**2), tight * summed(sign**2 * (lines.s**2 + lines.ss))
+        cost = 2 * PRECISION_RATE * crowd.truth_precision
+        slope = tight * summed(sign**2 * lines.s) - squares + n + far - cost
+        gain = 1 + slope / (squares + n + 3 * far + cost)
+        return state._replace(
+            truth=(state.truth + shift) / gain,
+            variance=state.variance / gain**2,
+            lines=lines.stretched(1 + sign**2 * (gain - 1)),
+            crowd=crowd._replace(
+                centre=centre / gain, truth_precision=crowd.truth_precision * gain**2
+            ),
+        )
+
+
+def _flags(model: Hierarchical) -> np.ndarray:
+    """Every type of worker, by which of the model's yes-or-no sites it sets. Honest comes first."""
+    return np.array(list(itertools.product((0, 1), repeat=len(model._types()))))
+
+
+def signs(model: Hierarchical) -> np.ndarray:
+    return np.asarray(model._sign(dict(zip(model._types(), _flags(model).T, strict=True))), float)
+
+
+def _type_prior(model: Hierarchical) -> np.ndarray:
+    shares = np.array(list(model._types().values()))
+    return np.asarray(np.where(_flags(model), shares, 1 - shares).prod(axis=1))
+
+
+def _side(data: ModelData) -> np.ndarray:
+    low, high = (-np.inf, np.inf) if data.bounds is None else data.bounds
+    return np.asarray((data.label >= high) * 1.0 - (data.label <= low))
+
+
+def prepare(model: Hierarchical, data: ModelData, options: Options) -> tuple[Shards, Inputs, State]:
+    weight = np.ones(data.n_labels) if data.weight is None else data.weight
+    data = replace(data, label=data.label.clip(-FARTHEST, FARTHEST), weight=weight)
+    shards = Shards(data, options)
+    inputs = Inputs(
+        shards.by_label(lambda part: part.task),
+        shards.by_label(lambda part: part.worker),
+        shards.by_label(lambda part: part.label),
+        shards.by_label(lambda part: part.weight),
+        shards.by_label(_side) if shards.total(np.count_nonzero(_side(data))) else None,
+        shards.by_task(np.ones(data.n_tasks)),
+        1.0 * (np.arange(shards.n_workers) < data.n_workers),
+        shards.total(np.bincount(data.worker, weight, shards.n_workers)),
+    )
+    # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
+    low, high = middle_labels(data)
+    truth = shards.by_task(np.asarray(np.where(np.abs(low) < np.abs(high), low, high)))
+    one, k = (
+        shards.by_task(np.ones(data.n_tasks), 1.0),
+        np.full(shards.n_workers, float(model.likeness)),
+    )
+    usual = Crowd().usual_precision
+    state = State(
+        truth,
+        shards.by_task(np.full(data.n_tasks, 0.01), 0.01),
+        one,
+        Gamma(one, one),
+        shards.by_label(lambda part: np.ones(part.n_labels)),
+        Lines.honest(shards.n_workers, len(signs(model))),
+        Gamma(k, k / usual),
+        Gamma(2 * k, 2 * usual + 0 * k),
+        Crowd(),
+    )
+    return shards, inputs, state
+
+
+def fit_vb(model: Hierarchical, data: ModelData, options: Options) -> Posterior:
+    shards, inputs, state = prepare(model, data, options)
+    sweep = Sweep(replace(model, log=False, shrinkage=1))  # these two change no update
+    state, run = iterate(sweep, inputs, state, options, cap=5000, tolerance=2e-4)
+    truth, crowd = shards.collect(state.truth), to_host(state.crowd)
+    lines, precision, rate = jax.tree.map(
+        lambda part: np.array(part)[: data.n_workers], (state.lines, state.precision, state.rate)
+    )
+    # The workers' average bias and scale are never seen, and move every truth alike.
+    unseen = 1 / crowd.bias_precision + (model.scale_sd * truth) ** 2
+    sd = np.sqrt(shards.collect(state.doubt) + unseen / max(np.count_nonzero(inputs.n), 1))
+    gammas = {"precision": precision, "precision_rate": rate}
+    if isinstance(model, HierarchicalDifficulty):
+        gammas["ease"] = Gamma(*map(shards.collect, state.ease))
+    values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
+    values |= {"truth": truth, "bias": lines.expect(lines.b), "scale": lines.expect(lines.s)}
+    values |= zip(model._types(), (lines.chance @ _flags(model)).T, strict=True)
+    factors = (
+        *normal_truth(truth, sd),
+        *(Factor((name,), "gamma", tuple(gamma)) for name, gamma in gammas.items()),
+        Factor((*model._types(), "bias", "scale"), "typed-line", (_flags(model), *lines)),
+    )
+    return Posterior("posterior", run, values, normal_spread(truth, sd), factors=factors)

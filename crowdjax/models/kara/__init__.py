@@ -1,0 +1,3 @@
+"""Kara's models of numbers."""
+
+from crowdjax.models.kara import sampler, updates

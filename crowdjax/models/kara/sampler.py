@@ -1,0 +1,155 @@
+"""Gibbs sampling for Kara's models: every truth, then each worker's sign and bias together, then
+the scale by a few Metropolis steps on the worker's sums, then the precision."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import erf, erfinv
+from scipy.special import ndtri
+
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import TAILS, Posterior, Spread
+from crowdjax.core.units import HALF_RANGE
+from crowdjax.engines import gibbs
+from crowdjax.engines.gibbs import Draw
+from crowdjax.engines.runtime.loop import to_device
+from crowdjax.engines.runtime.prng import SplitMix
+from crowdjax.engines.runtime.rows import settle
+from crowdjax.engines.runtime.shards import Shards
+from crowdjax.models.kara import updates as kara
+from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Worker
+from crowdjax.models.kara.updates import Inputs, Sums
+
+_METROPOLIS_STEPS = 8
+_FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is taken as exponential
+
+
+@dataclass(frozen=True)
+class Kernel:
+    model: KaraModel
+
+    def __call__(self, inputs: Inputs, worker: Worker, prng: SplitMix) -> Draw:
+        model, rolls = self.model, [prng.split(i) for i in range(4)]
+        weighted, score = kara.task_sums(inputs, model._line(_bounded(worker)))
+        truth = truncated_normal(weighted, score, rolls[0].uniforms(score.shape))
+        if inputs.gold is not None:
+            truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
+        truth = settle(truth)
+        sums = kara.label_sums(inputs, truth)
+        if isinstance(model, MAH):
+            worker = self._sign_and_bias(rolls[1], worker, sums)
+        if isinstance(model, MSH):
+            worker = self._scale(model, rolls[2], worker, sums)
+        unit = model._line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
+        rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
+        draws = gibbs.log_gamma_draws(rolls[3], model.precision_shape + sums.n / 2)
+        worker = worker._replace(precision=jnp.exp(draws) / rate)
+        if isinstance(model, MAH) and inputs.gold is None and not getattr(model, "bias_mean", 0):
+            # Of two mirror images that fit equally well, the one where most are honest.
+            votes = inputs.real_workers @ (worker.sign * (1 + 1e-9 * worker.precision))
+            flip = jnp.where(votes < 0, -1.0, 1.0)
+            truth, worker = (
+                flip * truth,
+                worker._replace(sign=flip * worker.sign, bias=flip * worker.bias),
+            )
+            sums = sums._replace(x=flip * sums.x, xy=flip * sums.xy)
+        sites = {"truth": truth, **{name: getattr(worker, name) for name in _own_sites(model)}}
+        height = kara.Sweep(model).density(inputs, _bounded(worker), sums)
+        return Draw(worker, sites, sites, height)
+
+    def _sign_and_bias(self, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
+        """The sign with the bias integrated out, and then the bias."""
+        model = self.model
+        slope, reach, precision = model._line(_bounded(worker)._replace(sign=1.0, bias=1.0))
+        mean, tight = (model.bias_mean, model.bias_sd**-2) if isinstance(model, MABS) else (0, 0)
+        # The bias has this precision, and its precision times its mean is steady + sign × signed.
+        weight = tight + precision * reach**2 * sums.n
+        signed, steady = (
+            precision * reach * sums.y,
+            tight * mean - precision * reach * slope * sums.x,
+        )
+        lead = precision * slope * sums.xy + (signed * steady / weight if tight else 0)
+        sign = jnp.where(
+            prng.split(0).uniforms(lead.shape) < jax.nn.sigmoid(2 * lead), 1.0, -jnp.ones(())
+        )
+        if not tight:
+            return worker._replace(sign=sign)
+        noise = prng.split(1).normals(lead.shape) * jnp.sqrt(weight)
+        return worker._replace(sign=sign, bias=(steady + sign * signed + noise) / weight)
+
+    def _scale(self, model: MSH, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
+        """With the precision integrated out, as the two trade off; it is drawn next."""
+
+        def height(log_scale: jax.Array) -> Any:
+            scale = jnp.exp(log_scale)
+            unit = model._line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
+            rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
+            fit = sums.n / 2 * jnp.log(unit.precision / rate) - model.precision_shape * jnp.log(
+                rate
+            )
+            return fit + (model.scale_strength + 1) * log_scale - model.scale_strength * scale
+
+        def step(now: tuple[Any, Any], noise: tuple[Any, Any]) -> tuple[tuple[Any, Any], None]:
+            proposed = now[0] + stride * noise[0]
+            reached = height(proposed)
+            accepted = reached - now[1] > -noise[1]
+            return (
+                jnp.where(accepted, proposed, now[0]),
+                jnp.where(accepted, reached, now[1]),
+            ), None
+
+        unexplained = sums.yy - sums.xy**2 / jnp.maximum(sums.xx, 1e-9)
+        bend = sums.xx * sums.n / (2 * model.precision_rate + unexplained)
+        stride, shape = (
+            2.4 * jax.lax.rsqrt(model.scale_strength + 1 + bend),
+            (_METROPOLIS_STEPS, len(bend)),
+        )
+        noise = prng.split(0).normals(shape), -jnp.log(prng.split(1).uniforms(shape))
+        start = jnp.log(worker.scale)
+        return worker._replace(
+            scale=jnp.exp(jax.lax.scan(step, (start, height(start)), noise)[0][0])
+        )
+
+
+def _bounded(worker: Worker) -> Worker:
+    return worker._replace(scale=jnp.maximum(worker.scale, SMALLEST_SCALE))
+
+
+def _own_sites(model: KaraModel) -> list[str]:
+    families = {"precision": KaraModel, "sign": MAH, "scale": MSH, "bias": MABS}
+    return [name for name, family in families.items() if isinstance(model, family)]
+
+
+def truncated_normal(weighted: Any, score: Any, uniform: Any) -> jax.Array:
+    """The `uniform` quantile of Normal(weighted / score, 1 / score) within the truth's range."""
+    score = jnp.maximum(score, 1e-12)
+    mean, root = weighted / score, jnp.sqrt(score / 2)
+    low, high = (erf((end - mean) * root) for end in (-HALF_RANGE, HALF_RANGE))
+    inside = mean + erfinv(low + uniform * (high - low)) / root
+    beyond, side = jnp.abs(mean) - HALF_RANGE, jnp.sign(mean)
+    tail = side * (HALF_RANGE + jnp.log(0.5 + side * (uniform - 0.5)) / (beyond * score))
+    far = beyond * jnp.sqrt(score) > _FARTHEST
+    return jnp.where(far, tail, inside).clip(-HALF_RANGE, HALF_RANGE)
+
+
+def fit_gibbs(model: KaraModel, data: ModelData, options: Options) -> Posterior:
+    shards = Shards(data, options)
+    inputs = to_device(kara.prepare(data, shards))
+    mode, _ = kara.climb(model, data, shards, inputs, replace(options, max_iterations=30))
+    found = gibbs.sample(Kernel(model), inputs, mode.worker, options)
+    sizes = dict.fromkeys(_own_sites(model), data.n_workers) | {"truth": data.n_tasks}
+    draws = {name: found.draws[name][..., :n] for name, n in sizes.items()}
+    values = {name: found.means[name][:n] for name, n in sizes.items()}
+    run, stats = gibbs.judged(found, draws, [name for name in sizes if name != "sign"])
+    if "sign" in sizes:
+        draws["adverse"], values["adverse"] = 1 * (draws["sign"] < 0), (1 - values["sign"]) / 2
+    sd = found.sds["truth"][: data.n_tasks]
+    if found.thinned:  # too few draws are left for quantiles
+        ends = (values["truth"] + ndtri(TAILS)[:, None] * sd).clip(-HALF_RANGE, HALF_RANGE)
+    else:
+        ends = np.quantile(draws["truth"], TAILS, axis=(0, 1))
+    return Posterior("posterior", run, values, Spread(sd, *ends), draws=draws, stats=stats)

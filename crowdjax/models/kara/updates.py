@@ -1,0 +1,247 @@
+"""MAP for Kara's models by coordinate ascent: x, then b, w, a and λ.
+
+The mode is that of the density over the constrained values, with no Jacobian. A sweep reads the
+labels twice, for two sums by task and three by worker; all else works on those sums.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import Posterior, Run, Spread, normal_spread, normal_truth
+from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.units import HALF_RANGE
+from crowdjax.engines.runtime.acceleration import accelerate
+from crowdjax.engines.runtime.loop import best_attempt, largest_change, to_host
+from crowdjax.engines.runtime.rows import Rows, settle
+from crowdjax.engines.runtime.shards import Shards, total
+from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
+
+_ROUNDING = 1e-9  # evidence on a sign that is weaker than this is rounding error
+
+
+class Inputs(NamedTuple):
+    """The packed labels, the sums by worker that never change, and what is not padding."""
+
+    by_task: Rows
+    by_worker: Rows
+    n: Any
+    y: Any
+    yy: Any
+    gold: Any
+    n_tasks: Any
+    n_workers: Any
+
+    @property
+    def real_workers(self) -> jax.Array:
+        return jnp.arange(len(self.n)) < self.n_workers
+
+
+class State(NamedTuple):
+    truth: Any
+    task_score: Any
+    worker: Worker
+
+
+class Sums(NamedTuple):
+    """Sums over each worker's labels y and their truths x."""
+
+    n: Any
+    y: Any
+    yy: Any
+    x: Any
+    xx: Any
+    xy: Any
+
+    def squared_error(self, line: Line) -> Any:
+        slope, intercept, _ = line
+        explained = slope**2 * self.xx + 2 * slope * intercept * self.x + intercept**2 * self.n
+        return jnp.maximum(self.yy - 2 * (slope * self.xy + intercept * self.y) + explained, 0)
+
+
+def prepare(data: ModelData, shards: Shards) -> Inputs:
+    n_tasks, n_workers = shards.n_tasks, shards.n_workers
+    n, y, yy = (
+        shards.total(np.bincount(data.worker, data.label**power, n_workers)) for power in range(3)
+    )
+    return Inputs(
+        shards.pack(lambda part: (part.task, part.worker, part.label), n_tasks, n_workers),
+        shards.pack(lambda part: (part.worker, part.task, part.label), n_workers, n_tasks),
+        n,
+        y,
+        yy,
+        None if data.gold is None else shards.by_task(data.gold, np.nan),
+        shards.total(data.n_tasks),
+        data.n_workers,
+    )
+
+
+def start(data: ModelData, shards: Shards, sign: Any = 1.0) -> State:
+    one, truth = np.ones(shards.n_workers), shards.by_task(np.zeros(data.n_tasks))
+    return State(truth, truth, Worker(one, sign * one, one, 0 * one))
+
+
+def label_sums(inputs: Inputs, truth: jax.Array) -> Sums:
+    x, (y,) = inputs.by_worker.take(truth), inputs.by_worker.values
+    return Sums(inputs.n, inputs.y, inputs.yy, *total(inputs.by_worker.sums(x, x * x, x * y)))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    model: KaraModel
+
+    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+        truth, task_score = _update_truth(inputs, self.model._line(state.worker))
+        sums = label_sums(inputs, truth)
+        worker = self.update_workers(state.worker, sums)
+        change = largest_change(state.worker, worker)  # the truths follow from the workers
+        return Stepped(State(truth, task_score, worker), self.density(inputs, worker, sums), change)
+
+    def position(self, state: State) -> jax.Array:
+        precision, _, scale, bias = state.worker
+        return jnp.concatenate([jnp.log(precision), jnp.log(scale), bias])
+
+    def moved(self, state: State, position: jax.Array) -> State:
+        precision, scale, bias = position.reshape(3, -1)
+        worker = Worker(jnp.exp(precision), state.worker.sign, jnp.exp(scale), bias)
+        return state._replace(worker=worker)
+
+    def update_workers(self, worker: Worker, sums: Sums) -> Worker:
+        model = self.model
+        if isinstance(model, MABS):
+            worker = worker._replace(bias=_best_bias(model, worker, sums))
+        if isinstance(model, MSH):
+            best_scale = _best_opinion_scale if model._scales_noise else _best_mean_scale
+            worker = worker._replace(scale=best_scale(model.scale_strength, worker, sums))
+        if isinstance(model, MAH):
+            honest = model._line(worker._replace(sign=1.0))
+            agreement = (honest.slope * sums.xy + honest.intercept * sums.y) / worker.scale
+            worker = worker._replace(sign=jnp.where(agreement < -_ROUNDING, -1.0, jnp.ones(())))
+        unit = model._line(worker._replace(precision=jnp.ones_like(sums.n)))
+        squares = unit.precision * sums.squared_error(unit)
+        precision = best_precision(model.precision_shape, model.precision_rate, sums.n, squares)
+        return worker._replace(precision=precision)
+
+    def density(self, inputs: Inputs, worker: Worker, sums: Sums) -> jax.Array:
+        model, line = self.model, self.model._line(worker)
+        terms = sums.n * jnp.log(line.precision / (2 * jnp.pi)) / 2
+        terms -= line.precision * sums.squared_error(line) / 2
+        terms += model._precision_prior().log_prob(worker.precision)
+        if isinstance(model, MAH):
+            terms += np.log(0.5)
+        if isinstance(model, MSH):
+            terms += model._scale_prior().log_prob(worker.scale)
+        if isinstance(model, MABS):
+            terms += model._bias_prior().log_prob(worker.bias)
+        return jnp.sum(terms, where=inputs.real_workers) - inputs.n_tasks * np.log(2 * HALF_RANGE)
+
+
+def task_sums(inputs: Inputs, line: Line) -> tuple[jax.Array, ...]:
+    """The precision-weighted sum of each task's corrected labels, and the precision S_S."""
+    rows, weight = inputs.by_task, line.precision * line.slope
+    return rows.sums(
+        rows.take(weight) * rows.values[0] - rows.take(weight * line.intercept),
+        rows.take(weight * line.slope),
+    )
+
+
+def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
+    weighted, score = task_sums(inputs, line)
+    truth = jnp.clip(weighted / jnp.where(score > 0, score, 1), -HALF_RANGE, HALF_RANGE)
+    if inputs.gold is not None:
+        truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
+    return truth, score
+
+
+def best_precision(shape: float, rate: float, n: Any, squares: Any) -> jax.Array:
+    """The mode under a Gamma prior. A shape under 1 can leave few labels no mode above 0."""
+    return jnp.maximum(2 * (shape - 1) + n, 1e-9) / (2 * rate + squares)
+
+
+def _best_bias(model: MABS, worker: Worker, sums: Sums) -> jax.Array:
+    precision, sign, scale, _ = worker
+    gap = sign * sums.y - scale * sums.x
+    prior = 1 / (precision * model.bias_sd**2)
+    return ((gap / scale if model._scales_noise else gap) + prior * model.bias_mean) / (
+        sums.n + prior
+    )
+
+
+def _best_mean_scale(strength: float, worker: Worker, sums: Sums) -> jax.Array:
+    """The positive root of λ Σx² w² + t w - β, in whichever form does not cancel."""
+    square = worker.precision * sums.xx
+    t = strength - worker.precision * (worker.sign * sums.xy - worker.bias * sums.x)
+    root = jnp.sqrt(t**2 + 4 * square * strength)
+    scale = jnp.where(t > 0, 2 * strength / (t + root), (root - t) / (2 * square))
+    return jnp.maximum(scale, SMALLEST_SCALE)
+
+
+def _best_opinion_scale(strength: float, worker: Worker, sums: Sums) -> jax.Array:
+    """The density in w has up to two peaks, at the outer roots of a cubic. Take the higher."""
+    cross = worker.precision * worker.sign * (sums.xy + worker.bias * sums.y)
+    square = worker.precision * sums.yy
+    roots = _outer_roots(sums.n / strength - 1, cross / strength, -square / strength)
+    w = settle(jnp.maximum(roots, SMALLEST_SCALE))
+    height = (strength - sums.n) * jnp.log(w) - strength * w + cross / w - square / (2 * w**2)
+    return jnp.where(height[0] > height[1], w[0], w[1])
+
+
+def _outer_roots(b: jax.Array, c: jax.Array, d: jax.Array) -> jax.Array:
+    """The smallest and the largest real root of w³ + b w² + c w + d."""
+    q, r = (b**2 - 3 * c) / 9, (2 * b**3 - 9 * b * c + 27 * d) / 54
+    angle = jnp.arccos(jnp.clip(r / (q * jnp.sqrt(q)), -1, 1))
+    three = -2 * jnp.sqrt(q) * jnp.cos(jnp.stack([angle, angle + 2 * jnp.pi]) / 3)
+    s = -jnp.sign(r + (r == 0)) * jnp.cbrt(jnp.abs(r) + jnp.sqrt(jnp.maximum(r**2 - q**3, 0)))
+    w = jnp.where(r**2 < q**3, three, s + jnp.where(s == 0, 0, q / s)) - b / 3
+    for _ in range(2):  # the formulas lose digits when a worker has very many labels
+        slope = (3 * w + 2 * b) * w + c
+        w -= jnp.where(slope > 1e-9, (((w + b) * w + c) * w + d) / slope, 0)
+    return w
+
+
+def starting_signs(data: ModelData, n_workers: int, add: Any = np.asarray) -> list[Any]:
+    """Everyone honest; with gold, also what it suggests, as most of the crowd may be adverse."""
+    if data.gold is None:
+        return [1.0]
+    agreement = np.zeros((n_workers, *data.label.shape[1:]))
+    np.add.at(agreement, data.worker, np.nan_to_num(data.gold)[data.task] * data.label)
+    agreement = add(agreement)
+    return [1.0, *(np.where(agreement == 0, unknown, np.sign(agreement)) for unknown in (1, -1))]
+
+
+def climb(
+    model: KaraModel, data: ModelData, shards: Shards, inputs: Inputs, options: Options
+) -> tuple[State, Run]:
+    signs = starting_signs(data, shards.n_workers, shards.total)
+    starts = (start(data, shards, sign) for sign in (signs if isinstance(model, MAH) else [1.0]))
+    return best_attempt(
+        accelerate(Sweep(model), inputs, state, options, cap=20_000, tolerance=1e-8)
+        for state in starts
+    )
+
+
+def fit_map(model: KaraModel, data: ModelData, options: Options) -> Posterior:
+    shards = Shards(data, options)
+    state, run = climb(model, data, shards, prepare(data, shards), options)
+    worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
+    values = {"truth": shards.collect(state.truth), "precision": worker.precision}
+    if isinstance(model, MAH):
+        values |= {"adverse": (worker.sign < 0).astype(int), "sign": worker.sign}
+    if isinstance(model, MSH):
+        values["scale"] = worker.scale
+    if isinstance(model, MABS):
+        values["bias"] = worker.bias
+    score = shards.collect(state.task_score)
+    sd = np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5  # the prior's, if there is no label
+    if data.gold is None:
+        values = model.orient(values)
+    else:
+        sd[~np.isnan(data.gold)] = 0
+    _, lower, upper, _ = normal_spread(values["truth"], sd)
+    spread = Spread(sd, lower.clip(min=-HALF_RANGE), upper.clip(max=HALF_RANGE))
+    return Posterior("conditional", run, values, spread, factors=normal_truth(values["truth"], sd))

@@ -1,0 +1,3 @@
+"""Kara's model of labels with several attributes."""
+
+from crowdjax.models.multivariate import updates

@@ -1,0 +1,3 @@
+"""Confusion matrices drawn toward the crowd's."""
+
+from crowdjax.models.pooled import calibration, updates

@@ -1,0 +1,3 @@
+"""Plain and weighted voting."""
+
+from crowdjax.models.votes import updates
