@@ -31,7 +31,7 @@ def somewhere(model, labels, gold=None):
 
 
 def real_values(model, data, values):
-    shapes = model._trait_shapes(data)
+    shapes = model.trait_shapes(data)
     return {k: np.array(v[: shapes[k][0]] if k in shapes else v) for k, v in values.items()}
 
 
@@ -48,7 +48,7 @@ def joint_by_task(model, data, values):
 def test_the_fast_fit_sums_the_classes_out_of_the_program(model, x64):
     labels = votes(n_tasks=6)[0]
     data, inputs, position = somewhere(model, pd.concat([labels, labels[:3]]))
-    _, (values, _, belief) = jax.jit(caseload.Objective(model)._height)(inputs, position)
+    _, (values, _, belief) = jax.jit(caseload.Laplace(model)._height)(inputs, position)
     expected = special.softmax(joint_by_task(model, data, real_values(model, data, values)), axis=1)
     np.testing.assert_allclose(belief[:6], expected, rtol=1e-9)
 
@@ -56,7 +56,7 @@ def test_the_fast_fit_sums_the_classes_out_of_the_program(model, x64):
 def test_the_program_sums_over_every_lure_and_everyone_who_may_follow_it(x64):
     model, labels = cj.models.Caseload(face_value=0), votes(n_tasks=6)[0]
     data, inputs, position = somewhere(model, labels)
-    v = real_values(model, data, jax.jit(caseload.Objective(model).sites)(inputs, position)[0])
+    v = real_values(model, data, jax.jit(caseload.Laplace(model).sites)(inputs, position)[0])
     follows = special.expit(special.logit(v["following"]) - v["skill"])
     expected = np.zeros((6, 3))
     for task, opinion in product(range(6), range(3)):

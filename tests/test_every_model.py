@@ -7,7 +7,7 @@ import pytest
 import crowdjax as cj
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
-from crowdjax.engines.dispatch import _CLOSED_FORMS, methods_of
+from crowdjax.engines.dispatch import methods_of
 from tests.helpers import ratings, votes
 
 METHODS = ["map", "vb", "svi", "nuts", "gibbs"]
@@ -15,12 +15,10 @@ SUPPORTED = [
     pytest.param(
         name,
         method,
-        marks=[]
-        if method in _CLOSED_FORMS.get(model, ()) and method != "gibbs"
-        else pytest.mark.slow,
+        marks=[] if algorithm.models and method != "gibbs" else pytest.mark.slow,
     )
     for name, model in by_name(Model).items()
-    for method in methods_of(model())
+    for method, algorithm in model.algorithms().items()
 ]
 
 

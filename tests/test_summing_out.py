@@ -12,7 +12,8 @@ from scipy.special import logsumexp
 
 import crowdjax as cj
 from crowdjax.core.program import analyse
-from crowdjax.engines import density, predictive, recovery
+from crowdjax.engines import density, predictive
+from crowdjax.engines.general import recovery
 from crowdjax.models.catalogue import resolve
 from tests.helpers import arrays, frame, joint_density, workbench
 

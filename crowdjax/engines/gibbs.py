@@ -1,20 +1,19 @@
 """Run a Gibbs kernel: chains under `vmap`, with running summaries and as many draws as fit."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.arrays import Values
-from crowdjax.core.options import DRAWS_A_CHAIN, Options
-from crowdjax.core.posterior import Run
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.arrays import PyTree, Values
+from crowdjax.core.options import DRAWS_A_CHAIN
+from crowdjax.core.posterior import Posterior, Run
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
 from crowdjax.engines import mixing
-from crowdjax.engines.runtime.loop import repeat, to_host
+from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.prng import SplitMix
 
 MOST_KEPT_VALUES = 20_000_000
@@ -29,10 +28,6 @@ class Draw(NamedTuple):
     sites: Values
     averaged: Values
     height: Any
-
-
-class Kernel(Protocol):
-    def __call__(self, inputs: Any, chain: Any, prng: SplitMix, /) -> Draw: ...
 
 
 class Chains(NamedTuple):
@@ -56,20 +51,60 @@ class _State(NamedTuple):
     squares: Values
 
 
-@dataclass(frozen=True)
-class _Step:
-    kernel: Kernel
+class _Schedule(NamedTuple):
     warmup: int
     draws: int
-    stride: int
+    stride: int  # between the draws that are kept
 
-    def __call__(self, inputs: Any, state: _State) -> Stepped:
+
+class Gibbs(Algorithm):
+    """A Gibbs sampler. A family writes `first_chain`, `draw` and `posterior`."""
+
+    name = "gibbs"
+    supports = ("float32",)
+
+    def first_chain(self, job: Job) -> tuple[PyTree, PyTree]:
+        """The inputs, and the state in which every chain starts."""
+        raise NotImplementedError
+
+    def draw(self, inputs: PyTree, chain: PyTree, prng: SplitMix, /) -> Draw:
+        """One sweep of one chain."""
+        raise NotImplementedError
+
+    def posterior(self, job: Job, found: Chains) -> Posterior:
+        raise NotImplementedError
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """Each chain has its own copy of a closed form's arrays, and of the terms by label."""
+        return job.options.chains * (super().memory(job) + 100 * job.data.label.size)
+
+    def init(self, job: Job) -> Start:
+        (inputs, chain), options = self.first_chain(job), job.options
+        n, prng = options.draws or DRAWS_A_CHAIN, SplitMix(np.uint64(options.seed))
+        one = jax.eval_shape(self.draw, inputs, chain, prng)
+        size = options.chains * sum(math.prod(site.shape) for site in one.sites.values())
+        schedule = _Schedule(
+            options.warmup, n, -(-n // max(MOST_KEPT_VALUES // size, _FEWEST_KEPT))
+        )
+
+        def room(length: int, tree: PyTree) -> PyTree:
+            lead = length, options.chains
+            return jax.tree.map(lambda x: np.zeros((*lead, *x.shape), x.dtype), tree)
+
+        chains = jax.tree.map(lambda x: np.stack([np.asarray(x)] * options.chains), chain)
+        kept = room(max(n // schedule.stride, 1), (one.sites, one.height))
+        state = _State(chains, prng, 0, kept, room(2, one.averaged), room(2, one.averaged))
+        return Start((inputs, schedule), [state], options.warmup + n, None)
+
+    def step(self, given: tuple[PyTree, _Schedule], state: _State, /) -> Stepped:
+        inputs, (warmup, draws, stride) = given
         prng = state.prng.split(state.step).split(jnp.arange(state.kept[1].shape[1]))
-        new = jax.vmap(partial(self.kernel, inputs))(state.chains, prng)
-        number = jnp.maximum(state.step - self.warmup, 0)  # warm-up draws overwrite the first
-        slot = jnp.minimum(number // self.stride, len(state.kept[1]) - 1)
+        new = jax.vmap(partial(self.draw, inputs))(state.chains, prng)
+        number = jnp.maximum(state.step - warmup, 0)  # warm-up draws overwrite the first
+        slot = jnp.minimum(number // stride, len(state.kept[1]) - 1)
         kept = jax.tree.map(lambda k, x: k.at[slot].set(x), state.kept, (new.sites, new.height))
-        counts, half = 1.0 * (state.step >= self.warmup), 2 * number // self.draws
+        counts, half = 1.0 * (state.step >= warmup), 2 * number // draws
         sums, squares = (
             {k: old[k].at[half].add(counts * x**power) for k, x in new.averaged.items()}
             for old, power in ((state.sums, 1), (state.squares, 2))
@@ -77,31 +112,13 @@ class _Step:
         state = _State(new.chain, state.prng, state.step + 1, kept, sums, squares)
         return Stepped(state, new.height.mean(), jnp.inf)
 
-
-def sample(kernel: Kernel, inputs: Any, start: Any, options: Options) -> Chains:
-    n, prng = options.draws or DRAWS_A_CHAIN, SplitMix(np.uint64(options.seed))
-    one = jax.eval_shape(kernel, inputs, start, prng)
-    size = options.chains * sum(math.prod(site.shape) for site in one.sites.values())
-    stride = -(-n // max(MOST_KEPT_VALUES // size, _FEWEST_KEPT))
-
-    def room(length: int, tree: Any) -> Any:
-        return jax.tree.map(lambda x: np.zeros((length, options.chains, *x.shape), x.dtype), tree)
-
-    chains = jax.tree.map(lambda x: np.stack([np.asarray(x)] * options.chains), start)
-    kept, sums = room(max(n // stride, 1), (one.sites, one.height)), room(2, one.averaged)
-    state, run = repeat(
-        _Step(kernel, options.warmup, n, stride),
-        inputs,
-        _State(chains, prng, 0, kept, sums, sums),
-        options.warmup + n,
-        "Sampling" if options.progress else None,
-        options,
-    )
-    draws, heights = jax.tree.map(lambda x: np.array(x).swapaxes(0, 1), state.kept)
-    means, sds, r_hats = {}, {}, {}
-    for name, pair in to_host({k: (state.sums[k], state.squares[k]) for k in sums}).items():
-        means[name], sds[name], r_hats[name] = _summary(n, *pair)
-    return Chains(run, draws, heights, means, sds, r_hats, stride > 1)
+    def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
+        _, n, stride = start.inputs[1]
+        draws, heights = jax.tree.map(lambda x: np.array(x).swapaxes(0, 1), state.kept)
+        means, sds, r_hats, (sums, squares) = {}, {}, {}, to_host((state.sums, state.squares))
+        for name in sums:
+            means[name], sds[name], r_hats[name] = _summary(n, sums[name], squares[name])
+        return self.posterior(job, Chains(run, draws, heights, means, sds, r_hats, stride > 1))
 
 
 def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -109,10 +126,9 @@ def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray,
     sizes = np.array([n - n // 2, n // 2]).reshape(2, *[1] * (sums.ndim - 1))
     halves, mean = sums / sizes, sums.sum(axis=0).mean(axis=0) / n
     variance = (squares.sum(axis=0).mean(axis=0) / n - mean**2).clip(0)
-    within = (squares / sizes - halves**2).mean(axis=(0, 1))
-    moving = variance > 1e-12
-    r_hat = np.sqrt(variance[moving] / within[moving].clip(1e-300)).max(initial=1.0)
-    return mean, np.sqrt(variance), float(r_hat)
+    within = (squares / sizes - halves**2).reshape(-1, *mean.shape)
+    r_hat = mixing.r_hat(halves.reshape(within.shape), within, n // 2)[variance > 1e-12]
+    return mean, np.sqrt(variance), float(r_hat.max(initial=1.0))
 
 
 def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Values]:

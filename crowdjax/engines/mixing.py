@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from numpyro.diagnostics import effective_sample_size
 from scipy.special import ndtri
 
 from crowdjax.core.arrays import Values
@@ -44,16 +44,25 @@ def measure_draws(sites: Values) -> dict[str, Mixing]:
     return figures
 
 
+def r_hat(means: np.ndarray, variances: np.ndarray, n: int) -> np.ndarray:
+    """Gelman and Rubin's ratio, from the moments of chains of `n` draws, each (n_chains, ...).
+
+    It needs no draws, so a sampler that keeps only running sums can use it too.
+    """
+    within = variances.mean(axis=0).clip(1e-300)
+    return np.asarray(np.sqrt((n - 1) / n * (1 + means.var(axis=0, ddof=1) / within)))
+
+
 def _mixing(draws: np.ndarray) -> Mixing:
     half = draws.shape[1] // 2
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     bulk = _normal_scores(halves)
     tails = _normal_scores(np.abs(halves - np.median(halves, axis=(0, 1))))
     with np.errstate(all="ignore"):  # a chain that never moves has no variance
-        r_hat = np.fmax(gelman_rubin(bulk), gelman_rubin(tails))
+        worst = np.fmax(*(r_hat(x.mean(axis=1), x.var(axis=1), half) for x in (bulk, tails)))
         ess = np.nan_to_num(effective_sample_size(bulk))
     ess = np.where(ess < 0, bulk[..., 0].size, ess)  # short antithetic chains overshoot infinity
-    return Mixing(float(np.nan_to_num(r_hat, nan=np.inf).max()), float(ess.min()))
+    return Mixing(float(np.nan_to_num(worst, nan=np.inf).max()), float(ess.min()))
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def time_sweeps(data: cj.ModelData, precision: str) -> measuring.Timing:
     shards = Shards(data, Options(precision=precision))
     inputs, packing = measuring.seconds(lambda: confusion.prepare(data, shards))
     start = next(confusion.starts(data, shards, ["worker", "prevalence"]))
-    timing = measuring.time_compiled(confusion.Sweep(MODEL, False), inputs, start, SWEEPS)
+    timing = measuring.time_compiled(confusion.EM(MODEL), inputs, start, SWEEPS)
     print(f"  {precision}: {crowds.describe(data)}, packed once in {packing:.2f} s.")
     return timing._replace(result=timing.result.belief[: data.n_tasks])
 

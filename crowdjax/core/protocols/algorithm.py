@@ -29,6 +29,11 @@ class Job(NamedTuple):
     data: ModelData
     options: Options
 
+    @property
+    def model(self) -> Any:
+        """The program's `Model`."""
+        return self.program.model
+
 
 class Start(NamedTuple):
     """What `Algorithm.init` returns.
@@ -94,7 +99,7 @@ class Algorithm(Extension):
     @classmethod
     def build(cls, job: Job) -> "Algorithm":
         """The instance for a job. Override it to fill fields other than `model`."""
-        return cls(job.program.model)
+        return cls(job.model)
 
     def init(self, job: Job) -> Start:
         """Lay out the labels and choose where to start. By default there is no loop."""
@@ -108,7 +113,8 @@ class Algorithm(Extension):
         """The posterior, in NumPy arrays, from the last state and from how the loop ended."""
         raise NotImplementedError
 
-    def memory(self, job: Job) -> float:
+    @classmethod
+    def memory(cls, job: Job) -> float:
         """Bytes at the peak, beyond the labels themselves. A fit that needs too many is refused.
 
         The default suits a closed form. It allows 8 float64 copies of each latent value and of

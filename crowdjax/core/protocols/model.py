@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, ClassVar, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, overload
 
 import numpy as np
 
@@ -16,13 +16,16 @@ from crowdjax.core.protocols.registry import Extension, registered
 from crowdjax.core.protocols.settings import Configured
 from crowdjax.errors import ModelError, listing
 
+if TYPE_CHECKING:
+    from crowdjax.core.solution import Solution
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Gather = Callable[[Any], list[Any]]
 """Given a value that JSON can hold, returns that of every process of the fit."""
 
 # The methods that only report on a fit, so that overriding them leaves the program as it is.
-_REPORTING = {"confusion", "worker_columns", "task_columns"}
+_REPORTING = {"confusion", "worker_columns", "task_columns", "predict_moments"}
 
 
 def alone(value: Any) -> list[Any]:
@@ -115,6 +118,11 @@ class Model(Configured, Extension):
         """P(label | truth), shape (n_workers, n_classes, n_classes), if the model has it."""
         return None
 
+    def predict_moments(self, solution: "Solution", features: np.ndarray) -> np.ndarray | None:
+        """The first two moments of new tasks' truths, shape (2, n_new_tasks), from their
+        standardised features. None leaves that to the program's prior for `truth`."""
+        return None
+
     def worker_columns(self, values: Values) -> Values:
         """Columns for `Fit.workers`, each (n_workers, ...). A value of None hides that site."""
         return {}
@@ -127,17 +135,15 @@ class Model(Configured, Extension):
 class FunctionModel(Model):
     """A user's function, seen as a `Model`.
 
-    It compares by identity and is made anew for each fit, so compiled code is never reused for a
-    function whose global variables may have changed since.
+    A function may read global variables that change between fits. So two of these are equal, and
+    share compiled code, only if both have the same `fingerprint` of what the function computes.
     """
 
     default_method = "svi"
     uses = ("features", "groups", "time")
-    __eq__ = object.__eq__
-    __hash__ = object.__hash__
 
-    def __init__(self, function: Callable[[ModelData], Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[ModelData], Any], fingerprint: bytes = b"") -> None:
+        self.function, self._identity = function, (id(function), fingerprint or id(self))
         vars(self).update(
             name=getattr(function, "__name__", type(function).__name__),
             kind=getattr(function, "_crowdjax_kind", "continuous"),
@@ -145,6 +151,12 @@ class FunctionModel(Model):
 
     def __call__(self, data: ModelData) -> None:
         self.function(data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FunctionModel) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
 
 @overload

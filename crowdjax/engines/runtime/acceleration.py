@@ -81,7 +81,7 @@ def _least_squares(basis: jax.Array, target: jax.Array, known: jax.Array) -> jax
 
 
 def accelerate(
-    sweep: Sweep, inputs: Any, state: Any, options: Options, *, cap: int, tolerance: float
+    sweep: Any, inputs: Any, state: Any, options: Options, *, cap: int, tolerance: float
 ) -> tuple[Any, Run]:
     """`loop.iterate`, in fewer sweeps."""
     if options.precision == "float32":

@@ -6,7 +6,7 @@ of a second, and returns to the host only between them, for progress, Ctrl-C and
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -45,11 +45,6 @@ def repeat(
     """Step a fixed number of times, or until the objective is not finite."""
     state, run = _drive(step, inputs, state, times, -np.inf, title, options)
     return state, run._replace(stop_reason=CONVERGED) if run.stop_reason == CAPPED else run
-
-
-def best_attempt(attempts: Iterable[tuple[Any, Run]]) -> tuple[Any, Run]:
-    """The run that ended highest; the first of those that differ only by rounding."""
-    return max(attempts, key=lambda run: round(np.nan_to_num(run[1].trace[-1], nan=-1e300), 6))
 
 
 def _drive(

@@ -5,29 +5,21 @@ never falls. Optax's L-BFGS compiles the objective twice and is slow to import, 
 cannot afford. The position should be scaled so that the objective's curvature is near 1.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Run
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines.runtime.loop import iterate
+from crowdjax.core.arrays import PyTree, Scalar
+from crowdjax.core.protocols.algorithm import Algorithm, Stepped
 
 _MEMORY = 6
 _ARMIJO = 1e-4
 _LONGEST_MOVE = 3.0  # of any one coordinate, until the curvature is known
 
 
-class Objective(Protocol):
-    def __call__(self, inputs: Any, position: jax.Array, /) -> tuple[Any, jax.Array, Any]:
-        """The value, its gradient, and a tree of whatever is wanted where the ascent ends."""
-
-
-class _State(NamedTuple):
+class Ascent(NamedTuple):
     position: Any
     value: Any
     gradient: Any
@@ -40,11 +32,24 @@ class _State(NamedTuple):
     gain: Any  # the recent expected gains, with older ones fading
 
 
-@dataclass(frozen=True)
-class _Ascent:
-    objective: Objective
+class QuasiNewton(Algorithm):
+    """An algorithm that maximises `objective`.
 
-    def __call__(self, given: tuple[Any, Any], state: _State) -> Stepped:
+    Its inputs are a pair: those of the objective, and the size that the expected gain is divided
+    by before it is held against the tolerance.
+    """
+
+    def objective(self, inputs: PyTree, position: jax.Array, /) -> tuple[Scalar, jax.Array, PyTree]:
+        """The value, its gradient, and a tree of whatever is wanted where the ascent ends."""
+        raise NotImplementedError
+
+    @staticmethod
+    def state_at(position: np.ndarray, outputs: PyTree) -> Ascent:
+        """A first state. `outputs` has their shapes, and their layout over the shards."""
+        zero, past = np.zeros_like(position), np.zeros((_MEMORY, len(position)))
+        return Ascent(position, -np.inf, zero, outputs, zero, past, past, np.zeros(_MEMORY), 0, 0.0)
+
+    def step(self, given: tuple[PyTree, Scalar], state: Ascent, /) -> Stepped:
         (inputs, size), trial = given, state.position + state.move
         value, gradient, outputs = self.objective(inputs, trial)
         good = value >= state.value + _ARMIJO * state.gradient @ state.move
@@ -64,7 +69,7 @@ class _Ascent:
         count = state.count + bent
         move = jnp.where(good, _direction(gradient, steps, turns, inverses, count), state.move / 3)
         gain = state.gain / 2 + jnp.abs(kept[2] @ move)
-        state = _State(
+        state = Ascent(
             kept[0], kept[1], kept[2], kept[3], move, steps, turns, inverses, count, gain
         )
         return Stepped(state, state.value, gain / size)
@@ -86,24 +91,3 @@ def _direction(gradient: Any, steps: Any, turns: Any, inverses: Any, count: Any)
     first = jnp.maximum(1, jnp.abs(gradient).max() / _LONGEST_MOVE)
     move /= jnp.where(count > 0, inverses[slots[0]] * (turns[slots[0]] @ turns[slots[0]]), first)
     return jnp.asarray(jax.lax.scan(forward, move, (slots, weights), reverse=True)[0])
-
-
-def maximise(
-    objective: Objective,
-    inputs: Any,
-    start: np.ndarray,
-    outputs: Any,
-    options: Options,
-    *,
-    size: float,
-    tolerance: float,
-) -> tuple[Any, Run]:
-    """The objective's outputs where its expected gain fell under `tolerance` times `size`.
-
-    `outputs` has their shapes, and their layout over the shards.
-    """
-    zero, memory = np.zeros_like(start), np.zeros((_MEMORY, len(start)))
-    state = _State(start, -np.inf, zero, outputs, zero, memory, memory, np.zeros(_MEMORY), 0, 0.0)
-    ascent, given = _Ascent(objective), (inputs, float(size))
-    last, run = iterate(ascent, given, state, options, cap=5000, tolerance=tolerance)
-    return last.outputs, run

@@ -28,16 +28,16 @@ class CaseloadLean(Caseload):
 
     name = "caseload-lean"
     typical_sites: ClassVar[Mapping[str, float]] = {}
-    _traits: ClassVar[tuple[str, ...]] = ("skill", "weights")
-    _lures: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    traits: ClassVar[tuple[str, ...]] = ("skill", "weights")
+    lures: ClassVar[Mapping[str, tuple[float, float]]] = {}
 
-    def _habits(self, values: Values) -> Habits:
+    def habits(self, values: Values) -> Habits:
         n, lead = len(values["base_rate"]), values["usual_skill"] + values["skill"]
         zeros, total = jnp.zeros((len(lead), n)), jnp.logaddexp(lead, np.log(n - 1))
         by_class = zeros + lead[:, None], zeros + total[:, None]
         return Habits(jnp.zeros((n, n)), zeros, *by_class, zeros[:, 0], 0.0)
 
-    def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
         (task, worker, label, weight), n = labels[:4], len(habits.mixups)
         lead, log_total = (h[:, 0].astype(weight.dtype)[worker] for h in habits[2:4])
         lead += self._face(labels, sums)[task]

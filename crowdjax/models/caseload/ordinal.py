@@ -35,12 +35,12 @@ class CaseloadOrdinal(Caseload):
     name = "caseload-ordinal"
     kind: ClassVar[Kind] = "ordinal"
     # Lures are rarer here: labels on both sides of a level are more often two near misses.
-    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.3, 0.5)}
+    lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES | {"lured": (0.3, 0.5)}
 
-    def _usual_skill(self, n_classes: int) -> float:
+    def usual_skill(self, n_classes: int) -> float:
         return 0.3
 
-    def _nearness(self, n_classes: int) -> Any:
+    def nearness(self, n_classes: int) -> Any:
         return nearness(n_classes, 0.6)
 
     def _support(self, label: Any, n_classes: int) -> Any:

@@ -148,8 +148,8 @@ class Caseload(Model):
     unsuited = ("map",)
     uses = ("features", "groups")
     weighs = "worth"
-    _traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
-    _lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
+    traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
+    lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
     typical_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
     axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
         name: tuple(axis for axis in trait.axes if axis != "worker")
@@ -161,8 +161,8 @@ class Caseload(Model):
         labels = _with_every_cell(data)
         votes = segment_sum(labels.weight, labels.cell, data.n_tasks * n).reshape(-1, n)
         sums = vote_sums(votes, data.gold)
-        values = self._parameters(data, sums)
-        habits = self._habits(values)
+        values = self.parameters(data, sums)
+        habits = self.habits(values)
         with data.worker_plate:
             numpyro.deterministic("accuracy", accuracy(values, habits))
         prior = class_prior(values, labels, data.features)
@@ -178,7 +178,7 @@ class Caseload(Model):
             sample("label", dist.Categorical(rows[data.worker, opinion[data.task]]), data.label)
         # The site above has each label by itself. This factor sums the lure out of them together.
         alone = labels.weight[:, None] * jnp.log(rows[data.worker, :, data.label])
-        together = self._evidence(values, habits, labels, sums)
+        together = self.evidence(values, habits, labels, sums)
         together -= segment_sum(alone, data.task, data.n_tasks)
         with data.task_plate:
             numpyro.factor("together", together[tasks, opinion])
@@ -187,46 +187,46 @@ class Caseload(Model):
     def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
         """Any further sites of the task plate. A class is reported as it is."""
 
-    def _parameters(self, data: ModelData, sums: Any) -> Values:
+    def parameters(self, data: ModelData, sums: Any) -> Values:
         """Every continuous site. `sums` is what `vote_sums` gives."""
         n, values = data.n_classes, {}
-        for name, shape in self._trait_shapes(data).items():
+        for name, shape in self.trait_shapes(data).items():
             _, log_sd, axes = TRAITS[name]
-            sd = sample(f"{name}_sd", dist.LogNormal(np.log(self._usual_sd(name)), log_sd))
+            sd = sample(f"{name}_sd", dist.LogNormal(np.log(self.usual_sd(name)), log_sd))
             own = shape[axes[0] == "worker" :]
             plate: Any = data.worker_plate if axes[0] == "worker" else nullcontext()
             with plate:
                 values[name] = sample(name, dist.Normal(0.0, sd).expand(own).to_event(len(own)))
         values |= {
             "base_rate": sample("base_rate", dist.Dirichlet(jnp.ones(n))),
-            "usual_skill": sample("usual_skill", dist.Normal(self._usual_skill(n), 1.0)),
+            "usual_skill": sample("usual_skill", dist.Normal(self.usual_skill(n), 1.0)),
         }
-        values |= {name: _share(name, *prior) for name, prior in self._lures.items()}
-        return values | {"misled": _share("misled", self._usually_misled(values, sums), 0.8)}
+        values |= {name: _share(name, *prior) for name, prior in self.lures.items()}
+        return values | {"misled": _share("misled", self.usually_misled(values, sums), 0.8)}
 
-    def _usual_sd(self, trait: str) -> float:
+    def usual_sd(self, trait: str) -> float:
         return self.skill_sd if trait == "skill" else TRAITS[trait].median
 
-    def _trait_shapes(self, data: ModelData) -> dict[str, tuple[int, ...]]:
+    def trait_shapes(self, data: ModelData) -> dict[str, tuple[int, ...]]:
         sizes = {"worker": data.n_workers, "class": data.n_classes, "answer": data.n_classes}
         if data.features is not None:
             sizes["feature"] = data.features.shape[1]
         return {
             name: tuple(sizes[axis] for axis in TRAITS[name].axes)
-            for name in self._traits
+            for name in self.traits
             if sizes.keys() >= {*TRAITS[name].axes}
         }
 
-    def _usually_misled(self, values: Values, sums: Any) -> Any:
+    def usually_misled(self, values: Values, sums: Any) -> Any:
         dissent = (sums[0] + 1) / (sums[1] + 5)  # with no label to compare, a usual 20%
         lured, following = (values.get(name, prior[0]) for name, prior in LURES.items())
         return (self.shared_error * dissent * jnp.sqrt(lured * following)).clip(1e-9, _MOST_MISLED)
 
-    def _usual_skill(self, n_classes: int) -> float:
+    def usual_skill(self, n_classes: int) -> float:
         """About 80% right, however many classes there are."""
         return 1.5 + float(np.log(n_classes - 1))
 
-    def _nearness(self, n_classes: int) -> Any:
+    def nearness(self, n_classes: int) -> Any:
         """Class by answer: the log odds of each, before any trait."""
         return 0.0
 
@@ -234,9 +234,9 @@ class Caseload(Model):
         """Label by class: how far each label speaks for each class, at face value."""
         return label[:, None] == jnp.arange(n_classes)
 
-    def _habits(self, values: Values) -> Habits:
+    def habits(self, values: Values) -> Habits:
         n = len(values["mixups"])
-        mixups, leaning = values["mixups"] + self._nearness(n), values["leaning"]
+        mixups, leaning = values["mixups"] + self.nearness(n), values["leaning"]
         lead = values["usual_skill"] + values["skill"][:, None] + values["knack"]
         odds, lean = jnp.exp(mixups), jnp.exp(leaning)
         total = lean @ jnp.where(jnp.eye(n), 0, odds).T + lean * odds.diagonal() * jnp.exp(lead)
@@ -244,7 +244,7 @@ class Caseload(Model):
         following = logit(values["following"]) - values["skill"]
         return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"])
 
-    def _evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
         """Task by opinion: the log probability of the task's labels, and their face value."""
         (task, worker, label, weight), n = labels[:4], len(habits.mixups)
         n_tasks, real = len(labels.n), labels.real_cells
@@ -276,10 +276,10 @@ class Caseload(Model):
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
         with jax.enable_x64(True):
             given = {name: jnp.array(value) for name, value in values.items()}
-            return np.asarray(confusion(self._habits(given)))
+            return np.asarray(confusion(self.habits(given)))
 
     def worker_columns(self, values: Values) -> Values:
-        return {"accuracy": values["accuracy"]} | dict.fromkeys({*self._traits} - {"skill"})
+        return {"accuracy": values["accuracy"]} | dict.fromkeys({*self.traits} - {"skill"})
 
     def task_columns(self, values: Values) -> Values:
         return {"opinion": None}  # the mean of a class's index says nothing

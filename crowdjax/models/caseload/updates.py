@@ -5,7 +5,7 @@ curvature is worked out once, from the vote. That integral is what lets a spread
 joint mode would put every spread at 0. The same curvatures scale the coordinates for L-BFGS.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -18,14 +18,16 @@ from scipy.sparse import csr_array
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Factor, Posterior
+from crowdjax.core.posterior import Factor, Posterior, Run
+from crowdjax.core.protocols.algorithm import Job, Start
+from crowdjax.core.protocols.registry import register
 from crowdjax.engines import tallies
-from crowdjax.engines.runtime.loop import best_attempt, to_host
-from crowdjax.engines.runtime.quasi_newton import maximise
+from crowdjax.engines.runtime.loop import to_host
+from crowdjax.engines.runtime.quasi_newton import Ascent, QuasiNewton
 from crowdjax.engines.runtime.rows import bucket
 from crowdjax.engines.runtime.shards import Shards, shard_count, total
 from crowdjax.models.caseload import program as caseload
+from crowdjax.models.caseload.lean import CaseloadLean
 from crowdjax.models.caseload.ordinal import CaseloadOrdinal, between_levels
 from crowdjax.models.caseload.program import TRAITS, Caseload, Labels
 
@@ -47,11 +49,58 @@ class Inputs(NamedTuple):
     curvature: Values  # of minus the log likelihood, along each site's unconstrained value
 
 
-@dataclass(frozen=True)
-class Objective:
+@register
+class Laplace(QuasiNewton):
+    """L-BFGS on the log density with the traits integrated out."""
+
+    name = "vb"
+    models = (Caseload, CaseloadLean, CaseloadOrdinal)
+    supports = ("mesh", "float32")
+
     model: Caseload
 
-    def __call__(self, inputs: Inputs, position: jax.Array) -> tuple[Any, jax.Array, Any]:
+    def init(self, job: Job) -> Start:
+        model, (_, data, options), n = self.model, job, job.data.n_classes
+        shards = Shards(data, options)
+        inputs = prepare(model, data, shards)
+        by_task = {"opinion": shards.by_task(np.zeros((data.n_tasks, n)))}
+        if isinstance(model, CaseloadOrdinal):
+            by_task["offset"] = shards.by_task(np.zeros(data.n_tasks))
+        blank = inputs.curvature | {"accuracy": inputs.curvature["skill"]}, by_task
+        work = bucket(int(shards.total(data.n_labels))) * n
+        size = work * (min(work / _LARGE, 1) if options.precision == "float64" else 1)
+        states = (self.state_at(position, blank) for position in _starts(model, data, inputs))
+        return Start((inputs, float(size)), states, 5000, _TOLERANCE, shards)
+
+    def finish(self, job: Job, start: Start, state: Ascent, run: Run) -> Posterior:
+        model, data, n, shards = self.model, job.data, job.data.n_classes, start.context
+        inputs, (values, by_task) = start.inputs[0], state.outputs
+        values, opinion = to_host(values), shards.collect(by_task["opinion"])
+        factors = []
+        for name, shape in model.trait_shapes(data).items():
+            sd = (inputs.curvature[name] + values[f"{name}_sd"] ** -2) ** -0.5
+            values[name] = values[name][: shape[0]]
+            factors.append(Factor((name,), "normal", (values[name], sd[: shape[0]])))
+        values["accuracy"] = values["accuracy"][: data.n_workers]
+        gold = np.full(data.n_tasks, np.nan) if data.gold is None else data.gold
+        redrawn = values["misled"], values["base_rate"], gold
+        factors.append(Factor(("opinion", "truth"), "redrawn-class", (opinion, *redrawn)))
+        probabilities = (1 - values["misled"]) * opinion + values["misled"] * values["base_rate"]
+        probabilities = tallies.shares(replace(data, gold=gold), probabilities)
+        if "offset" in by_task:
+            values["consensus"] = probabilities @ np.arange(n) + shards.collect(by_task["offset"])
+        return Posterior(
+            "posterior", run, values, probabilities=probabilities, factors=tuple(factors)
+        )
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """Only the opinion is summed out, and lures take 10 arrays of labels by classes."""
+        data, spared = job.data, job.program.n_choices - job.data.n_tasks * job.data.n_classes
+        lures = 80 * data.n_labels * data.n_classes if job.model.lures else 0
+        return super().memory(job) - 64 * spared + lures
+
+    def objective(self, inputs: Inputs, position: jax.Array, /) -> tuple[Any, jax.Array, Any]:
         (value, found), slope = jax.value_and_grad(self._height, 1, has_aux=True)(inputs, position)
         values, habits, belief = found
         by_task = {"opinion": belief}
@@ -70,10 +119,10 @@ class Objective:
         frame = ModelData(
             None, None, features=inputs.features, n_workers=n_workers, n_classes=n_classes
         )
-        prior = log_density(model._parameters, (frame, inputs.sums), {}, values)[0]
-        habits = model._habits(values)
+        prior = log_density(model.parameters, (frame, inputs.sums), {}, values)[0]
+        habits = model.habits(values)
         logits = caseload.class_prior(values, labels, inputs.features)
-        logits += model._evidence(values, habits, labels, inputs.sums)
+        logits += model.evidence(values, habits, labels, inputs.sums)
         if inputs.gold is not None:
             gold = inputs.gold[:, None] == jnp.arange(n_classes)
             given = (1 - values["misled"]) * gold
@@ -94,16 +143,16 @@ class Objective:
 
         values = {
             "base_rate": jax.nn.softmax(jnp.log(bend["base_rate"]) + moved("base_rate")),
-            "usual_skill": model._usual_skill(n) + moved("usual_skill"),
+            "usual_skill": model.usual_skill(n) + moved("usual_skill"),
         }
         volume = jnp.log(values["base_rate"]).sum()
-        for name in (*model._lures, "misled"):
-            prior = model._lures.get(name)
-            median = prior[0] if prior else model._usually_misled(values, inputs.sums)
+        for name in (*model.lures, "misled"):
+            prior = model.lures.get(name)
+            median = prior[0] if prior else model.usually_misled(values, inputs.sums)
             values[name] = jax.nn.sigmoid(logit(median) + moved(name))
             volume += jnp.log(values[name] * (1 - values[name]))
         for name in (name for name in TRAITS if name in bend):
-            sd = model._usual_sd(name) * jnp.exp(moved(f"{name}_sd"))
+            sd = model.usual_sd(name) * jnp.exp(moved(f"{name}_sd"))
             narrowing = 1 + bend[name] * sd**2
             values |= {name: free[name] * sd * jax.lax.rsqrt(narrowing), f"{name}_sd": sd}
             # Adding a constant to a row of log odds changes nothing, so one in n is unseen.
@@ -156,15 +205,15 @@ def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarr
     if data.features is not None:
         traits["weights"] = np.outer((data.features**2).sum(axis=0), prior_variance)
     traits = {name: _OBSERVED * information for name, information in traits.items()}
-    traits = {name: traits[name] for name in model._trait_shapes(data)}
+    traits = {name: traits[name] for name in model.trait_shapes(data)}
     # The rest only scale their coordinates, so rough figures serve.
-    learned = {name: 1 - 1 / (1 + h * model._usual_sd(name) ** 2) for name, h in traits.items()}
+    learned = {name: 1 - 1 / (1 + h * model.usual_sd(name) ** 2) for name, h in traits.items()}
     n_gold = 0 if data.gold is None else np.count_nonzero(~np.isnan(data.gold))
     return (
         traits
         | {f"{name}_sd": 16 + (8 * part**2).sum() for name, part in learned.items()}
         | {"base_rate": by_class, "usual_skill": 0.2 + knack.sum() / 5, "misled": 2 + n_gold / 10}
-        | dict.fromkeys(model._lures, 4 + by_class.sum() / 40)
+        | dict.fromkeys(model.lures, 4 + by_class.sum() / 40)
     )
 
 
@@ -193,11 +242,11 @@ def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray
     Gold may show that most workers are adverse.
     """
     bend, starts, n = inputs.curvature, [_position(inputs.curvature, {})], data.n_classes
-    odds = np.exp(np.asarray(model._nearness(n), float) + np.zeros((n, n)))
+    odds = np.exp(np.asarray(model.nearness(n), float) + np.zeros((n, n)))
     rivals = np.mean(odds.sum(axis=1) / odds.diagonal() - 1)
     dissent = (inputs.sums[0] + 1) / (inputs.sums[1] + 5)
-    shortfall = model._usual_skill(n) - np.log(rivals) + np.log(dissent / (1 - dissent))
-    if model._lures and shortfall > 0:
+    shortfall = model.usual_skill(n) - np.log(rivals) + np.log(dissent / (1 - dissent))
+    if model.lures and shortfall > 0:
         starts.append(_position(bend, {"usual_skill": -shortfall * np.sqrt(bend["usual_skill"])}))
     if data.gold is not None:
         known, size = ~np.isnan(data.gold)[data.task], len(bend["skill"])
@@ -207,33 +256,3 @@ def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray
         scale = np.sqrt(bend["skill"] + model.skill_sd**-2)
         starts.append(_position(bend, {"skill": skill * scale}))
     return starts
-
-
-def fit_vb(model: Caseload, data: ModelData, options: Options) -> Posterior:
-    shards, n = Shards(data, options), data.n_classes
-    inputs = prepare(model, data, shards)
-    by_task = {"opinion": shards.by_task(np.zeros((data.n_tasks, n)))}
-    if isinstance(model, CaseloadOrdinal):
-        by_task["offset"] = shards.by_task(np.zeros(data.n_tasks))
-    blank = inputs.curvature | {"accuracy": inputs.curvature["skill"]}, by_task
-    work = bucket(int(shards.total(data.n_labels))) * n
-    size = work * (min(work / _LARGE, 1) if options.precision == "float64" else 1)
-    (values, by_task), run = best_attempt(
-        maximise(Objective(model), inputs, start, blank, options, size=size, tolerance=_TOLERANCE)
-        for start in _starts(model, data, inputs)
-    )
-    values, opinion = to_host(values), shards.collect(by_task["opinion"])
-    factors = []
-    for name, shape in model._trait_shapes(data).items():
-        sd = (inputs.curvature[name] + values[f"{name}_sd"] ** -2) ** -0.5
-        values[name] = values[name][: shape[0]]
-        factors.append(Factor((name,), "normal", (values[name], sd[: shape[0]])))
-    values["accuracy"] = values["accuracy"][: data.n_workers]
-    gold = np.full(data.n_tasks, np.nan) if data.gold is None else data.gold
-    redrawn = values["misled"], values["base_rate"], gold
-    factors.append(Factor(("opinion", "truth"), "redrawn-class", (opinion, *redrawn)))
-    probabilities = (1 - values["misled"]) * opinion + values["misled"] * values["base_rate"]
-    probabilities = tallies.shares(replace(data, gold=gold), probabilities)
-    if "offset" in by_task:
-        values["consensus"] = probabilities @ np.arange(n) + shards.collect(by_task["offset"])
-    return Posterior("posterior", run, values, probabilities=probabilities, factors=tuple(factors))

@@ -52,7 +52,7 @@ class ClassModel(Model):
         totals = np.sum(gather(np.bincount(data.label, share, len(data.classes)).tolist()), axis=0)
         return replace(self, prevalence_prior=tuple((1 + totals).round(6).tolist()))
 
-    def _prevalence_prior(self, n_classes: int) -> np.ndarray | None:
+    def prevalence_concentration(self, n_classes: int) -> np.ndarray | None:
         prior = 1.0 if self.prevalence_prior == "vote" else self.prevalence_prior  # no labels yet
         if isinstance(prior, tuple) and len(prior) != n_classes:
             raise ModelError(f"prevalence_prior has {len(prior)} values for {n_classes} classes.")
@@ -60,7 +60,7 @@ class ClassModel(Model):
 
     def _truth(self, data: ModelData) -> jax.Array:
         prevalence = jnp.full(data.n_classes, 1 / data.n_classes)
-        if (prior := self._prevalence_prior(data.n_classes)) is not None:
+        if (prior := self.prevalence_concentration(data.n_classes)) is not None:
             prevalence = sample("prevalence", dist.Dirichlet(jnp.asarray(prior)))
         with data.task_plate:
             return sample("truth", dist.Categorical(prevalence))
@@ -136,7 +136,7 @@ class TwoCoin(ClassModel):
             yes = jnp.where(positive, sensitivity[data.worker], 1 - specificity[data.worker])
             sample("label", dist.Bernoulli(yes), obs=data.label)
 
-    def _confusion_prior(self, n_classes: int) -> np.ndarray:
+    def confusion_prior(self, n_classes: int) -> np.ndarray:
         return np.array([self.specificity_prior, self.sensitivity_prior[::-1]], dtype=float)
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -176,7 +176,7 @@ class DawidSkene(ClassModel):
     def _row_prior(self) -> tuple[float, float]:
         return 1.0 + self.smoothing * self.trust, 1.0 + self.smoothing
 
-    def _confusion_prior(self, n_classes: int) -> np.ndarray:
+    def confusion_prior(self, n_classes: int) -> np.ndarray:
         return np.where(np.eye(n_classes), *self._row_prior())
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -230,7 +230,7 @@ class EBCC(ClassModel):
             row = confusion[data.worker, truth[data.task], subtype[data.task]]
             sample("label", dist.Categorical(row), obs=data.label)
 
-    def _confusion_prior(self, n_classes: int) -> np.ndarray:
+    def confusion_prior(self, n_classes: int) -> np.ndarray:
         return np.where(np.eye(n_classes), *map(float, self.row_prior))
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:

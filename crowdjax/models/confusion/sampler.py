@@ -8,25 +8,59 @@ import jax.numpy as jnp
 import numpy as np
 
 from crowdjax.core.arrays import Values
-from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import Posterior
+from crowdjax.core.protocols.algorithm import Job
+from crowdjax.core.protocols.registry import register
 from crowdjax.engines import gibbs
-from crowdjax.engines.gibbs import Draw
+from crowdjax.engines.gibbs import Chains, Draw, Gibbs
+from crowdjax.engines.runtime.driver import converge
 from crowdjax.engines.runtime.loop import to_device
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import settle
-from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.confusion import updates as confusion
 from crowdjax.models.confusion.updates import Conjugate, Inputs
 
 
+@register
 @dataclass(frozen=True)
-class Kernel:
+class Sampler(Gibbs):
+    """Chains start from 30 variational sweeps, so that all give the classes one meaning."""
+
+    models = confusion.VB.models
+
     model: Conjugate
     n_classes: int
 
-    def __call__(self, inputs: Inputs, counts: Values, prng: SplitMix) -> Draw:
+    @classmethod
+    def build(cls, job: Job) -> "Sampler":
+        return cls(job.model, job.data.n_classes)
+
+    def first_chain(self, job: Job) -> tuple[Inputs, Values]:
+        sweep = confusion.VB(self.model)
+        start = sweep.init(job)
+        mode, _ = converge(sweep, start, replace(job.options, max_iterations=30))
+        return to_device(start.inputs), mode.counts
+
+    def posterior(self, job: Job, found: Chains) -> Posterior:
+        model, data = self.model, job.data
+        draws = {"truth": found.draws["truth"][..., : data.n_tasks]}
+        kept = found.draws["worker"][:, :, : data.n_workers]
+        own = _sites(model, kept.reshape(-1, *kept.shape[3:]))
+        draws |= {
+            name: site.reshape(*kept.shape[:3], *site.shape[1:]) for name, site in own.items()
+        }
+        values = _sites(model, found.means["worker"][: data.n_workers])
+        if "prevalence" in found.draws:
+            draws["prevalence"], values["prevalence"] = (
+                found.draws["prevalence"],
+                found.means["prevalence"],
+            )
+        found = found._replace(r_hats=found.r_hats | dict.fromkeys(own, found.r_hats["worker"]))
+        run, stats = gibbs.judged(found, draws, list(values))
+        probabilities = found.means["belief"][: data.n_tasks]
+        return Posterior("posterior", run, values, None, probabilities, draws=draws, stats=stats)
+
+    def draw(self, inputs: Inputs, counts: Values, prng: SplitMix, /) -> Draw:
         prior, logs = confusion.priors(self.model, self.n_classes), {}
         for number, name in enumerate(prior, start=1):
             masses = settle(gibbs.log_gamma_draws(prng.split(number), prior[name] + counts[name]))
@@ -40,26 +74,6 @@ class Kernel:
         # The classes' probabilities average to the same as the draws do, with less noise.
         sites, averaged = shares | {"truth": truth}, shares | {"belief": belief}
         return Draw(confusion.count(inputs, chosen, counts), sites, averaged, height)
-
-
-def fit_gibbs(model: Conjugate, data: ModelData, options: Options) -> Posterior:
-    sweep, brief = confusion.Sweep(model, variational=True), replace(options, max_iterations=30)
-    inputs, mode, _ = confusion.climb(sweep, data, Shards(data, options), brief)
-    found = gibbs.sample(Kernel(model, data.n_classes), to_device(inputs), mode.counts, options)
-    draws = {"truth": found.draws["truth"][..., : data.n_tasks]}
-    kept = found.draws["worker"][:, :, : data.n_workers]
-    own = _sites(model, kept.reshape(-1, *kept.shape[3:]))
-    draws |= {name: site.reshape(*kept.shape[:3], *site.shape[1:]) for name, site in own.items()}
-    values = _sites(model, found.means["worker"][: data.n_workers])
-    if "prevalence" in found.draws:
-        draws["prevalence"], values["prevalence"] = (
-            found.draws["prevalence"],
-            found.means["prevalence"],
-        )
-    found = found._replace(r_hats=found.r_hats | dict.fromkeys(own, found.r_hats["worker"]))
-    run, stats = gibbs.judged(found, draws, list(values))
-    probabilities = found.means["belief"][: data.n_tasks]
-    return Posterior("posterior", run, values, None, probabilities, draws=draws, stats=stats)
 
 
 def _sites(model: Conjugate, worker: np.ndarray) -> Values:

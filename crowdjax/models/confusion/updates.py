@@ -6,9 +6,9 @@ them. The objective is the summed-out log density under EM, and the evidence bou
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,12 +18,11 @@ from scipy.sparse import coo_array
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import Factor, IntervalKind, Posterior, Run, discrete_truth
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.algorithm import Algorithm, Capability, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
 from crowdjax.engines import tallies
-from crowdjax.engines.runtime.acceleration import accelerate
-from crowdjax.engines.runtime.loop import best_attempt, iterate, to_host
+from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import Rows, settle
 from crowdjax.engines.runtime.shards import Shards, pmax, total
 from crowdjax.errors import ModelError
@@ -99,8 +98,8 @@ def priors(model: Conjugate, n_classes: int) -> Values:
     if isinstance(model, OneCoin):
         found["worker"] = np.array(model.accuracy_prior, dtype=float)
     else:
-        found["worker"] = model._confusion_prior(n_classes)[:, None]
-    if (prevalence := model._prevalence_prior(n_classes)) is not None:
+        found["worker"] = model.confusion_prior(n_classes)[:, None]
+    if (prevalence := model.prevalence_concentration(n_classes)) is not None:
         found["prevalence"] = prevalence
     if isinstance(model, EBCC):
         found["mix"] = np.full(model.n_subtypes, float(model.subtype_prior))
@@ -111,12 +110,46 @@ def _n_subtypes(model: Conjugate) -> int:
     return model.n_subtypes if isinstance(model, EBCC) else 1
 
 
-@dataclass(frozen=True)
-class Sweep:
-    model: Conjugate
-    variational: bool
+@register
+class VB(Algorithm):
+    """Variational Bayes, with a Dirichlet or Beta factor for each parameter."""
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    name = "vb"
+    models: ClassVar[tuple[type, ...]] = (OneCoin, TwoCoin, DawidSkene)
+    supports: ClassVar[tuple[Capability, ...]] = ("mesh", "float32", "acceleration")
+    variational: ClassVar[bool] = True
+
+    model: Conjugate
+
+    def init(self, job: Job) -> Start:
+        data, shards = job.data, Shards(job.data, job.options)
+        one_coin, prior = isinstance(self.model, OneCoin), priors(self.model, data.n_classes)
+        if not self.variational and any((own < 1).any() for own in prior.values()):
+            raise ModelError(
+                f"{self.model.name} has no MAP when a prior has a parameter under 1. Use method "
+                "'vb'."
+            )
+        states = starts(data, shards, prior, one_coin=one_coin)
+        return Start(prepare(data, shards, one_coin=one_coin), states, 20_000, 1e-7, shards)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        data, shards = job.data, start.context
+        concentrations = to_host(state.concentrations)
+        belief = shards.collect(state.belief).reshape(data.n_tasks, data.n_classes, -1)
+        probabilities = belief.sum(axis=2)
+        sites = sites_of(self.model, concentrations.pop("worker")[: data.n_workers])
+        sites |= {name: ("dirichlet", value) for name, value in concentrations.items()}
+        values, factors = {}, discrete_truth(probabilities)
+        if isinstance(self.model, EBCC):
+            factors = (Factor(("truth", "subtype"), "categorical-pair", (belief,)),)
+        for name, (family, concentration) in sites.items():
+            estimate = dirichlet.estimate(concentration, self.variational)
+            values[name] = estimate[..., 0] if family == "beta" else estimate
+            factors += (Factor((name,), family, (concentration,)),) if self.variational else ()
+        kind: IntervalKind = "posterior" if self.variational else "conditional"
+        return Posterior(kind, run, values, probabilities=probabilities, factors=factors)
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         prior = priors(self.model, state.belief.shape[1] // _n_subtypes(self.model))
         return sweep(inputs, prior, state, self.variational)
 
@@ -125,6 +158,37 @@ class Sweep:
 
     def moved(self, state: State, position: jax.Array) -> State:
         return moved(state, position)
+
+
+@register
+class EM(VB):
+    """Expectation maximisation: the same sweep, with each Dirichlet's mode for its factor."""
+
+    name = "map"
+    variational = False
+
+
+@register
+class SubtypeVB(VB):
+    """The best of several random starts. It is not accelerated: subtypes drift for long, and leaps
+    would change the optimum at which they settle."""
+
+    models = (EBCC,)
+    supports = ("mesh", "float32")
+
+    model: EBCC
+
+    def init(self, job: Job) -> Start:
+        model, start = self.model, super().init(job)
+        random, names = np.random.default_rng(job.options.seed), priors(model, job.data.n_classes)
+        mix = partial(random.dirichlet, np.ones(model.n_subtypes))
+        each = (starts(job.data, start.context, names, subtypes=mix) for _ in range(model.n_starts))
+        return start._replace(states=chain.from_iterable(each), tolerance=1e-4)
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """Without Anderson's history, a third as many copies of the confusion rows."""
+        return super().memory(job) - 400 * job.program.n_values("continuous")
 
 
 def position(state: State) -> jax.Array:
@@ -225,57 +289,6 @@ def _first_answers(
     )
     by_answer = given @ belief.reshape(len(belief), -1)
     return np.moveaxis(by_answer.reshape(n_workers, n, *belief.shape[1:]), 1, -1)
-
-
-def fit_em(model: Conjugate, data: ModelData, options: Options) -> Posterior:
-    if any((prior < 1).any() for prior in priors(model, data.n_classes).values()):
-        raise ModelError(
-            f"{model.name} has no MAP when a prior has a parameter under 1. Use method 'vb'."
-        )
-    return _fit(Sweep(model, variational=False), data, options)
-
-
-def fit_vb(model: Conjugate, data: ModelData, options: Options) -> Posterior:
-    return _fit(Sweep(model, variational=True), data, options)
-
-
-def climb(
-    sweep: Sweep, data: ModelData, shards: Shards, options: Options
-) -> tuple[Inputs, State, Run]:
-    model, one_coin = sweep.model, isinstance(sweep.model, OneCoin)
-    inputs, names = prepare(data, shards, one_coin=one_coin), priors(model, data.n_classes)
-    if not isinstance(model, EBCC):
-        attempts = (
-            accelerate(sweep, inputs, start, options, cap=20_000, tolerance=1e-7)
-            for start in starts(data, shards, names, one_coin=one_coin)
-        )
-        return inputs, *best_attempt(attempts)
-    # Subtypes drift for long, and leaps would change the optimum at which they settle.
-    subtypes = partial(np.random.default_rng(options.seed).dirichlet, np.ones(model.n_subtypes))
-    return inputs, *best_attempt(
-        iterate(sweep, inputs, start, options, cap=20_000, tolerance=1e-4)
-        for _ in range(model.n_starts)
-        for start in starts(data, shards, names, subtypes=subtypes)
-    )
-
-
-def _fit(sweep: Sweep, data: ModelData, options: Options) -> Posterior:
-    shards = Shards(data, options)
-    _, state, run = climb(sweep, data, shards, options)
-    concentrations = to_host(state.concentrations)
-    belief = shards.collect(state.belief).reshape(data.n_tasks, data.n_classes, -1)
-    probabilities = belief.sum(axis=2)
-    sites = sites_of(sweep.model, concentrations.pop("worker")[: data.n_workers])
-    sites |= {name: ("dirichlet", value) for name, value in concentrations.items()}
-    values, factors = {}, discrete_truth(probabilities)
-    if isinstance(sweep.model, EBCC):
-        factors = (Factor(("truth", "subtype"), "categorical-pair", (belief,)),)
-    for name, (family, concentration) in sites.items():
-        estimate = dirichlet.estimate(concentration, sweep.variational)
-        values[name] = estimate[..., 0] if family == "beta" else estimate
-        factors += (Factor((name,), family, (concentration,)),) if sweep.variational else ()
-    kind: IntervalKind = "posterior" if sweep.variational else "conditional"
-    return Posterior(kind, run, values, probabilities=probabilities, factors=factors)
 
 
 def sites_of(model: Conjugate, worker: np.ndarray) -> dict[str, tuple[str, np.ndarray]]:

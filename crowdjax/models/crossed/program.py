@@ -29,6 +29,9 @@ from crowdjax.core.protocols.settings import (
     Positive,
     Share,
 )
+from crowdjax.core.solution import Solution
+from crowdjax.kinds.inputs import model_data
+from crowdjax.models.crossed import ridge
 
 # A worker is honest, adverse or a spammer. An honest one's two sds are learned; here they are NaN.
 SCALE_MEANS = np.array([1.0, -1.0, 0.0])
@@ -174,7 +177,7 @@ class Crossed(Model):
         scale_sd = sample("scale_sd", dist.Uniform(0.0, MOST_SCALE_SD))
         k = LEAST_EASE_LIKENESS + sample("ease_likeness", EASE_LIKENESS_PRIOR)
         with data.worker_plate:
-            kind = sample("kind", dist.Categorical(jnp.array(self._kinds())))
+            kind = sample("kind", dist.Categorical(jnp.array(self.type_shares())))
             numpyro.deterministic("adverse", 1.0 * (kind == 1))
             numpyro.deterministic("spammer", 1.0 * (kind == 2))
             bias = sample("bias", dist.Normal(0.0, sds(BIAS_SDS, bias_sd)[kind]))
@@ -202,13 +205,20 @@ class Crossed(Model):
         with data.label_plate, numpyro.handlers.scale(scale=weight):
             sample("label", noise, obs=data.label)
 
-    def _kinds(self) -> np.ndarray:
+    def type_shares(self) -> np.ndarray:
         odd = self.adverse_share, self.spammer_share
         return np.array([1 - sum(odd), *odd])
 
     @property
     def log_scale(self) -> bool:
         return bool(self.log)
+
+    def predict_moments(self, solution: Solution, features: np.ndarray) -> np.ndarray:
+        """Its truths are fixed effects, with no prior to predict from, so this regresses them."""
+        data = model_data(solution.problem)
+        line = ridge.regress(data.features, solution.posterior.reported)
+        mean = line.predict(features).clip(*((None, None) if data.bounds is None else data.bounds))
+        return np.stack([mean, mean**2 + line.variance])
 
     def worker_columns(self, values: Values) -> Values:
         """A worker who never varies has no noise, so precision is that of the truth they imply."""

@@ -12,15 +12,14 @@ Here truths and labels are measured from the centre, and `ease` includes the noi
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.ops import segment_sum
 
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.algorithm import Algorithm, Stepped
+from crowdjax.engines.runtime.flat import sum_by, take
 from crowdjax.engines.runtime.rows import gather, settle
 from crowdjax.engines.runtime.shards import total
 from crowdjax.models.confusion.dirichlet import log_gamma
@@ -46,25 +45,17 @@ class Inputs(NamedTuple):
     real_workers: Any
 
     def by_task(self, *terms: Any) -> list[jax.Array]:
-        return _sums(self.task, len(self.linked), terms)
+        return sum_by(self.task, len(self.linked), terms)
 
     def by_worker(self, *terms: Any) -> list[jax.Array]:
         linked = gather(self.linked, self.task)
-        return list(total(_sums(self.worker, len(self.real_workers), [t * linked for t in terms])))
+        return list(total(sum_by(self.worker, len(self.real_workers), [t * linked for t in terms])))
 
     def over_tasks(self, values: Any) -> Any:
         return total(jnp.sum(values, where=self.linked > 0))
 
     def over_workers(self, values: Any) -> Any:
         return jnp.sum(values * self.real_workers)
-
-
-def _sums(owner: Any, n: int, terms: Any) -> list[jax.Array]:
-    return [segment_sum(term, owner, n, mode="promise_in_bounds") for term in terms]
-
-
-def _take(owner: Any, *columns: Any) -> list[jax.Array]:
-    return [gather(settle(column), owner) for column in columns]
 
 
 class Crowd(NamedTuple):
@@ -134,16 +125,17 @@ def _doubt(line: Moments, x: Any) -> Any:
     return (line.bb + (line.ww * x + 2 * line.bw) * x).clip(0)
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(Algorithm):
+    """The step of `updates.VB`: lines, precisions, tasks, and then the realignment."""
+
     model: Crossed
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         """The objective is the bound at the state that came in."""
         old, nu = state, self.model.freedom
-        logs = _take(inputs.task, state.ease.mean_log)[0]
-        logs += _take(inputs.worker, state.precision.mean_log)[0]
-        squares = settle(self._squares(inputs, state) * _take(inputs.worker, old.precision.mean)[0])
+        logs = take(inputs.task, state.ease.mean_log)[0]
+        logs += take(inputs.worker, state.precision.mean_log)[0]
+        squares = settle(self._squares(inputs, state) * take(inputs.worker, old.precision.mean)[0])
         tame = settle(crossed.log_tame(nu, squares) + logs / 2)
         either = settle(jnp.logaddexp(tame, inputs.wild))
         # What each label counts for as one that is not wild, and then its weight under the t.
@@ -162,8 +154,8 @@ class Sweep:
 
     def _squares(self, inputs: Inputs, state: State) -> jax.Array:
         """By label: the expected squared error, times the task's ease."""
-        line = Moments(*_take(inputs.worker, *state.lines.moments(_UNSIGNED)))
-        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
+        line = Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED)))
+        x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
         squares = (inputs.label - line.b - line.w * x) ** 2 + inputs.rounding + _doubt(line, x)
         return jnp.asarray(ease * squares + (line.w**2 + line.ww) * v)
 
@@ -171,10 +163,10 @@ class Sweep:
         """By task, the log of that prior. By label, twice its slope in its worker's precision
         times squared scale, and in that precision alone."""
         line = state.lines.moments(_UNSIGNED)
-        square, precision = _take(inputs.worker, line.w**2 + line.ww, state.precision.mean)
+        square, precision = take(inputs.worker, line.w**2 + line.ww, state.precision.mean)
         weight = inputs.weight * precision
         scaled, plain = (part + 1e-12 for part in inputs.by_task(weight * square, weight))
-        shares, even = (inputs.weight / part for part in _take(inputs.task, scaled, plain))
+        shares, even = (inputs.weight / part for part in take(inputs.task, scaled, plain))
         return jnp.log(scaled / plain) / 2, shares, shares * square - even
 
     def _prior_bound(self, inputs: Inputs, state: State) -> Any:
@@ -187,7 +179,7 @@ class Sweep:
         )
         squares = bias * (lines.b**2 + lines.bb) + scale * ((lines.s - SCALE_MEANS) ** 2 + lines.ss)
         volume = (lines.bb * lines.ss - lines.bs**2).clip(1e-300) * bias * scale
-        kinds = jnp.log(lines.chance.clip(1e-300) / self.model._kinds())
+        kinds = jnp.log(lines.chance.clip(1e-300) / self.model.type_shares())
         workers = lines.expect(kinds + (squares - jnp.log(volume)) / 2 - 1)
         workers += state.precision.divergence(
             alike, alike * rate.mean, math.log(alike) + rate.mean_log
@@ -197,7 +189,7 @@ class Sweep:
 
     def _update_lines(self, inputs: Inputs, state: State, pull: Any, shares: Any) -> State:
         """For each kind of worker, a Bayesian regression of label less truth on the truth."""
-        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
+        x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
         gap, weight = inputs.label - x, pull * ease
         terms = (
             weight,
@@ -224,7 +216,7 @@ class Sweep:
             b, s = bb * b0 + bs * s0, bs * b0 + ss * s0
             evidence = b * b0 + s * s0 + mean * (xy - drag + s0)
             evidence = (evidence - jnp.log(determinant / bias / scale)) / 2
-            evidence += np.log(self.model._kinds())
+            evidence += np.log(self.model.type_shares())
             either = jax.nn.logsumexp(evidence, axis=1)
             chance = jnp.exp(evidence - either[:, None])
             return inputs.over_workers(either), Lines(chance, b, s + SCALE_MEANS, bb, ss, bs)
@@ -253,10 +245,10 @@ class Sweep:
     def _update_tasks(self, inputs: Inputs, state: State, count: Any, pull: Any) -> State:
         nu, line = (
             self.model.freedom,
-            Moments(*_take(inputs.worker, *state.lines.moments(_UNSIGNED))),
+            Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED))),
         )
-        pull = settle(pull * _take(inputs.worker, state.precision.mean)[0])
-        x, ease = _take(inputs.task, state.truth, state.ease.mean)
+        pull = settle(pull * take(inputs.worker, state.precision.mean)[0])
+        x, ease = take(inputs.task, state.truth, state.ease.mean)
         gap = inputs.label - line.b - line.w * x
         told = pull * (nu + 1) / (nu + 3)
         slope, bend, squares, n, information = inputs.by_task(
@@ -289,7 +281,7 @@ class Sweep:
         product, square = lines.b * lines.s + lines.bs, lines.s**2 + lines.ss
         terms = bias * product, bias * square, scale * lines.s * SCALE_MEANS, scale * square
         by_worker = [inputs.real_workers * lines.expect(term) for term in (*terms, 1.0)]
-        sums = _sums(inputs.worker_component, len(inputs.real_workers), by_worker)
+        sums = sum_by(inputs.worker_component, len(inputs.real_workers), by_worker)
         slant, bend, pull, squares, n = (part + 1e-300 for part in sums)
         shift, half = slant / bend, pull / squares / 2
         gain = half + jnp.sqrt(half**2 + n / squares)

@@ -11,9 +11,11 @@ from crowdjax.core.annotations import components
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
-from crowdjax.core.posterior import Factor, Posterior, clipped_t_summary
+from crowdjax.core.posterior import Factor, Posterior, Run, clipped_t_summary
+from crowdjax.core.protocols.algorithm import Job, Start
+from crowdjax.core.protocols.registry import register
 from crowdjax.engines.runtime import processes
-from crowdjax.engines.runtime.loop import iterate, to_host
+from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import pad
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.engines.tallies import middle_labels
@@ -98,36 +100,64 @@ def prepare(
     return shards, inputs, state, centre
 
 
-def fit_vb(model: Crossed, data: ModelData, options: Options) -> Posterior:
-    shards, inputs, state, centre = prepare(model, data, options)
-    sweep = Sweep(replace(model, log=False))  # the log changes no update
-    state, run = iterate(sweep, inputs, state, options, cap=5000, tolerance=1e-3)
-    crowd, ease = to_host(state.crowd), Gamma(*map(shards.collect, state.ease))
-    lines, precision, rate = jax.tree.map(
-        lambda part: np.array(part)[: data.n_workers], (state.lines, state.precision, state.rate)
-    )
-    truth, freedom = shards.collect(state.truth), 2 * ease.shape.clip(crossed.LEAST_EASE_LIKENESS)
-    # The average bias and scale of workers who share tasks are never seen, and move all alike.
-    sizes = np.bincount(inputs.worker_component[: data.n_workers], lines.chance[:, 0]).clip(1)
-    unseen = crowd.bias_sd**2 + (crowd.scale_sd * truth) ** 2
-    sharp = shards.collect(state.information) * ease.mean
-    sharp /= 1 + sharp * unseen / sizes[shards.collect(inputs.task_component)]
-    truth, sharp = _at_least_the_mean(data, truth + centre, sharp)
-    parameters = truth, np.maximum(sharp**-0.5, _split_scale(data, truth, crowd, lines)), freedom
-    bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
-    consensus, spread = clipped_t_summary(*parameters, bounds)
-    ease = Gamma(ease.shape, ease.rate / crowd.noise_variance)
-    gammas = {"precision": precision, "precision_rate": rate, "ease": ease}
-    values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
-    values |= {"truth": truth, "consensus": consensus, "kind": lines.chance @ np.arange(3)}
-    values |= {"bias": lines.expect(lines.b), "scale": lines.expect(lines.s)}
-    values |= {"adverse": lines.chance[:, 1], "spammer": lines.chance[:, 2]}
-    factors = (
-        Factor(("truth",), "clipped-t", (*parameters, np.array([-np.inf, np.inf]))),
-        *(Factor((name,), "gamma", tuple(gamma)) for name, gamma in gammas.items()),
-        Factor(("kind", "bias", "scale"), "typed-line", (np.arange(3)[:, None], *lines)),
-    )
-    return Posterior("posterior", run, values, spread, factors=factors)
+@register
+class VB(Sweep):
+    """Variational Bayes, from each task's median."""
+
+    name = "vb"
+    models = (Crossed,)
+    supports = ("mesh",)
+
+    @classmethod
+    def build(cls, job: Job) -> "VB":
+        """The log changes no update, so it stays out of the compiled code."""
+        return cls(replace(job.model, log=False))
+
+    def init(self, job: Job) -> Start:
+        shards, inputs, state, centre = prepare(self.model, job.data, job.options)
+        return Start(inputs, [state], 5000, 1e-3, (shards, centre))
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        data, inputs, (shards, centre) = job.data, start.inputs, start.context
+        crowd, ease = to_host(state.crowd), Gamma(*map(shards.collect, state.ease))
+        lines, precision, rate = jax.tree.map(
+            lambda part: np.array(part)[: data.n_workers],
+            (state.lines, state.precision, state.rate),
+        )
+        truth, freedom = (
+            shards.collect(state.truth),
+            2 * ease.shape.clip(crossed.LEAST_EASE_LIKENESS),
+        )
+        # The average bias and scale of workers who share tasks are never seen, and move all alike.
+        sizes = np.bincount(inputs.worker_component[: data.n_workers], lines.chance[:, 0]).clip(1)
+        unseen = crowd.bias_sd**2 + (crowd.scale_sd * truth) ** 2
+        sharp = shards.collect(state.information) * ease.mean
+        sharp /= 1 + sharp * unseen / sizes[shards.collect(inputs.task_component)]
+        truth, sharp = _at_least_the_mean(data, truth + centre, sharp)
+        parameters = (
+            truth,
+            np.maximum(sharp**-0.5, _split_scale(data, truth, crowd, lines)),
+            freedom,
+        )
+        bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
+        consensus, spread = clipped_t_summary(*parameters, bounds)
+        ease = Gamma(ease.shape, ease.rate / crowd.noise_variance)
+        gammas = {"precision": precision, "precision_rate": rate, "ease": ease}
+        values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
+        values |= {"truth": truth, "consensus": consensus, "kind": lines.chance @ np.arange(3)}
+        values |= {"bias": lines.expect(lines.b), "scale": lines.expect(lines.s)}
+        values |= {"adverse": lines.chance[:, 1], "spammer": lines.chance[:, 2]}
+        factors = (
+            Factor(("truth",), "clipped-t", (*parameters, np.array([-np.inf, np.inf]))),
+            *(Factor((name,), "gamma", tuple(gamma)) for name, gamma in gammas.items()),
+            Factor(("kind", "bias", "scale"), "typed-line", (np.arange(3)[:, None], *lines)),
+        )
+        return Posterior("posterior", run, values, spread, factors=factors)
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """About 21 arrays by label are alive at once."""
+        return super().memory(job) + 170 * job.data.n_labels
 
 
 def _split_scale(data: ModelData, truth: Any, crowd: Crowd, lines: Lines) -> np.ndarray:

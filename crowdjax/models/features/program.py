@@ -84,13 +84,13 @@ class Regressor(Model):
 
     def __call__(self, data: ModelData) -> None:
         expected = _linear(data, self.weight_sd, ())
-        truth_precision = sample("truth_precision", self._precision_prior())
+        truth_precision = sample("truth_precision", self.precision_prior())
         with data.worker_plate:
-            noise = 1 / jnp.sqrt(sample("precision", self._precision_prior()))
+            noise = 1 / jnp.sqrt(sample("precision", self.precision_prior()))
         with data.task_plate:
             truth = sample("truth", dist.Normal(expected, 1 / jnp.sqrt(truth_precision)))
         with data.label_plate:
             sample("label", dist.Normal(truth[data.task], noise[data.worker]), obs=data.label)
 
-    def _precision_prior(self) -> dist.Distribution:
+    def precision_prior(self) -> dist.Distribution:
         return dist.Gamma(self.precision_shape, self.precision_rate)

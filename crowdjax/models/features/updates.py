@@ -1,17 +1,15 @@
 """EM for the regressor: the mode of its weights and precisions, with the truths integrated out."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
 
-from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Posterior, normal_spread, normal_truth
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines.runtime.loop import iterate, largest_change, to_host
+from crowdjax.core.posterior import Posterior, Run, normal_spread, normal_truth
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines.runtime.loop import largest_change, to_host
 from crowdjax.engines.runtime.rows import pad
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.features.program import INTERCEPT_SD, Regressor
@@ -40,11 +38,44 @@ class State(NamedTuple):
     next: Parameters
 
 
-@dataclass(frozen=True)
-class Sweep:
+@register
+class Sweep(Algorithm):
+    """The truths' conditional moments, and then the weights and precisions at their modes."""
+
+    name = "map"
+    models = (Regressor,)
+
     model: Regressor
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    def init(self, job: Job) -> Start:
+        data = job.data
+        labels = kara.prepare(data, Shards(data))
+        features = np.zeros((data.n_tasks, 0)) if data.features is None else data.features
+        design = pad(np.column_stack([np.ones(data.n_tasks), features]), labels.by_task.n_owners)
+        prior_sd = np.array(
+            [INTERCEPT_SD] + [self.model.weight_sd] * features.shape[1], dtype=float
+        )
+        first = Parameters(0 * prior_sd, 1.0, np.ones(len(labels.n)))
+        inputs = Inputs(labels, design, design.T @ design, prior_sd)
+        return Start(inputs, [State(design[:, 0], design[:, 0], first, first)], 20_000)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        data = job.data
+        mean, variance, fitted, _ = to_host(state)
+        mean, sd = mean[: data.n_tasks], np.sqrt(variance[: data.n_tasks])
+        values = {
+            "truth": mean,
+            "intercept": fitted.coefficients[0],
+            "truth_precision": fitted.truth_precision,
+            "precision": fitted.precision[: data.n_workers],
+        }
+        if data.features is not None:
+            values["weights"] = fitted.coefficients[1:]
+        return Posterior(
+            "conditional", run, values, normal_spread(mean, sd), None, normal_truth(mean, sd)
+        )
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         labels, (coefficients, tau, precision) = inputs.labels, state.next
         real, expected = inputs.design[:, 0] > 0, inputs.design @ coefficients
         weight = labels.by_task.take(precision)
@@ -58,7 +89,7 @@ class Sweep:
 
         # For a Gaussian, the integral over a truth is the density at its mean times a width.
         width = jnp.where(variance > 0, jnp.log(2 * jnp.pi * variance) / 2, 0)
-        prior = self.model._precision_prior()
+        prior = self.model.precision_prior()
         by_worker = (labels.n * jnp.log(precision / (2 * jnp.pi)) - precision * squares) / 2
         objective = (
             jnp.sum(norm.logpdf(mean, expected, tau**-0.5) + width, where=real)
@@ -81,27 +112,3 @@ class Sweep:
     def _best_precision(self, n: Any, squares: Any) -> Any:
         shape, rate = self.model.precision_shape, self.model.precision_rate
         return kara.best_precision(shape, rate, n, squares)
-
-
-def fit_em(model: Regressor, data: ModelData, options: Options) -> Posterior:
-    labels = kara.prepare(data, Shards(data))
-    features = np.zeros((data.n_tasks, 0)) if data.features is None else data.features
-    design = pad(np.column_stack([np.ones(data.n_tasks), features]), labels.by_task.n_owners)
-    prior_sd = np.array([INTERCEPT_SD] + [model.weight_sd] * features.shape[1], dtype=float)
-    first = Parameters(0 * prior_sd, 1.0, np.ones(len(labels.n)))
-    inputs = Inputs(labels, design, design.T @ design, prior_sd)
-    state = State(design[:, 0], design[:, 0], first, first)
-    state, run = iterate(Sweep(model), inputs, state, options, cap=20_000, tolerance=1e-8)
-    mean, variance, fitted, _ = to_host(state)
-    mean, sd = mean[: data.n_tasks], np.sqrt(variance[: data.n_tasks])
-    values = {
-        "truth": mean,
-        "intercept": fitted.coefficients[0],
-        "truth_precision": fitted.truth_precision,
-        "precision": fitted.precision[: data.n_workers],
-    }
-    if data.features is not None:
-        values["weights"] = fitted.coefficients[1:]
-    return Posterior(
-        "conditional", run, values, normal_spread(mean, sd), None, normal_truth(mean, sd)
-    )

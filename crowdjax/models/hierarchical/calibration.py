@@ -75,7 +75,7 @@ def _opinion(
 
 
 def _slopes(model: Hierarchical, values: Values) -> np.ndarray:
-    return np.asarray(values["scale"] * model._sign(values))
+    return np.asarray(values["scale"] * model.sign(values))
 
 
 def _unshrinking(model: Hierarchical, data: ModelData, values: Values) -> np.ndarray:

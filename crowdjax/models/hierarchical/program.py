@@ -116,8 +116,8 @@ class Hierarchical(Model):
             rate = sample("precision_rate", dist.Gamma(self.likeness, usual))
             precision = sample("precision", dist.Gamma(self.likeness, rate))
             bias = sample("bias", dist.Normal(0.0, bias_precision**-0.5))
-            slope = sample("scale", dist.Normal(1.0, self.scale_sd)) * self._sign(
-                {name: sample(name, dist.Bernoulli(p)) for name, p in self._types().items()}
+            slope = sample("scale", dist.Normal(1.0, self.scale_sd)) * self.sign(
+                {name: sample(name, dist.Bernoulli(p)) for name, p in self.type_shares().items()}
             )
         with data.task_plate:
             truth = sample("truth", dist.StudentT(TRUTH_FREEDOM, centre, truth_precision**-0.5))
@@ -128,12 +128,12 @@ class Hierarchical(Model):
             answer = free if data.bounds is None else ClippedT(free, data.bounds)
             sample("label", answer, obs=data.label)
 
-    def _types(self) -> dict[str, float]:
+    def type_shares(self) -> dict[str, float]:
         """What a worker may be besides honest, and the prior probability of each."""
         return {"adverse": self.adverse_share}
 
     @staticmethod
-    def _sign(types: Values) -> Any:
+    def sign(types: Values) -> Any:
         return (1 - 2 * types["adverse"]) * (1 - types.get("spammer", 0))
 
     def _ease(self, data: ModelData) -> Any:
@@ -165,7 +165,7 @@ class HierarchicalSpammer(Hierarchical):
 
     name = "hierarchical-spammer"
 
-    def _types(self) -> dict[str, float]:
+    def type_shares(self) -> dict[str, float]:
         return {"adverse": self.adverse_share, "spammer": self.spammer_share}
 
 

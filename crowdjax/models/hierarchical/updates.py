@@ -10,7 +10,7 @@ creep along those two directions. So each sweep ends with the best move along ea
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -20,9 +20,11 @@ import numpy as np
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
-from crowdjax.core.posterior import Factor, Posterior, normal_spread, normal_truth
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines.runtime.loop import iterate, to_host
+from crowdjax.core.posterior import Factor, Posterior, Run, normal_spread, normal_truth
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines.runtime.flat import sum_by, take
+from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import gather, settle
 from crowdjax.engines.runtime.shards import Shards, total
 from crowdjax.engines.tallies import middle_labels
@@ -34,6 +36,7 @@ from crowdjax.models.hierarchical.program import (
     TRUTH_FREEDOM,
     Hierarchical,
     HierarchicalDifficulty,
+    HierarchicalSpammer,
 )
 
 FARTHEST = 1e4
@@ -55,25 +58,16 @@ class Inputs(NamedTuple):
     n: Any  # each worker's total weight
 
     def by_task(self, *terms: jax.Array) -> list[jax.Array]:
-        return _sums(self.task, len(self.real_tasks), terms)
+        return sum_by(self.task, len(self.real_tasks), terms)
 
     def by_worker(self, *terms: jax.Array) -> list[jax.Array]:
-        return list(total(_sums(self.worker, len(self.real_workers), terms)))
+        return list(total(sum_by(self.worker, len(self.real_workers), terms)))
 
     def over_tasks(self, values: Any) -> Any:
         return total(jnp.sum(values * self.real_tasks))
 
     def over_workers(self, values: Any) -> Any:
         return jnp.sum(values * self.real_workers)
-
-
-def _sums(owner: jax.Array, n: int, terms: tuple[jax.Array, ...]) -> list[jax.Array]:
-    return [jax.ops.segment_sum(term, owner, n, mode="promise_in_bounds") for term in terms]
-
-
-def _take(owner: jax.Array, *columns: jax.Array) -> list[jax.Array]:
-    """Column by column, as only then does XLA fuse the gathers into their readers."""
-    return [gather(settle(column), owner) for column in columns]
 
 
 class Crowd(NamedTuple):
@@ -105,11 +99,54 @@ class _Labels(NamedTuple):
     bound: Any
 
 
-@dataclass(frozen=True)
-class Sweep:
+@register
+class Sweep(Algorithm):
+    """Each label's hidden value and weight; then the workers, the truths and the realignment."""
+
+    name = "vb"
+    models = (Hierarchical, HierarchicalSpammer, HierarchicalDifficulty)
+    supports = ("mesh",)
+
     model: Hierarchical
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    @classmethod
+    def build(cls, job: Job) -> "Sweep":
+        """These two settings change no update, so they stay out of the compiled code."""
+        return cls(replace(job.model, log=False, shrinkage=1))
+
+    def init(self, job: Job) -> Start:
+        shards, inputs, state = prepare(self.model, job.data, job.options)
+        return Start(inputs, [state], 5000, 2e-4, shards)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        model, data, inputs, shards = self.model, job.data, start.inputs, start.context
+        truth, crowd = shards.collect(state.truth), to_host(state.crowd)
+        lines, precision, rate = jax.tree.map(
+            lambda part: np.array(part)[: data.n_workers],
+            (state.lines, state.precision, state.rate),
+        )
+        # The workers' average bias and scale are never seen, and move every truth alike.
+        unseen = 1 / crowd.bias_precision + (model.scale_sd * truth) ** 2
+        sd = np.sqrt(shards.collect(state.doubt) + unseen / max(np.count_nonzero(inputs.n), 1))
+        gammas = {"precision": precision, "precision_rate": rate}
+        if isinstance(model, HierarchicalDifficulty):
+            gammas["ease"] = Gamma(*map(shards.collect, state.ease))
+        values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
+        values |= {"truth": truth, "bias": lines.expect(lines.b), "scale": lines.expect(lines.s)}
+        values |= zip(model.type_shares(), (lines.chance @ _flags(model)).T, strict=True)
+        factors = (
+            *normal_truth(truth, sd),
+            *(Factor((name,), "gamma", tuple(gamma)) for name, gamma in gammas.items()),
+            Factor((*model.type_shares(), "bias", "scale"), "typed-line", (_flags(model), *lines)),
+        )
+        return Posterior("posterior", run, values, normal_spread(truth, sd), factors=factors)
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """About 21 arrays by label are alive at once."""
+        return super().memory(job) + 170 * job.data.n_labels
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         """The objective is the bound at the state that came in."""
         labels, old = self._labels(inputs, state), state
         bound = total(labels.bound) + self._prior_bound(inputs, state)
@@ -126,8 +163,8 @@ class Sweep:
 
     def _labels(self, inputs: Inputs, state: State) -> _Labels:
         nu, lines = self.model.freedom, state.lines.moments(signs(self.model))
-        x, v, ease = _take(inputs.task, state.truth, state.variance, state.ease.mean)
-        b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
+        x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
+        b, w, vb, vw, cov, precision = take(inputs.worker, *lines, state.precision.mean)
         mean, precision = b + w * x, precision * ease
         value, variance, entropy = inputs.label, 0.0, 0.0
         if inputs.side is not None:
@@ -164,7 +201,7 @@ class Sweep:
 
     def _update_workers(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
         model, crowd, k, y = self.model, state.crowd, self.model.likeness, labels.value
-        x, v = _take(inputs.task, state.truth, state.variance)
+        x, v = take(inputs.task, state.truth, state.variance)
         terms = (1, x, x * x + v, y, x * y, y * y + labels.variance + _JITTER)
         sums = moments.Sums(*inputs.by_worker(*(pull * term for term in terms)))
         priors = _type_prior(model), crowd.bias_precision, model.scale_sd
@@ -181,7 +218,7 @@ class Sweep:
 
     def _update_truths(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
         nu, crowd, lines = self.model.freedom, state.crowd, state.lines.moments(signs(self.model))
-        b, w, vb, vw, cov, precision = _take(inputs.worker, *lines, state.precision.mean)
+        b, w, vb, vw, cov, precision = take(inputs.worker, *lines, state.precision.mean)
         x, pull = gather(state.truth, inputs.task), pull * precision
         # What a label really tells: less for the t's tails, a bound, and doubt of its worker.
         told = pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
@@ -231,15 +268,17 @@ class Sweep:
 
 def _flags(model: Hierarchical) -> np.ndarray:
     """Every type of worker, by which of the model's yes-or-no sites it sets. Honest comes first."""
-    return np.array(list(itertools.product((0, 1), repeat=len(model._types()))))
+    return np.array(list(itertools.product((0, 1), repeat=len(model.type_shares()))))
 
 
 def signs(model: Hierarchical) -> np.ndarray:
-    return np.asarray(model._sign(dict(zip(model._types(), _flags(model).T, strict=True))), float)
+    return np.asarray(
+        model.sign(dict(zip(model.type_shares(), _flags(model).T, strict=True))), float
+    )
 
 
 def _type_prior(model: Hierarchical) -> np.ndarray:
-    shares = np.array(list(model._types().values()))
+    shares = np.array(list(model.type_shares().values()))
     return np.asarray(np.where(_flags(model), shares, 1 - shares).prod(axis=1))
 
 
@@ -282,28 +321,3 @@ def prepare(model: Hierarchical, data: ModelData, options: Options) -> tuple[Sha
         Crowd(),
     )
     return shards, inputs, state
-
-
-def fit_vb(model: Hierarchical, data: ModelData, options: Options) -> Posterior:
-    shards, inputs, state = prepare(model, data, options)
-    sweep = Sweep(replace(model, log=False, shrinkage=1))  # these two change no update
-    state, run = iterate(sweep, inputs, state, options, cap=5000, tolerance=2e-4)
-    truth, crowd = shards.collect(state.truth), to_host(state.crowd)
-    lines, precision, rate = jax.tree.map(
-        lambda part: np.array(part)[: data.n_workers], (state.lines, state.precision, state.rate)
-    )
-    # The workers' average bias and scale are never seen, and move every truth alike.
-    unseen = 1 / crowd.bias_precision + (model.scale_sd * truth) ** 2
-    sd = np.sqrt(shards.collect(state.doubt) + unseen / max(np.count_nonzero(inputs.n), 1))
-    gammas = {"precision": precision, "precision_rate": rate}
-    if isinstance(model, HierarchicalDifficulty):
-        gammas["ease"] = Gamma(*map(shards.collect, state.ease))
-    values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
-    values |= {"truth": truth, "bias": lines.expect(lines.b), "scale": lines.expect(lines.s)}
-    values |= zip(model._types(), (lines.chance @ _flags(model)).T, strict=True)
-    factors = (
-        *normal_truth(truth, sd),
-        *(Factor((name,), "gamma", tuple(gamma)) for name, gamma in gammas.items()),
-        Factor((*model._types(), "bias", "scale"), "typed-line", (_flags(model), *lines)),
-    )
-    return Posterior("posterior", run, values, normal_spread(truth, sd), factors=factors)

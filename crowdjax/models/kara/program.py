@@ -63,43 +63,45 @@ class KaraModel(Model):
 
     observed_range = True
     # Whether w and b act on the worker's opinion, noise included, or only on its mean.
-    _scales_noise: ClassVar[bool] = False
+    scales_noise: ClassVar[bool] = False
 
     def __call__(self, data: ModelData) -> None:
         with data.worker_plate:
-            worker = Worker(sample("precision", self._precision_prior()))
+            worker = Worker(sample("precision", self.precision_prior()))
             if isinstance(self, MAH):
                 adverse = sample("adverse", dist.Bernoulli(0.5))
                 worker = worker._replace(sign=numpyro.deterministic("sign", 1 - 2 * adverse))
             if isinstance(self, MSH):
-                scale = sample("scale", self._scale_prior())
+                scale = sample("scale", self.scale_prior())
                 worker = worker._replace(scale=jnp.maximum(scale, SMALLEST_SCALE))
             if isinstance(self, MABS):
-                worker = worker._replace(bias=sample("bias", self._bias_prior()))
+                worker = worker._replace(bias=sample("bias", self.bias_prior()))
         with data.task_plate:
             truth = sample("truth", dist.Uniform(-HALF_RANGE, HALF_RANGE))
-        slope, intercept, precision = (part[data.worker] for part in self._line(worker))
+        slope, intercept, precision = (part[data.worker] for part in self.line(worker))
         with data.label_plate:
             mean = slope * truth[data.task] + intercept
             sample("label", dist.Normal(mean, 1 / jnp.sqrt(precision)), obs=data.label)
 
-    def _precision_prior(self) -> dist.Distribution:
+    def precision_prior(self) -> dist.Distribution:
         return dist.Gamma(self.precision_shape, self.precision_rate)
 
-    def _line(self, worker: Worker) -> Line:
+    def line(self, worker: Worker) -> Line:
         precision, sign, scale, bias = worker
-        gain = scale if self._scales_noise else 1.0
+        gain = scale if self.scales_noise else 1.0
         zero = 0 * precision  # gives the absent parameters a value for each worker
         return Line(zero + sign * scale, zero + sign * gain * bias, precision / gain**2)
 
-    def _score(self, worker: Worker) -> Any:
+    def worker_score(self, worker: Worker) -> Any:
         """S_A: the mass along the worker's line, over the part of the scale that it reaches."""
-        slope, intercept, precision = self._line(worker)
+        slope, intercept, precision = self.line(worker)
         low, high = (
             (worker.sign * (slope * end + intercept)).clip(-HALF_RANGE, HALF_RANGE)
             for end in (-HALF_RANGE, HALF_RANGE)
         )
         return (precision * (1 + slope**-2) / (2 * math.pi)) ** 0.5 * (high - low)
+
+    _line, _score = line, worker_score
 
     def worker_columns(self, values: Values) -> Values:
         one = np.ones_like(values["precision"])
@@ -109,7 +111,7 @@ class KaraModel(Model):
             np.maximum(values.get("scale", one), SMALLEST_SCALE),
             values.get("bias", 0 * one),
         )
-        return worker._asdict() | {"kara_score": self._score(worker)}
+        return worker._asdict() | {"kara_score": self.worker_score(worker)}
 
 
 @register
@@ -157,7 +159,7 @@ class MSH(MAH):
 
     name = "m-sh"
 
-    def _scale_prior(self) -> dist.Distribution:
+    def scale_prior(self) -> dist.Distribution:
         return dist.Gamma(self.scale_strength + 1.0, self.scale_strength)
 
 
@@ -176,7 +178,7 @@ class MABS(MSH):
 
     name = "m-abs"
 
-    def _bias_prior(self) -> dist.Distribution:
+    def bias_prior(self) -> dist.Distribution:
         return dist.Normal(self.bias_mean, self.bias_sd)
 
     def orient(self, values: Values) -> Values:
@@ -196,4 +198,4 @@ class MCBS(MABS):
     """
 
     name = "m-cbs"
-    _scales_noise = True
+    scales_noise = True

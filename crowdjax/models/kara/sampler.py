@@ -1,7 +1,7 @@
 """Gibbs sampling for Kara's models: every truth, then each worker's sign and bias together, then
 the scale by a few Metropolis steps on the worker's sums, then the precision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,16 +10,16 @@ import numpy as np
 from jax.scipy.special import erf, erfinv
 from scipy.special import ndtri
 
-from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import TAILS, Posterior, Spread
+from crowdjax.core.protocols.algorithm import Job
+from crowdjax.core.protocols.registry import register
 from crowdjax.core.units import HALF_RANGE
 from crowdjax.engines import gibbs
-from crowdjax.engines.gibbs import Draw
+from crowdjax.engines.gibbs import Chains, Draw, Gibbs
+from crowdjax.engines.runtime.driver import converge
 from crowdjax.engines.runtime.loop import to_device
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import settle
-from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.kara import updates as kara
 from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Worker
 from crowdjax.models.kara.updates import Inputs, Sums
@@ -28,13 +28,39 @@ _METROPOLIS_STEPS = 8
 _FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is taken as exponential
 
 
-@dataclass(frozen=True)
-class Kernel:
+@register
+class Sampler(Gibbs):
+    """Chains start from 30 sweeps toward the mode, so that all take the signs one way round."""
+
+    models = kara.Sweep.models
+
     model: KaraModel
 
-    def __call__(self, inputs: Inputs, worker: Worker, prng: SplitMix) -> Draw:
+    def first_chain(self, job: Job) -> tuple[Inputs, Worker]:
+        sweep = kara.Sweep(self.model)
+        start = sweep.init(job)
+        start = start._replace(inputs=to_device(start.inputs))
+        mode, _ = converge(sweep, start, replace(job.options, max_iterations=30))
+        return start.inputs, mode.worker
+
+    def posterior(self, job: Job, found: Chains) -> Posterior:
+        data = job.data
+        sizes = dict.fromkeys(_own_sites(self.model), data.n_workers) | {"truth": data.n_tasks}
+        draws = {name: found.draws[name][..., :n] for name, n in sizes.items()}
+        values = {name: found.means[name][:n] for name, n in sizes.items()}
+        run, stats = gibbs.judged(found, draws, [name for name in sizes if name != "sign"])
+        if "sign" in sizes:
+            draws["adverse"], values["adverse"] = 1 * (draws["sign"] < 0), (1 - values["sign"]) / 2
+        sd = found.sds["truth"][: data.n_tasks]
+        if found.thinned:  # too few draws are left for quantiles
+            ends = (values["truth"] + ndtri(TAILS)[:, None] * sd).clip(-HALF_RANGE, HALF_RANGE)
+        else:
+            ends = np.quantile(draws["truth"], TAILS, axis=(0, 1))
+        return Posterior("posterior", run, values, Spread(sd, *ends), draws=draws, stats=stats)
+
+    def draw(self, inputs: Inputs, worker: Worker, prng: SplitMix, /) -> Draw:
         model, rolls = self.model, [prng.split(i) for i in range(4)]
-        weighted, score = kara.task_sums(inputs, model._line(_bounded(worker)))
+        weighted, score = kara.task_sums(inputs, model.line(_bounded(worker)))
         truth = truncated_normal(weighted, score, rolls[0].uniforms(score.shape))
         if inputs.gold is not None:
             truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
@@ -44,7 +70,7 @@ class Kernel:
             worker = self._sign_and_bias(rolls[1], worker, sums)
         if isinstance(model, MSH):
             worker = self._scale(model, rolls[2], worker, sums)
-        unit = model._line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
+        unit = model.line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
         rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
         draws = gibbs.log_gamma_draws(rolls[3], model.precision_shape + sums.n / 2)
         worker = worker._replace(precision=jnp.exp(draws) / rate)
@@ -64,7 +90,7 @@ class Kernel:
     def _sign_and_bias(self, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
         """The sign with the bias integrated out, and then the bias."""
         model = self.model
-        slope, reach, precision = model._line(_bounded(worker)._replace(sign=1.0, bias=1.0))
+        slope, reach, precision = model.line(_bounded(worker)._replace(sign=1.0, bias=1.0))
         mean, tight = (model.bias_mean, model.bias_sd**-2) if isinstance(model, MABS) else (0, 0)
         # The bias has this precision, and its precision times its mean is steady + sign × signed.
         weight = tight + precision * reach**2 * sums.n
@@ -86,7 +112,7 @@ class Kernel:
 
         def height(log_scale: jax.Array) -> Any:
             scale = jnp.exp(log_scale)
-            unit = model._line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
+            unit = model.line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
             rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
             fit = sums.n / 2 * jnp.log(unit.precision / rate) - model.precision_shape * jnp.log(
                 rate
@@ -134,22 +160,3 @@ def truncated_normal(weighted: Any, score: Any, uniform: Any) -> jax.Array:
     tail = side * (HALF_RANGE + jnp.log(0.5 + side * (uniform - 0.5)) / (beyond * score))
     far = beyond * jnp.sqrt(score) > _FARTHEST
     return jnp.where(far, tail, inside).clip(-HALF_RANGE, HALF_RANGE)
-
-
-def fit_gibbs(model: KaraModel, data: ModelData, options: Options) -> Posterior:
-    shards = Shards(data, options)
-    inputs = to_device(kara.prepare(data, shards))
-    mode, _ = kara.climb(model, data, shards, inputs, replace(options, max_iterations=30))
-    found = gibbs.sample(Kernel(model), inputs, mode.worker, options)
-    sizes = dict.fromkeys(_own_sites(model), data.n_workers) | {"truth": data.n_tasks}
-    draws = {name: found.draws[name][..., :n] for name, n in sizes.items()}
-    values = {name: found.means[name][:n] for name, n in sizes.items()}
-    run, stats = gibbs.judged(found, draws, [name for name in sizes if name != "sign"])
-    if "sign" in sizes:
-        draws["adverse"], values["adverse"] = 1 * (draws["sign"] < 0), (1 - values["sign"]) / 2
-    sd = found.sds["truth"][: data.n_tasks]
-    if found.thinned:  # too few draws are left for quantiles
-        ends = (values["truth"] + ndtri(TAILS)[:, None] * sd).clip(-HALF_RANGE, HALF_RANGE)
-    else:
-        ends = np.quantile(draws["truth"], TAILS, axis=(0, 1))
-    return Posterior("posterior", run, values, Spread(sd, *ends), draws=draws, stats=stats)

@@ -4,7 +4,6 @@ The mode is that of the density over the constrained values, with no Jacobian. A
 labels twice, for two sums by task and three by worker; all else works on those sums.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -12,15 +11,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import Posterior, Run, Spread, normal_spread, normal_truth
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
 from crowdjax.core.units import HALF_RANGE
-from crowdjax.engines.runtime.acceleration import accelerate
-from crowdjax.engines.runtime.loop import best_attempt, largest_change, to_host
+from crowdjax.engines.runtime.loop import largest_change, to_host
 from crowdjax.engines.runtime.rows import Rows, settle
 from crowdjax.engines.runtime.shards import Shards, total
-from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
+from crowdjax.models.kara.program import (
+    MABS,
+    MAH,
+    MCBS,
+    MSH,
+    SMALLEST_SCALE,
+    KaraModel,
+    Line,
+    Raykar,
+    Worker,
+)
 
 _ROUNDING = 1e-9  # evidence on a sign that is weaker than this is rounding error
 
@@ -91,12 +99,49 @@ def label_sums(inputs: Inputs, truth: jax.Array) -> Sums:
     return Sums(inputs.n, inputs.y, inputs.yy, *total(inputs.by_worker.sums(x, x * x, x * y)))
 
 
-@dataclass(frozen=True)
-class Sweep:
+@register
+class Sweep(Algorithm):
+    """Coordinate ascent: every truth, and then each of every worker's parameters."""
+
+    name = "map"
+    models = (Raykar, MAH, MSH, MABS, MCBS)
+    supports = ("mesh", "float32", "acceleration")
+
     model: KaraModel
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
-        truth, task_score = _update_truth(inputs, self.model._line(state.worker))
+    def init(self, job: Job) -> Start:
+        data, shards = job.data, Shards(job.data, job.options)
+        signs = starting_signs(data, shards.n_workers, shards.total)
+        signs = signs if isinstance(self.model, MAH) else [1.0]
+        states = (start(data, shards, sign) for sign in signs)
+        return Start(prepare(data, shards), states, 20_000, 1e-8, shards)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        model, data, shards = self.model, job.data, start.context
+        worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
+        values = {"truth": shards.collect(state.truth), "precision": worker.precision}
+        if isinstance(model, MAH):
+            values |= {"adverse": (worker.sign < 0).astype(int), "sign": worker.sign}
+        if isinstance(model, MSH):
+            values["scale"] = worker.scale
+        if isinstance(model, MABS):
+            values["bias"] = worker.bias
+        score = shards.collect(state.task_score)
+        sd = (
+            np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5
+        )  # the prior's, if there is no label
+        if data.gold is None:
+            values = model.orient(values)
+        else:
+            sd[~np.isnan(data.gold)] = 0
+        _, lower, upper, _ = normal_spread(values["truth"], sd)
+        spread = Spread(sd, lower.clip(min=-HALF_RANGE), upper.clip(max=HALF_RANGE))
+        return Posterior(
+            "conditional", run, values, spread, factors=normal_truth(values["truth"], sd)
+        )
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
+        truth, task_score = _update_truth(inputs, self.model.line(state.worker))
         sums = label_sums(inputs, truth)
         worker = self.update_workers(state.worker, sums)
         change = largest_change(state.worker, worker)  # the truths follow from the workers
@@ -116,28 +161,28 @@ class Sweep:
         if isinstance(model, MABS):
             worker = worker._replace(bias=_best_bias(model, worker, sums))
         if isinstance(model, MSH):
-            best_scale = _best_opinion_scale if model._scales_noise else _best_mean_scale
+            best_scale = _best_opinion_scale if model.scales_noise else _best_mean_scale
             worker = worker._replace(scale=best_scale(model.scale_strength, worker, sums))
         if isinstance(model, MAH):
-            honest = model._line(worker._replace(sign=1.0))
+            honest = model.line(worker._replace(sign=1.0))
             agreement = (honest.slope * sums.xy + honest.intercept * sums.y) / worker.scale
             worker = worker._replace(sign=jnp.where(agreement < -_ROUNDING, -1.0, jnp.ones(())))
-        unit = model._line(worker._replace(precision=jnp.ones_like(sums.n)))
+        unit = model.line(worker._replace(precision=jnp.ones_like(sums.n)))
         squares = unit.precision * sums.squared_error(unit)
         precision = best_precision(model.precision_shape, model.precision_rate, sums.n, squares)
         return worker._replace(precision=precision)
 
     def density(self, inputs: Inputs, worker: Worker, sums: Sums) -> jax.Array:
-        model, line = self.model, self.model._line(worker)
+        model, line = self.model, self.model.line(worker)
         terms = sums.n * jnp.log(line.precision / (2 * jnp.pi)) / 2
         terms -= line.precision * sums.squared_error(line) / 2
-        terms += model._precision_prior().log_prob(worker.precision)
+        terms += model.precision_prior().log_prob(worker.precision)
         if isinstance(model, MAH):
             terms += np.log(0.5)
         if isinstance(model, MSH):
-            terms += model._scale_prior().log_prob(worker.scale)
+            terms += model.scale_prior().log_prob(worker.scale)
         if isinstance(model, MABS):
-            terms += model._bias_prior().log_prob(worker.bias)
+            terms += model.bias_prior().log_prob(worker.bias)
         return jnp.sum(terms, where=inputs.real_workers) - inputs.n_tasks * np.log(2 * HALF_RANGE)
 
 
@@ -167,7 +212,7 @@ def _best_bias(model: MABS, worker: Worker, sums: Sums) -> jax.Array:
     precision, sign, scale, _ = worker
     gap = sign * sums.y - scale * sums.x
     prior = 1 / (precision * model.bias_sd**2)
-    return ((gap / scale if model._scales_noise else gap) + prior * model.bias_mean) / (
+    return ((gap / scale if model.scales_noise else gap) + prior * model.bias_mean) / (
         sums.n + prior
     )
 
@@ -212,36 +257,3 @@ def starting_signs(data: ModelData, n_workers: int, add: Any = np.asarray) -> li
     np.add.at(agreement, data.worker, np.nan_to_num(data.gold)[data.task] * data.label)
     agreement = add(agreement)
     return [1.0, *(np.where(agreement == 0, unknown, np.sign(agreement)) for unknown in (1, -1))]
-
-
-def climb(
-    model: KaraModel, data: ModelData, shards: Shards, inputs: Inputs, options: Options
-) -> tuple[State, Run]:
-    signs = starting_signs(data, shards.n_workers, shards.total)
-    starts = (start(data, shards, sign) for sign in (signs if isinstance(model, MAH) else [1.0]))
-    return best_attempt(
-        accelerate(Sweep(model), inputs, state, options, cap=20_000, tolerance=1e-8)
-        for state in starts
-    )
-
-
-def fit_map(model: KaraModel, data: ModelData, options: Options) -> Posterior:
-    shards = Shards(data, options)
-    state, run = climb(model, data, shards, prepare(data, shards), options)
-    worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
-    values = {"truth": shards.collect(state.truth), "precision": worker.precision}
-    if isinstance(model, MAH):
-        values |= {"adverse": (worker.sign < 0).astype(int), "sign": worker.sign}
-    if isinstance(model, MSH):
-        values["scale"] = worker.scale
-    if isinstance(model, MABS):
-        values["bias"] = worker.bias
-    score = shards.collect(state.task_score)
-    sd = np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5  # the prior's, if there is no label
-    if data.gold is None:
-        values = model.orient(values)
-    else:
-        sd[~np.isnan(data.gold)] = 0
-    _, lower, upper, _ = normal_spread(values["truth"], sd)
-    spread = Spread(sd, lower.clip(min=-HALF_RANGE), upper.clip(max=HALF_RANGE))
-    return Posterior("conditional", run, values, spread, factors=normal_truth(values["truth"], sd))

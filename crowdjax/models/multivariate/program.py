@@ -67,7 +67,7 @@ class Multivariate(Model):
 
     def __call__(self, data: ModelData) -> None:
         d = data.n_attributes
-        signs, chances = self._patterns(d)
+        signs, chances = self.patterns(d)
         with data.worker_plate:
             pattern = sample("pattern", dist.Categorical(jnp.asarray(chances)))
             sign = jnp.asarray(signs)[pattern]
@@ -93,7 +93,7 @@ class Multivariate(Model):
         with data.label_plate:
             sample("label", _of_observed(mean, covariance[data.worker], data.observed), data.label)
 
-    def _patterns(self, d: int) -> tuple[np.ndarray, np.ndarray]:
+    def patterns(self, d: int) -> tuple[np.ndarray, np.ndarray]:
         """Each pattern's signs and prior. Bit a of its number says whether attribute a is adverse.
 
         The spammer's pattern comes last, with signs of 0.
@@ -109,7 +109,7 @@ class Multivariate(Model):
             return signs, chances
         return np.vstack([signs, np.zeros(d)]), np.append(chances, self.spammer_prior)
 
-    def _flips(self, values: Values) -> np.ndarray:
+    def flips(self, values: Values) -> np.ndarray:
         """The attributes in which most workers, spammers aside, are adverse."""
         counted = 1 - np.asarray(values.get("spammer", 0))[..., None]
         sign = counted - 2 * values["adverse"]
@@ -118,7 +118,7 @@ class Multivariate(Model):
         return np.asarray(np.where(votes == 0, weight, votes) < 0)  # precision settles a tie
 
     def orient(self, values: Values) -> Values:
-        flips = self._flips(values)[..., None, :]
+        flips = self.flips(values)[..., None, :]
         turned = flips * (1 - np.asarray(values.get("spammer", 0))[..., None])
         sign = 1 - 2 * flips
         columns = np.concatenate([sign, np.ones_like(sign[..., :1])], axis=-1)[..., None, :]

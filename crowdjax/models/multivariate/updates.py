@@ -9,7 +9,6 @@ update needs only the sum of E[vv']. Labels of one worker with the same attribut
 *cell*, and the missing ones are integrated out cell by cell, so they cost nothing per label.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -19,14 +18,18 @@ from jax.scipy.special import multigammaln
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Factor, Posterior, normal_spread
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines.runtime.loop import best_attempt, iterate, to_device, to_host
+from crowdjax.core.posterior import Factor, Posterior, Run, normal_spread
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.engines.runtime.rows import Rows, bucket, pad
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.kara.updates import starting_signs
-from crowdjax.models.multivariate.program import Multivariate
+from crowdjax.models.multivariate.program import (
+    Multivariate,
+    MultivariatePublished,
+    MultivariateSpammer,
+)
 
 _LOG_2_PI_E = np.log(2 * np.pi) + 1
 
@@ -90,11 +93,45 @@ def start(data: ModelData, signs: Any = 1.0) -> State:
     return State(residual.mT @ residual, np.zeros((bucket(data.n_tasks), d)))
 
 
-@dataclass(frozen=True)
-class Sweep:
+@register
+class Sweep(Algorithm):
+    """Every truth, and then every worker."""
+
+    name = "vb"
+    models = (Multivariate, MultivariatePublished, MultivariateSpammer)
+
     model: Multivariate
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    def init(self, job: Job) -> Start:
+        data, signs = job.data, starting_signs(job.data, bucket(job.data.n_workers))
+        return Start(to_device(prepare(data)), (start(data, own) for own in signs), 5000, 1e-6)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        model, data, inputs = self.model, job.data, start.inputs
+
+        def factors(quadratic: np.ndarray) -> tuple[np.ndarray, np.ndarray, Workers]:
+            mean, covariance, workers, _ = to_host(_update(self, inputs, to_device(quadratic)))
+            workers = Workers(*(part[: data.n_workers] for part in workers))
+            return mean[: data.n_tasks], covariance[: data.n_tasks], workers
+
+        mean, covariance, workers = factors(state.quadratic)
+        free = True if data.gold is None else np.isnan(data.gold).all(axis=0)
+        if (flips := model.flips(_posterior_means(model, workers)) & free).any():
+            turn = np.concatenate([np.ones(len(flips)), 1 - 2 * flips, [1]])
+            mean, covariance, workers = factors(np.array(state.quadratic) * np.outer(turn, turn))
+        sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        return Posterior(
+            "posterior",
+            run,
+            {"truth": mean} | _posterior_means(model, workers),
+            normal_spread(mean, sd, covariance),
+            factors=(
+                Factor(("truth",), "multivariate-normal", (mean, covariance)),
+                Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", workers[:-1]),
+            ),
+        )
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         mean, _, workers, bound = self.update(inputs, state.quadratic)
         new = _quadratic(self.model, workers)
         by_worker = jnp.abs(new - state.quadratic).max(axis=(1, 2)) / jnp.abs(new).max(axis=(1, 2))
@@ -211,7 +248,7 @@ def _cell_sums(inputs: Inputs, mean: jax.Array, covariance: jax.Array) -> jax.Ar
 
 def _update_workers(model: Multivariate, sums: jax.Array) -> Workers:
     d, k = sums.shape[-1] // 2, 1 / model.mapping_variance
-    signs, chances = model._patterns(d)
+    signs, chances = model.patterns(d)
     yy, y_chi, n = sums[:, None, :d, :d], sums[:, None, :d, d:], sums[:, -1, -1, None]
     spread, log_det = _invert(k * jnp.eye(d + 1) + sums[:, None, d:, d:])
     # A spammer's labels say nothing of Φ, which keeps its prior.
@@ -239,7 +276,7 @@ def _update_workers(model: Multivariate, sums: jax.Array) -> Workers:
 def _quadratic(model: Multivariate, workers: Workers) -> jax.Array:
     chance, mapping, spread, scale, freedom, _ = workers
     d = scale.shape[-1]
-    honest = np.abs(model._patterns(d)[0][:, 0])
+    honest = np.abs(model.patterns(d)[0][:, 0])
     residual = jnp.concatenate([jnp.broadcast_to(jnp.eye(d), scale.shape), -mapping], axis=-1)
     weighted = (chance * freedom[:, None])[..., None, None] * scale @ residual
     flat = (len(chance), -1, 2 * d + 1)
@@ -249,7 +286,7 @@ def _quadratic(model: Multivariate, workers: Workers) -> jax.Array:
 
 def _posterior_means(model: Multivariate, workers: Workers) -> Values:
     chance, mapping, _, scale, freedom, _ = workers
-    signs = model._patterns(scale.shape[-1])[0]
+    signs = model.patterns(scale.shape[-1])[0]
     values = {
         "adverse": chance @ (signs < 0),
         "mapping": np.einsum("wc,wcab->wab", chance, mapping),
@@ -259,33 +296,3 @@ def _posterior_means(model: Multivariate, workers: Workers) -> Values:
 
 
 _update = jax.jit(Sweep.update, static_argnums=0)
-
-
-def fit_vb(model: Multivariate, data: ModelData, options: Options) -> Posterior:
-    sweep, inputs = Sweep(model), to_device(prepare(data))
-    state, run = best_attempt(
-        iterate(sweep, inputs, start(data, signs), options, cap=5000, tolerance=1e-6)
-        for signs in starting_signs(data, bucket(data.n_workers))
-    )
-
-    def factors(quadratic: np.ndarray) -> tuple[np.ndarray, np.ndarray, Workers]:
-        mean, covariance, workers, _ = to_host(_update(sweep, inputs, to_device(quadratic)))
-        workers = Workers(*(part[: data.n_workers] for part in workers))
-        return mean[: data.n_tasks], covariance[: data.n_tasks], workers
-
-    mean, covariance, workers = factors(state.quadratic)
-    free = True if data.gold is None else np.isnan(data.gold).all(axis=0)
-    if (flips := model._flips(_posterior_means(model, workers)) & free).any():
-        turn = np.concatenate([np.ones(len(flips)), 1 - 2 * flips, [1]])
-        mean, covariance, workers = factors(np.array(state.quadratic) * np.outer(turn, turn))
-    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    return Posterior(
-        "posterior",
-        run,
-        {"truth": mean} | _posterior_means(model, workers),
-        normal_spread(mean, sd, covariance),
-        factors=(
-            Factor(("truth",), "multivariate-normal", (mean, covariance)),
-            Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", workers[:-1]),
-        ),
-    )

@@ -80,7 +80,7 @@ class Pooled(ClassModel):
 
     def __call__(self, data: ModelData) -> None:
         traits: Values = {}
-        for name, (mean, sd, shape, by_worker) in self._traits(data.n_classes).items():
+        for name, (mean, sd, shape, by_worker) in self.traits(data.n_classes).items():
             prior = dist.Normal(traits[mean] if isinstance(mean, str) else mean, sd)
             plate: Any = data.worker_plate if by_worker else nullcontext()
             with plate:
@@ -88,34 +88,34 @@ class Pooled(ClassModel):
         n_labels = jnp.bincount(data.worker, data.weight, length=data.n_workers)
         with data.worker_plate:
             confusion = sample(
-                "confusion", dist.Dirichlet(self._rows(traits, n_labels)).to_event(1)
+                "confusion", dist.Dirichlet(self.concentrations(traits, n_labels)).to_event(1)
             )
         truth = self._truth(data)
         with data.label_plate, weighing(data):
             sample("label", dist.Categorical(confusion[data.worker, truth[data.task]]), data.label)
 
-    def _traits(self, n_classes: int) -> dict[str, Trait]:
+    def traits(self, n_classes: int) -> dict[str, Trait]:
         return {
-            "usual_skill": self._usual_skill(n_classes),
+            "usual_skill": self.usual_skill(n_classes),
             "mixups": Trait(0.0, 0.4, (n_classes, n_classes)),
             "skill": Trait("usual_skill", 1.0, by_worker=True),
             "leaning": Trait(0.0, 0.5, (n_classes,), by_worker=True),
         }
 
-    def _rows(self, traits: Values, n_labels: Any) -> jax.Array:
+    def concentrations(self, traits: Values, n_labels: Any) -> jax.Array:
         """The Dirichlets' concentrations: worker by true class by label."""
         n = len(traits["mixups"])
         own = traits["skill"][:, None, None] * np.eye(n) + traits["leaning"][:, None]
-        habits = jax.nn.softmax(self._nearness(n) + traits["mixups"] + own, axis=-1)
-        return jnp.asarray(self._strength(n_labels)[:, None, None] * habits + self.smoothing)
+        habits = jax.nn.softmax(self.nearness(n) + traits["mixups"] + own, axis=-1)
+        return jnp.asarray(self.habit_strength(n_labels)[:, None, None] * habits + self.smoothing)
 
-    def _usual_skill(self, n_classes: int) -> Trait:
+    def usual_skill(self, n_classes: int) -> Trait:
         return Trait(1.5 + float(np.log(n_classes - 1)), 0.7)
 
-    def _nearness(self, n_classes: int) -> np.ndarray:
+    def nearness(self, n_classes: int) -> np.ndarray:
         return np.zeros((n_classes, n_classes))
 
-    def _strength(self, n_labels: Any) -> Any:
+    def habit_strength(self, n_labels: Any) -> Any:
         return self.strength + 0 * n_labels
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -148,11 +148,11 @@ class Ordinal(Pooled):
     name = "ordinal"
     kind: ClassVar[Kind] = "ordinal"
 
-    def _usual_skill(self, n_classes: int) -> Trait:
+    def usual_skill(self, n_classes: int) -> Trait:
         return Trait(0.3, 0.4)
 
-    def _nearness(self, n_classes: int) -> np.ndarray:
+    def nearness(self, n_classes: int) -> np.ndarray:
         return nearness(n_classes, self.noise)
 
-    def _strength(self, n_labels: Any) -> Any:
+    def habit_strength(self, n_labels: Any) -> Any:
         return self.strength + n_labels

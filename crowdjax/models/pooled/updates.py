@@ -5,7 +5,7 @@ priors are point estimates: with the rows integrated out, each sweep takes one g
 them, scaled by a bound on the curvature.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -15,17 +15,15 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.stats import norm
 
 from crowdjax.core.arrays import Values
-from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Factor, Posterior, discrete_truth
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines.runtime.acceleration import accelerate
-from crowdjax.engines.runtime.loop import best_attempt, to_host
+from crowdjax.core.posterior import Factor, Posterior, Run, discrete_truth
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import settle
 from crowdjax.engines.runtime.shards import Shards, pmax
 from crowdjax.models.confusion import dirichlet
 from crowdjax.models.confusion import updates as confusion
-from crowdjax.models.pooled.program import Pooled
+from crowdjax.models.pooled.program import Ordinal, Pooled
 
 _CURVATURE = 0.45  # a label bends the bound by up to 1/4 along a trait, and three move at once
 
@@ -40,11 +38,45 @@ class State(NamedTuple):
     traits: Values
 
 
-@dataclass(frozen=True)
-class Sweep:
+@register
+class Sweep(Algorithm):
+    """A gradient step on the traits, and then a sweep of variational Dawid-Skene."""
+
+    name = "vb"
+    models = (Pooled, Ordinal)
+    supports = ("mesh", "float32", "acceleration")
+
     model: Pooled
 
-    def __call__(self, inputs: Inputs, state: State) -> Stepped:
+    @classmethod
+    def build(cls, job: Job) -> "Sweep":
+        """What differs from one set of labels to the next stays out of the compiled code."""
+        return cls(replace(job.model, prevalence_prior=None, shared_error=0))
+
+    def init(self, job: Job) -> Start:
+        data, shards = job.data, Shards(job.data, job.options)
+        prevalence = job.model.prevalence_concentration(data.n_classes)
+        inputs = Inputs(confusion.prepare(data, shards, weighted=True), prevalence)
+        traits = _first_traits(self.model, data.n_classes, shards.n_workers)
+        names = ["worker"] if prevalence is None else ["worker", "prevalence"]
+        starts = confusion.starts(data, shards, names, weighted=True)
+        return Start(inputs, (State(own, traits) for own in starts), 5000, 1e-5, shards)
+
+    def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
+        model, data, shards = self.model, job.data, start.context
+        probabilities, table = shards.collect(state.beliefs.belief), model.traits(data.n_classes)
+        values = {
+            name: value[: data.n_workers] if table[name].by_worker else value
+            for name, value in to_host(state.traits).items()
+        }
+        found = to_host(state.beliefs.concentrations)
+        found["confusion"] = found.pop("worker")[: data.n_workers, :, 0]
+        values |= {name: dirichlet.estimate(value, True) for name, value in found.items()}
+        factors = tuple(Factor((name,), "dirichlet", (value,)) for name, value in found.items())
+        factors += discrete_truth(probabilities)
+        return Posterior("posterior", run, values, probabilities=probabilities, factors=factors)
+
+    def step(self, inputs: Inputs, state: State, /) -> Stepped:
         labels, counts = inputs.labels, state.beliefs.counts
         traits = self._climb(labels, state)
         prior = {"worker": settle(self._rows(labels, traits))}
@@ -56,18 +88,21 @@ class Sweep:
         return Stepped(State(beliefs, traits), bound, pmax(change + sum(moves) / 100))
 
     def _rows(self, labels: confusion.Inputs, traits: Values) -> jax.Array:
-        return self.model._rows(traits, labels.n)[:, :, None]
+        return self.model.concentrations(traits, labels.n)[:, :, None]
 
     def _log_prior(self, labels: confusion.Inputs, traits: Values, n_classes: int) -> Any:
         height: Any = 0.0
-        for name, (mean, sd, _, by_worker) in self.model._traits(n_classes).items():
+        for name, (mean, sd, _, by_worker) in self.model.traits(n_classes).items():
             terms = norm.logpdf(traits[name], traits[mean] if isinstance(mean, str) else mean, sd)
             height += (terms.T * labels.real_workers if by_worker else terms).sum()
         return height
 
     def _climb(self, labels: confusion.Inputs, state: State) -> Values:
-        counts, strength = state.beliefs.counts["worker"], self.model._strength(labels.n)[:, None]
-        table = self.model._traits(counts.shape[1])
+        counts, strength = (
+            state.beliefs.counts["worker"],
+            self.model.habit_strength(labels.n)[:, None],
+        )
+        table = self.model.traits(counts.shape[1])
 
         def parts(traits: Values) -> tuple[Any, Any]:
             return self._rows(labels, traits), self._log_prior(labels, traits, counts.shape[1])
@@ -98,32 +133,7 @@ class Sweep:
 def _first_traits(model: Pooled, n_classes: int, n_workers: int) -> Values:
     means: Values = {}
     traits = {}
-    for name, (mean, _, shape, by_worker) in model._traits(n_classes).items():
+    for name, (mean, _, shape, by_worker) in model.traits(n_classes).items():
         means[name] = means[mean] if isinstance(mean, str) else mean
         traits[name] = np.full((n_workers, *shape) if by_worker else shape, means[name])
     return traits
-
-
-def fit_vb(model: Pooled, data: ModelData, options: Options) -> Posterior:
-    shards, prevalence = Shards(data, options), model._prevalence_prior(data.n_classes)
-    inputs = Inputs(confusion.prepare(data, shards, weighted=True), prevalence)
-    # What differs from one set of labels to the next stays out of the compiled code.
-    sweep = Sweep(replace(model, prevalence_prior=None, shared_error=0))
-    traits = _first_traits(model, data.n_classes, shards.n_workers)
-    names = ["worker"] if prevalence is None else ["worker", "prevalence"]
-    starts = confusion.starts(data, shards, names, weighted=True)
-    state, run = best_attempt(
-        accelerate(sweep, inputs, State(start, traits), options, cap=5000, tolerance=1e-5)
-        for start in starts
-    )
-    probabilities, table = shards.collect(state.beliefs.belief), model._traits(data.n_classes)
-    values = {
-        name: value[: data.n_workers] if table[name].by_worker else value
-        for name, value in to_host(state.traits).items()
-    }
-    found = to_host(state.beliefs.concentrations)
-    found["confusion"] = found.pop("worker")[: data.n_workers, :, 0]
-    values |= {name: dirichlet.estimate(value, True) for name, value in found.items()}
-    factors = tuple(Factor((name,), "dirichlet", (value,)) for name, value in found.items())
-    factors += discrete_truth(probabilities)
-    return Posterior("posterior", run, values, probabilities=probabilities, factors=factors)

@@ -3,43 +3,51 @@
 import numpy as np
 from scipy.special import logit, softmax
 
-from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import Posterior, Run, discrete_truth
+from crowdjax.core.protocols.algorithm import Algorithm, Job, Start
+from crowdjax.core.protocols.registry import register
 from crowdjax.engines.tallies import shares, tally, winners
-from crowdjax.models.votes.program import Majority, Vote, WeightedMajority
+from crowdjax.models.votes.program import Majority, WeightedMajority
 
 _SMALLEST_WEIGHT = 0.01
 
 
-def fit_vote(model: Vote, data: ModelData, options: Options) -> Posterior:
-    n = np.bincount(data.worker, minlength=data.n_workers)
+@register
+class Voting(Algorithm):
+    """Counts the votes, in one pass."""
 
-    def agreed(hard: np.ndarray) -> np.ndarray:
-        return np.bincount(data.worker, hard[data.task, data.label], data.n_workers)
+    name = "map"
+    models = (Majority, WeightedMajority)
 
-    def log_odds(accuracy: np.ndarray) -> np.ndarray:
-        return np.asarray(logit(accuracy) + np.log(data.n_classes - 1)).clip(_SMALLEST_WEIGHT)
+    def finish(self, job: Job, start: Start, state: None, run: Run) -> Posterior:
+        model, data = self.model, job.data
+        n = np.bincount(data.worker, minlength=data.n_workers)
 
-    weight = np.ones(data.n_workers)
-    if isinstance(model, WeightedMajority):
-        weight = log_odds((agreed(winners(data)) + 2) / (n + 3))
-    elif isinstance(model, Majority) and model.weights is not None:
-        weight = np.array([value for _, value in model.weights])
-    votes, hard = tally(data, weight), winners(data, weight)
-    accuracy = np.asarray((agreed(hard).sum() + 2) / (n.sum() + 3))
-    values = {
-        "accuracy": accuracy,
-        "agreement": agreed(hard) / n.clip(1),
-        "weight": weight,
-        "tied": hard.max(axis=1) < 1,
-    }
-    # To predict labels, shares will not do: they call a class impossible if nobody chose it.
-    belief = softmax(log_odds(accuracy) * votes / (weight.mean() or 1), axis=1)
-    return Posterior(
-        "standard error",
-        Run(),
-        values,
-        probabilities=shares(data, votes) if model.soft else hard,
-        factors=discrete_truth(shares(data, belief)),
-    )
+        def agreed(hard: np.ndarray) -> np.ndarray:
+            return np.bincount(data.worker, hard[data.task, data.label], data.n_workers)
+
+        def log_odds(accuracy: np.ndarray) -> np.ndarray:
+            return np.asarray(logit(accuracy) + np.log(data.n_classes - 1)).clip(_SMALLEST_WEIGHT)
+
+        weight = np.ones(data.n_workers)
+        if isinstance(model, WeightedMajority):
+            weight = log_odds((agreed(winners(data)) + 2) / (n + 3))
+        elif isinstance(model, Majority) and model.weights is not None:
+            weight = np.array([value for _, value in model.weights])
+        votes, hard = tally(data, weight), winners(data, weight)
+        accuracy = np.asarray((agreed(hard).sum() + 2) / (n.sum() + 3))
+        values = {
+            "accuracy": accuracy,
+            "agreement": agreed(hard) / n.clip(1),
+            "weight": weight,
+            "tied": hard.max(axis=1) < 1,
+        }
+        # To predict labels, shares will not do: they call a class impossible if nobody chose it.
+        belief = softmax(log_odds(accuracy) * votes / (weight.mean() or 1), axis=1)
+        return Posterior(
+            "standard error",
+            run,
+            values,
+            probabilities=shares(data, votes) if model.soft else hard,
+            factors=discrete_truth(shares(data, belief)),
+        )

@@ -1,18 +1,15 @@
 """MAP for any program: L-BFGS on the summed-out density, with no Jacobian."""
 
-from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from scipy.special import ndtri
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import TASKS, ModelData
-from crowdjax.core.options import Options
 from crowdjax.core.posterior import (
     COLLAPSED,
     NOT_FINITE,
@@ -25,12 +22,14 @@ from crowdjax.core.posterior import (
     normal_truth,
 )
 from crowdjax.core.program import Program
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines import density, recovery
-from crowdjax.engines.runtime.loop import iterate, to_device, to_host
+from crowdjax.core.protocols.algorithm import Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines import density
+from crowdjax.engines.general import recovery
+from crowdjax.engines.general.base import Engine
+from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.errors import ModelError
 
-_LBFGS = optax.lbfgs(memory_size=20)
 # Moves of a positive site, in logs. A precision is a scale to the power -2, hence the upper ones.
 _SUSPECT = (-5.0, 10.0)
 _HOPELESS = (-15.0, 30.0)
@@ -43,19 +42,41 @@ class _State(NamedTuple):
     gain: Any  # the recent relative gains in the objective, with older ones fading
 
 
-@dataclass(frozen=True)
-class _Ascent:
-    program: Program
+@cache
+def _lbfgs() -> Any:
+    import optax  # slow to import, and closed forms do without it
 
-    def __call__(self, inputs: tuple[ModelData, Values], state: _State) -> Stepped:
+    return optax.lbfgs(memory_size=20)
+
+
+@register
+class MAP(Engine):
+    """The mode, with each truth's uncertainty given all the other sites."""
+
+    name = "map"
+
+    def init(self, job: Job) -> Start:
+        program = self.program
+        if program["truth"].role == "deterministic":
+            raise ModelError(
+                f"The truth of {program.model.name} is numpyro.deterministic, to which 'map' can "
+                "give no uncertainty. Its methods are svi, nuts."
+            )
+        first = self.first_point(job)
+        state = _State(first, jax.jit(_lbfgs().init)(to_device(first)), 1.0)
+        return Start((job.data, first), [state], tolerance=1e-13)
+
+    def step(self, inputs: tuple[ModelData, Values], state: _State, /) -> Stepped:
+        import optax
+
         data, start = inputs
 
         def loss(free: Values) -> jax.Array:
-            value = -density.free_density(self.program, data, free, jacobian=False)
+            value = -self.log_density(data, free, jacobian=False)
             return jnp.where(jnp.isnan(value), jnp.inf, value)
 
         value, slope = optax.value_and_grad_from_state(loss)(state.free, state=state.memory)
-        updates, memory = _LBFGS.update(
+        updates, memory = _lbfgs().update(
             slope, state.memory, state.free, value=value, grad=slope, value_fn=loss
         )
         reached = optax.tree.get(memory, "value")
@@ -68,36 +89,31 @@ class _Ascent:
                 hopeless |= _beyond(free[site.name] - start[site.name], _HOPELESS).any()
         return Stepped(_State(free, memory, gain), -reached, jnp.where(hopeless, -1.0, gain))
 
+    def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
+        program, (data, first) = self.program, start.inputs
+        values, weights, sd = to_host(_at_mode(program, to_device(data), state.free))
+        run = _diagnose(program, first, to_host(state), run)
+        factors: Any
+        if program["truth"].role == "discrete":
+            probabilities, spread = recovery.truth_probabilities(program, weights), None
+            factors = discrete_truth(probabilities)
+            del values["truth"]
+        else:
+            if data.gold is None:
+                values = program.model.orient(values)
+            probabilities, spread = None, normal_spread(values["truth"], sd)
+            factors = normal_truth(values["truth"], sd)
+            if program.reported == "consensus":
+                ends = np.stack([spread.lower, spread.upper])
+                lower, upper = np.sort(
+                    _consensus_at(program, *to_device((data, values, ends))), axis=0
+                )
+                spread = Spread((upper - lower) / np.ptp(ndtri(TAILS)), lower, upper)
+        return Posterior("conditional", run, values, spread, probabilities, factors)
+
 
 def _beyond(move: Any, limits: tuple[float, float]) -> Any:
     return (move < limits[0]) | (move > limits[1])
-
-
-def fit_map(program: Program, data: ModelData, start: Values, options: Options) -> Posterior:
-    if program["truth"].role == "deterministic":
-        raise ModelError(
-            f"The truth of {program.model.name} is numpyro.deterministic, to which 'map' can give "
-            "no uncertainty. Its methods are svi, nuts."
-        )
-    state = _State(start, jax.jit(_LBFGS.init)(to_device(start)), 1.0)
-    state, run = iterate(_Ascent(program), (data, start), state, options, cap=5000, tolerance=1e-13)
-    values, weights, sd = to_host(_at_mode(program, to_device(data), state.free))
-    run = _diagnose(program, start, to_host(state), run)
-    factors: Any
-    if program["truth"].role == "discrete":
-        probabilities, spread = recovery.truth_probabilities(program, weights), None
-        factors = discrete_truth(probabilities)
-        del values["truth"]
-    else:
-        if data.gold is None:
-            values = program.model.orient(values)
-        probabilities, spread = None, normal_spread(values["truth"], sd)
-        factors = normal_truth(values["truth"], sd)
-        if program.reported == "consensus":
-            ends = np.stack([spread.lower, spread.upper])
-            lower, upper = np.sort(_consensus_at(program, *to_device((data, values, ends))), axis=0)
-            spread = Spread((upper - lower) / np.ptp(ndtri(TAILS)), lower, upper)
-    return Posterior("conditional", run, values, spread, probabilities, factors)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -110,7 +126,7 @@ def _consensus_at(program: Program, data: ModelData, values: Values, truths: jax
 
 def _diagnose(program: Program, start: Values, state: _State, run: Run) -> Run:
     """Notice a scale that ran off: still moving, or far from those of its fellows."""
-    slopes = optax.tree.get(state.memory, "grad")
+    slopes = state.memory[-1].grad  # of the line search
     for site in program.sites:
         if not site.positive:
             continue

@@ -6,30 +6,30 @@ than its own noise, the learning rate is cut; the fit has converged once the rat
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from numpyro import handlers
 from numpyro.infer import SVI, Trace_ELBO, autoguide, init_to_value
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import Options
-from crowdjax.core.posterior import Posterior
-from crowdjax.core.program import Program
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines import density, recovery
-from crowdjax.engines.runtime import memory
-from crowdjax.engines.runtime.loop import iterate, to_device, to_host
+from crowdjax.core.posterior import Posterior, Run
+from crowdjax.core.protocols.algorithm import Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines import density
+from crowdjax.engines.general import recovery
+from crowdjax.engines.general.base import Engine
+from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.errors import ModelError, listing
 
 _BLOCK = 100
 _FIRST_RATE, _LAST_RATE, _CUT = 0.03, 5e-4, 0.35
 _PATIENCE = 3
+_MOST_STORED_VALUES = 50_000_000  # in all draws: 400 MB
 
 
 class Pace(NamedTuple):
@@ -50,13 +50,51 @@ class _State(NamedTuple):
     pace: Pace = Pace()
 
 
+@register
 @dataclass(frozen=True)
-class _Ascent:
-    program: Program
-    guide: Callable[..., Any]
+class GuidedSVI(Engine):
+    """NumPyro's SVI on all the labels at once, with any guide."""
 
-    def build(self, data: ModelData, start: Values, key: jax.Array) -> tuple[SVI, Any]:
+    name = "svi"
+    supports = ("guide", "batch_size")
+
+    guide: Callable[..., Any] = autoguide.AutoNormal
+
+    @classmethod
+    def build(cls, job: Job) -> "GuidedSVI":
+        from crowdjax.engines.general.minibatch import MinibatchSVI
+
+        engine, guide = super().build(job), job.options.guide
+        if isinstance(guide, autoguide.AutoGuide):
+            raise ModelError("Pass an automatic guide as its class, such as guide=AutoNormal.")
+        if job.options.batch_size:
+            return MinibatchSVI.over(engine, job)
+        # A new partial compares by identity, so a user's own guide is traced afresh.
+        return replace(engine, guide=partial(guide)) if guide else engine
+
+    @classmethod
+    def n_draws(cls, job: Job) -> int:
+        affordable = _MOST_STORED_VALUES // max(job.program.n_values("continuous", "discrete"), 1)
+        return job.options.draws or max(100, min(2000, affordable))
+
+    def init(self, job: Job) -> Start:
+        inputs = to_device((job.data, self.first_point(job)))
+        fitting, completing = jax.random.split(jax.random.key(job.options.seed))
+        return Start(inputs, [_State(_begin(self, *inputs, fitting))], 500, _LAST_RATE, completing)
+
+    def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
+        draws = _draw(self, self.n_draws(job), start.inputs, state.svi)
+        return self.summarise(job, draws, run, start.context)
+
+    def summarise(self, job: Job, draws: Values, run: Run, key: jax.Array) -> Posterior:
+        """The posterior from the guide's draws of each continuous site, (n_draws, ...)."""
+        one_chain = {name: site[None] for name, site in to_host(draws).items()}
+        return recovery.summarise(self.program, job.data, one_chain, run, key, {})
+
+    def svi(self, data: ModelData, start: Values, key: jax.Array) -> tuple[SVI, Any]:
         """SVI objects keep what they traced, so each compiled function builds its own."""
+        import optax  # slow to import, and closed forms do without it
+
         model, guide = density.marginal_model(self.program), self.guide
         if _is_automatic(guide):
             values = density.walk(
@@ -67,9 +105,11 @@ class _Ascent:
         svi = SVI(model, guide, adam, Trace_ELBO())
         return svi, svi.init(key, data)
 
-    def __call__(self, inputs: tuple[ModelData, Values], state: _State) -> Stepped:
+    def step(self, inputs: tuple[ModelData, Values], state: _State, /) -> Stepped:
+        import optax
+
         data, start = inputs
-        svi, _ = self.build(data, start, jax.random.key(0))
+        svi, _ = self.svi(data, start, jax.random.key(0))
         paced = optax.tree.set(state.svi, learning_rate=state.pace.rate)
         after, losses = jax.lax.scan(lambda s, _: svi.stable_update(s, data), paced, length=_BLOCK)
         pace, bound = state.pace.after(-losses)
@@ -82,7 +122,7 @@ def _is_automatic(guide: Callable[..., Any]) -> bool:
 
 
 @partial(jax.jit, static_argnums=0)
-def _begin(ascent: _Ascent, data: ModelData, start: Values, key: jax.Array) -> Any:
+def _begin(ascent: GuidedSVI, data: ModelData, start: Values, key: jax.Array) -> Any:
     if not _is_automatic(ascent.guide):
         trace = handlers.trace(handlers.seed(ascent.guide, key)).get_trace(data)
         offered = {
@@ -95,12 +135,12 @@ def _begin(ascent: _Ascent, data: ModelData, start: Values, key: jax.Array) -> A
                 f"The guide samples {listing(sorted(offered))}, but must sample the model's "
                 f"continuous sites, {listing(sorted(needed))}. Discrete ones are summed out."
             )
-    return ascent.build(data, start, key)[1]
+    return ascent.svi(data, start, key)[1]
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _draw(ascent: _Ascent, n: int, inputs: tuple[ModelData, Values], state: Any) -> Values:
-    svi, _ = ascent.build(*inputs, jax.random.key(0))
+def _draw(ascent: GuidedSVI, n: int, inputs: tuple[ModelData, Values], state: Any) -> Values:
+    svi, _ = ascent.svi(*inputs, jax.random.key(0))
     guide = handlers.substitute(svi.guide, svi.get_params(state))
 
     def one(key: jax.Array) -> Values:
@@ -110,19 +150,3 @@ def _draw(ascent: _Ascent, n: int, inputs: tuple[ModelData, Values], state: Any)
         }
 
     return dict(jax.vmap(one)(jax.random.split(state.rng_key, (n,))))
-
-
-def fit_svi(program: Program, data: ModelData, start: Values, options: Options) -> Posterior:
-    if isinstance(options.guide, autoguide.AutoGuide):
-        raise ModelError("Pass an automatic guide as its class, such as guide=AutoNormal.")
-    # A new partial compares by identity: a user's guide is traced afresh, like a user's model.
-    ascent = _Ascent(program, partial(options.guide) if options.guide else autoguide.AutoNormal)
-    inputs = to_device((data, start))
-    fitting, completing = jax.random.split(jax.random.key(options.seed))
-    state = _State(_begin(ascent, *inputs, fitting))
-    state, run = iterate(ascent, inputs, state, options, cap=500, tolerance=_LAST_RATE)
-    draws = to_host(
-        _draw(ascent, options.draws or memory.affordable_draws(program), inputs, state.svi)
-    )
-    one_chain = {name: site[None] for name, site in draws.items()}
-    return recovery.summarise(program, data, one_chain, run, completing, {})

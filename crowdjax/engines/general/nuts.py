@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,15 @@ from numpyro.infer.hmc import hmc
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.options import DRAWS_A_CHAIN, Options
-from crowdjax.core.posterior import Posterior
+from crowdjax.core.options import DRAWS_A_CHAIN
+from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.program import Program
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines import density, mixing, recovery
-from crowdjax.engines.runtime.loop import repeat, to_device, to_host
+from crowdjax.core.protocols.algorithm import Job, Start, Stepped
+from crowdjax.core.protocols.registry import register
+from crowdjax.engines import density, mixing
+from crowdjax.engines.general import recovery
+from crowdjax.engines.general.base import Engine
+from crowdjax.engines.runtime.loop import to_device, to_host
 
 _JITTER = 0.1
 
@@ -29,20 +32,43 @@ class _State(NamedTuple):
     stats: Values  # each [draw, chain]
 
 
+@register
 @dataclass(frozen=True)
-class _Transition:
-    program: Program
-    warmup: int
-    target_accept: float
+class NUTS(Engine):
+    """Draws from the posterior, in chains that all start near one mode."""
+
+    name = "nuts"
+
+    warmup: int = 500
+    target_accept: float = 0.9
+
+    @classmethod
+    def build(cls, job: Job) -> Self:
+        warmup, target = job.options.warmup, job.options.target_accept
+        return replace(super().build(job), warmup=warmup, target_accept=target)
+
+    @classmethod
+    def n_draws(cls, job: Job) -> int:
+        return job.options.chains * (job.options.draws or DRAWS_A_CHAIN)
+
+    def init(self, job: Job) -> Start:
+        inputs, n = to_device((job.data, self.first_point(job))), job.options.draws or DRAWS_A_CHAIN
+        keys = jax.random.split(jax.random.key(job.options.seed), job.options.chains + 1)
+        return Start(inputs, [_begin(self, n, inputs, keys[1:])], self.warmup + n, None, keys[0])
+
+    def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
+        draws = to_host(_constrain(self.program, *start.inputs, state.positions))
+        stats = {name: np.array(values).T for name, values in state.stats.items()}
+        posterior = recovery.summarise(self.program, job.data, draws, run, start.context, stats)
+        figures = mixing.measure(self.program.sites, posterior)
+        return replace(posterior, run=mixing.judge(run, figures, stats))
 
     def kernel(
         self, data: ModelData, start: Values, key: jax.Array
     ) -> tuple[Callable[[Any], Any], Any]:
         """The kernel, which exists only once it has been initialised, and one chain's state."""
         centre, unravel = ravel_pytree(start)
-        initialise, transition = hmc(
-            lambda z: -density.free_density(self.program, data, unravel(z))
-        )
+        initialise, transition = hmc(lambda z: -self.log_density(data, unravel(z)))
         jitter, key = jax.random.split(key)
         position = centre + _JITTER * jax.random.normal(jitter, centre.shape)
         state = initialise(
@@ -55,7 +81,7 @@ class _Transition:
         )
         return transition, state
 
-    def __call__(self, inputs: tuple[ModelData, Values], state: _State) -> Stepped:
+    def step(self, inputs: tuple[ModelData, Values], state: _State, /) -> Stepped:
         chains = _each_chain(self.kernel(*inputs, jax.random.key(0))[0], state.chains)
         slot = jnp.maximum(chains.i[0] - 1 - self.warmup, 0)  # warm-up draws overwrite the first
         positions, stats = jax.tree.map(
@@ -85,7 +111,7 @@ def _stats(chains: Any) -> Values:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _begin(step: _Transition, draws: int, inputs: tuple[ModelData, Values], keys: Any) -> _State:
+def _begin(step: NUTS, draws: int, inputs: tuple[ModelData, Values], keys: Any) -> _State:
     chains = _each_chain(lambda key: step.kernel(*inputs, key)[1], keys)
     room = jax.tree.map(lambda x: jnp.zeros((draws, *x.shape), x.dtype), (chains.z, _stats(chains)))
     return _State(chains, *room)
@@ -97,18 +123,3 @@ def _constrain(program: Program, data: ModelData, start: Values, positions: jax.
         return density.constrain(program, data, ravel_pytree(start)[1](position))[0]
 
     return dict(jax.vmap(jax.vmap(one), in_axes=1)(positions))
-
-
-def fit_nuts(program: Program, data: ModelData, start: Values, options: Options) -> Posterior:
-    step = _Transition(program, options.warmup, options.target_accept)
-    inputs, n = to_device((data, start)), options.draws or DRAWS_A_CHAIN
-    keys = jax.random.split(jax.random.key(options.seed), options.chains + 1)
-    state = _begin(step, n, inputs, keys[1:])
-    title = "Sampling" if options.progress else None
-    state, run = repeat(step, inputs, state, options.warmup + n, title, options)
-    draws = to_host(_constrain(program, *inputs, state.positions))
-    stats = {name: np.array(values).T for name, values in state.stats.items()}
-    posterior = recovery.summarise(program, data, draws, run, keys[0], stats)
-    return replace(
-        posterior, run=mixing.judge(run, mixing.measure(program.sites, posterior), stats)
-    )

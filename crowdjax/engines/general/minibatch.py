@@ -6,7 +6,7 @@ are padded with tasks that count for nothing, and their spare labels belong to t
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +19,12 @@ from jax.flatten_util import ravel_pytree
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import BY_LABEL, LABELS, TASKS, WORKERS, ModelData
 from crowdjax.core.options import Options
-from crowdjax.core.posterior import Posterior
+from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.program import Program, analyse
-from crowdjax.core.protocols.algorithm import Stepped
-from crowdjax.engines import density, recovery, starting, svi
-from crowdjax.engines.runtime import memory
-from crowdjax.engines.runtime.loop import iterate, repeat, to_device, to_host
+from crowdjax.core.protocols.algorithm import Job, Start, Stepped
+from crowdjax.engines import density
+from crowdjax.engines.general import starting, svi
+from crowdjax.engines.runtime.loop import repeat, to_device, to_host
 from crowdjax.engines.runtime.rows import stable_order
 from crowdjax.errors import ModelError, listing
 
@@ -59,10 +59,44 @@ class _State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Ascent:
-    program: Program  # of one batch
+class MinibatchSVI(svi.GuidedSVI):
+    """What `svi` is when given `batch_size`.
 
-    def __call__(self, inputs: tuple[ModelData, _Batches], state: _State) -> Stepped:
+    Attributes:
+        batch: the program of one batch.
+    """
+
+    batch: Program = field(kw_only=True)
+
+    @classmethod
+    def over(cls, whole: svi.GuidedSVI, job: Job) -> "MinibatchSVI":
+        _refuse_unbatchable(whole.program, job.options)
+        return cls(whole.model, whole.program, batch=analyse(whole.model, _deal(job)[1][0]))
+
+    def init(self, job: Job) -> Start:
+        program, (_, data, options), fitted = self.program, job, starting.closed_form_values(job)
+        first = starting.checked_guess(program, data, fitted, options.seed)
+        tasks, inputs = _deal(job)
+        fitting, completing = jax.random.split(jax.random.key(options.seed))
+        own = {name: first.pop(name)[tasks] for name in list(first) if program[name].plate == TASKS}
+        each = jax.vmap(_guide, axis_size=len(tasks))(to_device(own))
+        state = _State(_guide(to_device(first)), each, fitting, svi.Pace(_FIRST_RATE))
+        if program["truth"].role == "discrete" and not fitted:
+            # With the vote as gold, each class takes the labels' meaning.
+            voted = _deal(job._replace(data=replace(data, gold=starting.vote(data))))[1][1]
+            state = repeat(self, (inputs[0], voted), state, 2, None)[0]._replace(pace=state.pace)
+        return Start(inputs, [state], 500, _LAST_RATE, (tasks, completing))
+
+    def finish(self, job: Job, start: Start, state: Any, run: Run) -> Posterior:
+        (tasks, completing), real = start.context, start.inputs[1].real
+        back = np.flatnonzero(real)[np.argsort(tasks[real])]
+        own = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[back], to_host(state.own.values))
+        guide = tuple(a | b for a, b in zip(to_host(state.shared.values), own, strict=True))
+        keys = jax.random.split(state.key, self.n_draws(job))
+        draws = _draw(self.program, *to_device((job.data, guide)), keys)
+        return self.summarise(job, draws, run, completing)
+
+    def step(self, inputs: Any, state: Any, /) -> Stepped:
         frame, batches = inputs
         n, rate = len(batches.real), state.pace.rate
 
@@ -85,7 +119,7 @@ class _Ascent:
 
     def _bound(self, data: ModelData, real: Any, n: int, key: Any, shared: Any, own: Any) -> Any:
         """This batch's share of the bound, from one draw."""
-        program, (means, log_sds) = self.program, (a | b for a, b in zip(shared, own, strict=True))
+        program, (means, log_sds) = self.batch, (a | b for a, b in zip(shared, own, strict=True))
         keys = jax.random.split(key, len(means))
         free = {
             name: mean + jnp.exp(log_sds[name]) * jax.random.normal(k, mean.shape)
@@ -107,8 +141,11 @@ class _Ascent:
         return jnp.sum(tasks, where=real) + idle + rest / n
 
 
-def _deal(data: ModelData, size: int, seed: int) -> tuple[np.ndarray, _Batches]:
-    """The task in each slot of each batch, and the batches."""
+def _deal(job: Job) -> tuple[np.ndarray, tuple[ModelData, _Batches]]:
+    """The task in each slot of each batch; and the first batch's data, with all the batches."""
+    data, size, seed = job.data, job.options.batch_size or 1, job.options.seed
+    if job.program["truth"].role == "discrete" and data.gold is None:
+        data = replace(data, gold=np.full(data.n_tasks, np.nan))  # shares code with the vote's run
     n = -(-data.n_tasks // size)
     size, order = -(-data.n_tasks // n), np.random.default_rng(seed).permutation(data.n_tasks)
     slot, batch = np.divmod(np.argsort(order), n)
@@ -124,7 +161,8 @@ def _deal(data: ModelData, size: int, seed: int) -> tuple[np.ndarray, _Batches]:
         columns["features"] = data.features[tasks]
     if data.gold is not None:
         columns["gold"] = np.where(real.T, data.gold[tasks].T, np.nan).T
-    return tasks, _Batches(columns, real)
+    frame = replace(data, n_tasks=size + 1, **{name: v[0] for name, v in columns.items()})
+    return tasks, (frame, _Batches(columns, real))
 
 
 def _refuse_unbatchable(program: Program, options: Options) -> None:
@@ -149,36 +187,6 @@ def _refuse_unbatchable(program: Program, options: Options) -> None:
 def _guide(means: Values) -> _Guide:
     values = means, {name: jnp.full_like(mean, math.log(_FIRST_SD)) for name, mean in means.items()}
     return _Guide(values, _ADAM.init(values))
-
-
-def fit_svi(
-    program: Program, data: ModelData, fitted: Values | None, options: Options
-) -> Posterior:
-    assert options.batch_size is not None
-    _refuse_unbatchable(program, options)
-    start = starting.checked_guess(program, data, fitted, options.seed)
-    classes = program["truth"].role == "discrete"
-    known = (
-        replace(data, gold=np.full(data.n_tasks, np.nan)) if classes and data.gold is None else data
-    )
-    tasks, batches = _deal(known, options.batch_size, options.seed)
-    frame = replace(data, n_tasks=tasks.shape[1], **{k: v[0] for k, v in batches.columns.items()})
-    ascent = _Ascent(analyse(program.model, frame))
-    fitting, completing = jax.random.split(jax.random.key(options.seed))
-    own = {name: start.pop(name)[tasks] for name in list(start) if program[name].plate == TASKS}
-    each = jax.vmap(_guide, axis_size=len(tasks))(to_device(own))
-    state = _State(_guide(to_device(start)), each, fitting, svi.Pace(_FIRST_RATE))
-    if classes and not fitted:  # with the vote as gold, each class takes the labels' meaning
-        voted = _deal(replace(data, gold=starting.vote(data)), options.batch_size, options.seed)[1]
-        state = repeat(ascent, (frame, voted), state, 2, None)[0]._replace(pace=state.pace)
-    state, run = iterate(ascent, (frame, batches), state, options, cap=500, tolerance=_LAST_RATE)
-    back = np.flatnonzero(batches.real)[np.argsort(tasks[batches.real])]
-    in_order = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[back], to_host(state.own.values))
-    guide = tuple(a | b for a, b in zip(to_host(state.shared.values), in_order, strict=True))
-    keys = jax.random.split(state.key, options.draws or memory.affordable_draws(program))
-    draws = to_host(_draw(program, *to_device((data, guide)), keys))
-    one_chain = {name: site[None] for name, site in draws.items()}
-    return recovery.summarise(program, data, one_chain, run, completing, {})
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,32 +1,41 @@
 """A quick fit to start from. All chains share it, so classes and signs point the same way."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from numpyro.distributions.transforms import biject_to
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import Options
 from crowdjax.core.program import Program, summing_breaches
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.algorithm import Job, Stepped
 from crowdjax.engines import density
+from crowdjax.engines.runtime import driver
 from crowdjax.engines.runtime.loop import repeat, to_device, to_host
 from crowdjax.engines.tallies import task_means, winners
 from crowdjax.errors import ModelError, listing
 
 _STEPS = 150
-_ADAM = optax.apply_if_finite(optax.adam(0.03), _STEPS)
 _FARTHEST = 5.0  # the largest logit to start from: nearer to a bound, gradients vanish
 
 
-def find_start(program: Program, data: ModelData, fitted: Values | None, seed: int) -> Values:
+def closed_form_values(job: Job) -> Values | None:
+    """The sites from a brief run of the model's closed form, if it has one."""
+    offered, options = job.model.algorithms(), job.options
+    closed = [offered[name] for name in ("vb", "map") if name in offered and offered[name].models]
+    brief = Options(seed=options.seed, max_iterations=500, progress=options.progress)
+    return driver.solve(closed[0], job._replace(options=brief)).values if closed else None
+
+
+def find_start(job: Job) -> Values:
     """Unconstrained values: from a closed-form fit if there is one, else from a short ascent."""
-    free = checked_guess(program, data, fitted, seed)
+    (program, data, options), fitted = job, closed_form_values(job)
+    free = checked_guess(program, data, fitted, options.seed)
     if fitted:
         return free
     if program["truth"].role == "discrete":
@@ -148,6 +157,13 @@ def _summing_gap(program: Program, data: ModelData, values: Values, key: jax.Arr
     return jnp.abs(tabled - exact) / (1 + jnp.abs(tabled))
 
 
+@cache
+def _adam() -> Any:
+    import optax  # slow to import, and closed forms do without it
+
+    return optax.apply_if_finite(optax.adam(0.03), _STEPS)
+
+
 @dataclass(frozen=True)
 class _Climb:
     program: Program
@@ -155,13 +171,13 @@ class _Climb:
     def __call__(self, data: ModelData, state: tuple[Values, Any]) -> Stepped:
         free, moments = state
         height, slope = jax.value_and_grad(partial(density.free_density, self.program, data))(free)
-        updates, moments = _ADAM.update(jax.tree.map(jnp.negative, slope), moments)
-        return Stepped((optax.apply_updates(free, updates), moments), height, jnp.inf)
+        updates, moments = _adam().update(jax.tree.map(jnp.negative, slope), moments)
+        return Stepped((jax.tree.map(jnp.add, free, updates), moments), height, jnp.inf)
 
 
 def _climb(program: Program, data: ModelData, free: Values) -> Values:
     if data.gold is None and program["truth"].role == "discrete":
         data = replace(data, gold=np.full(data.n_tasks, np.nan))  # shares code with the vote's run
-    state = (free, jax.jit(_ADAM.init)(to_device(free)))
+    state = (free, jax.jit(_adam().init)(to_device(free)))
     (climbed, _), run = repeat(_Climb(program), data, state, _STEPS, None)
     return dict(to_host(climbed)) if np.isfinite(run.trace[-1]) else free

@@ -1,0 +1,1 @@
+"""The engines that fit any program, with its discrete sites summed out."""

@@ -1,0 +1,89 @@
+"""What the general engines share."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+
+from crowdjax.core.arrays import PyTree, Values
+from crowdjax.core.model_data import ModelData
+from crowdjax.core.program import Program
+from crowdjax.core.protocols.algorithm import Algorithm, Job
+from crowdjax.core.protocols.model import FunctionModel
+from crowdjax.engines import density
+from crowdjax.engines.general import starting
+
+
+@dataclass(frozen=True)
+class Engine(Algorithm):
+    """An `Algorithm` for any program, which works on its log density.
+
+    Attributes:
+        program: the model, with the sites that it has for these labels.
+    """
+
+    program: Program
+
+    @classmethod
+    def build(cls, job: Job) -> Self:
+        program = job.program
+        if isinstance(program.model, FunctionModel):
+            model = FunctionModel(program.model.function, _fingerprint(program, job.data))
+            program = replace(program, model=model)
+        return cls(program.model, program)
+
+    def first_point(self, job: Job) -> Values:
+        """Unconstrained values of the continuous sites near a mode, from a quick fit."""
+        return starting.find_start(job._replace(program=self.program))
+
+    def log_density(self, data: ModelData, free: Values, *, jacobian: bool = True) -> jax.Array:
+        """The log density of the labels and of the continuous sites, with gold pinned.
+
+        Args:
+            data: the labels.
+            free: the unconstrained value of each continuous site. Discrete sites are summed out.
+            jacobian: whether it is a density over `free`. Without that its mode is the MAP.
+        """
+        return density.free_density(self.program, data, free, jacobian=jacobian)
+
+    def constrain(self, data: ModelData, free: Values) -> Values:
+        """The continuous sites' own values, given their unconstrained ones."""
+        return density.constrain(self.program, data, free)[0]
+
+    @classmethod
+    def n_draws(cls, job: Job) -> int:
+        """How many draws it keeps in all."""
+        return 0
+
+    @classmethod
+    def memory(cls, job: Job) -> float:
+        """Four copies of the table of discrete values by label and of the draws, and 50 of the
+        latent values for an optimiser's history."""
+        program, data = job.program, job.data
+        table = program.n_joint_values * data.n_labels * max(data.n_classes, data.n_attributes**2)
+        values = (50 + 4 * cls.n_draws(job)) * program.n_values("continuous", "discrete")
+        return 64 * program.n_choices * data.n_attributes**2 + 8 * (4 * table + values)
+
+
+def _fingerprint(program: Program, data: ModelData) -> bytes:
+    """A digest of what a function computes, with the global variables that it reads as they are.
+
+    Lowering it once costs a small part of what tracing and compiling an engine around it does.
+    """
+
+    def height(values: Values, data: ModelData) -> tuple[jax.Array, PyTree]:
+        trace = density.run(program, data, values | density.first_assignment(program))
+        sites = [[trace[site.name].get(part) for part in ("fn", "value")] for site in program.sites]
+        return density.split_by(None, program, data, trace)[1], jax.tree.leaves(sites)
+
+    latent = {
+        s.name: jax.ShapeDtypeStruct(s.shape, jnp.float64) for s in program.having("continuous")
+    }
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), data)
+    try:
+        code = jax.jit(jax.value_and_grad(height, has_aux=True)).lower(latent, shapes).as_text()
+    except Exception:  # the engine will name the fault
+        return b""
+    return hashlib.blake2b(code.encode()).digest()
