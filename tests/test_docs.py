@@ -1,70 +1,119 @@
-import os
+"""The manual's examples run, and print what it shows.
+
+An example is fenced as `python` or `sh`. A `text` block right below it is its output, in which
+`...` stands for anything.
+"""
+
 import re
+import runpy
+import shlex
 import subprocess
 import sys
+import warnings
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from crowdjax import cli
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.engines.dispatch import methods_of
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
+NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)")
+
+# test_datasets runs that page's examples, against a server of its own.
+RUN_HERE = [p for p in PAGES if EXAMPLE.search(p.read_text()) and p.name != "datasets.md"]
 
 
-def examples(page, language="python"):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def pages_with(language):
-    """test_datasets runs that page's example, against a server of its own."""
-    found = [page for page in PAGES if examples(page, language) and page.name != "datasets.md"]
-    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+def run_shell(script, monkeypatch):
+    """Plain `crowdjax` and `python -m` commands run in this process, to share compiled code."""
+    for line in script.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["make"]:  # which is what runs these tests
+            subprocess.run(["make", "-n", "-C", ROOT, *words[1:]], check=True, capture_output=True)
+        elif {"|", ">", "<", "&&"} & set(words) or not re.match("crowdjax |python -m ", line):
+            done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            print(done.stdout, end="")
+        else:
+            module, *arguments = words[2:] if words[0] == "python" else words
+            monkeypatch.setattr("sys.argv", [module, *arguments])
+            main = cli.main if module == "crowdjax" else import_module(f"{module}.__main__").main
+            try:
+                status = main()
+            except SystemExit as stop:
+                status = stop.code
+            assert not status, line
+
+
+def shows(shown, printed):
+    """Whether the words are the same and the numbers close, as machines differ in last digits."""
+    parts = NUMBER.split(shown)
+    words = [".*?".join(map(re.escape, "".join(part.split()).split("..."))) for part in parts[::2]]
+    marked = NUMBER.sub(r"<\1>", printed)
+    found = re.fullmatch(r"<([^<>]+)>".join(words), "".join(marked.split()))
+    expected = pytest.approx([float(number) for number in parts[1::2]], rel=0.1, abs=0.05)
+    return bool(found) and [float(number) for number in found.groups()] == expected
 
 
 @pytest.mark.slow
-@pages_with("sh")
-def test_shell_examples_run(page, tmp_path):
-    """make is only asked what it would do, as it is what runs these tests."""
-    make = f'make() {{ command make --dry-run --directory "{ROOT}" "$@"; }}'
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        ["bash", "-e", "-c", "\n".join([make, *examples(page, "sh")])],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout or any(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_no_example_escapes_those_tests(page):
-    assert set(re.findall(r"^```(\w*)$", page.read_text(), re.MULTILINE)[::2]) <= {"python", "sh"}
-
-
-@pytest.mark.slow
-@pages_with("python")
-def test_examples_run(page, tmp_path, monkeypatch, capsys):
+@each(RUN_HERE)
+def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(examples(page)), {})
-    assert capsys.readouterr().out
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # the command sets it
+    variables, everything = {"__name__": "__main__"}, ""
+    for language, code, shown in EXAMPLE.findall(page.read_text()):
+        if language == "python":
+            exec(code, variables)
+        else:
+            run_shell(code, monkeypatch)
+        printed = capsys.readouterr().out
+        assert not shown or shows(shown, printed), f"{code}\nprints\n\n{printed}"
+        everything += printed
+    assert everything or any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [
+        ("mae  2.51\nrest 7", True),
+        ("mae 3.5\nrest", False),
+        ("rmse 2.5", False),
+        ("mae 2.5", True),
+    ],
+)
+def test_a_stale_output_is_noticed(printed, same):
+    assert shows("mae 2.50\n...\n", printed) == same
+
+
+@each(PAGES)
+def test_no_example_escapes_that_test(page):
+    fences = re.findall(r"^ *```(\w*)$", page.read_text(), re.MULTILINE)[::2]
+    assert set(fences) <= {"python", "sh", "text"}
+    assert len(fences) - fences.count("text") == len(EXAMPLE.findall(page.read_text()))
 
 
 @pytest.mark.slow
-def test_the_recipe_for_every_engine():
-    done = python(ROOT / "inference/every_engine.py")
-    assert done.returncode == 0, done.stderr
-    assert [line.split()[0] for line in done.stdout.splitlines()[1:]] == ["map", "svi", "nuts"]
+def test_the_recipe_for_every_engine(capsys):
+    runpy.run_path(ROOT / "inference/every_engine.py")
+    rows = capsys.readouterr().out.splitlines()[1:]
+    assert [row.split()[0] for row in rows] == ["map", "svi", "nuts"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each(PAGES)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
@@ -74,17 +123,17 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\((docs/.+?)\)", PAGES[0].read_text(), re.MULTILINE)
-    assert sorted(ROOT / page for page in listed) == PAGES[1:]
+    listed = re.findall(r"^\| \[.+?\]\((docs/.+?\.md)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert {ROOT / page for page in listed} == {*PAGES[1:]} - {ROOT / "docs/index.md"}
 
 
-@pytest.mark.parametrize("name", by_name(Model))
-def test_the_table_of_models_is_current(name):
-    row = next(
-        line for line in (ROOT / "docs/models.md").read_text().splitlines() if f"`{name}`" in line
-    )
-    assert f"`{by_name(Model)[name].__name__}`" in row
-    assert f"| {', '.join(methods_of(by_name(Model)[name]()))} |" in row
+def test_the_table_of_models_is_current():
+    rows = re.findall(r"^\| `.*", (ROOT / "docs/models.md").read_text(), re.MULTILINE)
+    for name, model in by_name(Model).items():
+        if model.__module__.startswith("crowdjax."):  # other tests register models of their own
+            row = next(row for row in rows if f"`{name}`" in row)
+            assert f"`{model.__name__}`" in row
+            assert f"| {', '.join(methods_of(model()))} |" in row
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.name)
