@@ -15,6 +15,7 @@ import pytest
 
 import crowdjax as cj
 from crowdjax.io.formats import limits
+from crowdjax.io.tables import open_table
 from tests.files import CLEAN, LONG, ROWS, assert_same, read, told, workbook
 from tests.helpers import by_worker
 
@@ -100,6 +101,64 @@ def test_the_clean_file_is_read_exactly_and_quietly():
 def test_what_was_chosen_or_dropped_is_recorded(form, notice, caplog):
     assert notice in told(read(FORMS[form]))
     assert caplog.text.count(notice) == 1
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["é", "éa", "ÉÈ ß €1", "½±", "“é”", "ÀÎÕÜ ÿþýü §¶", "œ–Š"])
+@pytest.mark.parametrize("n_rows", [1, 2, 300])
+def test_short_files_and_those_dense_in_accents_are_not_mistaken(encoding, word, n_rows):
+    content = f"{HEADER}\n" + f"{word},{word},1\n" * n_rows
+    assert open_table(io.BytesIO(content.encode(encoding))).frame.task.tolist() == [word] * n_rows
+
+
+def test_one_accent_at_the_end_of_a_long_file_decides_its_encoding():
+    content = f"{HEADER}\n" + "a,x,1\n" * 20_000 + "é,x,1\n"
+    assert read(content.encode("cp1252")).tasks.tolist() == ["a", "é"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [
+        ("cp1251", "кошка"),
+        ("Shift_JIS", "猫"),
+        ("iso2022_jp", "猫"),
+        ("UTF-16BE", "é"),
+        ("utf8", "é"),
+    ],
+)
+def test_an_encoding_can_be_named(encoding, word, caplog):
+    for text in (f"{HEADER}\n{word},x,1.5\n", f'{{"task": "{word}", "worker": "x", "label": 1.5}}'):
+        data = READ(gzip.compress(text.encode(encoding)), encoding=encoding)
+        assert data == [word]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("source", "encoding", "message"),
+    [
+        (CLEAN, "klingon", "'klingon' is not an encoding"),
+        (CLEAN, "base64", "'base64' is not an encoding"),
+        (CLEAN, 1252, "'1252' is not an encoding"),
+        (CLEAN, "cp1252", "is UTF-8, which cp1252 would garble"),
+        (CLEAN, "utf-16", "not text in the encoding utf-16"),
+        (FORMS["utf-16"], "cp1252", "not text in the encoding cp1252"),
+        (FORMS["utf-16-le"], "utf-16-be", "not text in the encoding utf-16-be"),
+        (FORMS["windows-1252"], "utf-8", "line 3 is not in the encoding utf-8"),
+        (f"{HEADER}\n、,x,1\n".encode("shift_jis"), None, "the right one with encoding="),
+        (np.random.default_rng(0).bytes(2000), None, "it is not CSV, TSV"),
+        (FORMS["xlsx"], "utf-8", "not a text file, so it has no encoding"),
+        (FORMS["parquet"], "utf-8", "not a text file, so it has no encoding"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_an_encoding_that_does_not_fit_is_refused(source, encoding, message):
+    with pytest.raises(cj.DataError, match=message):
+        READ(source, encoding=encoding)
+
+
+def READ(content, **options):
+    content = content.encode() if isinstance(content, str) else content
+    return open_table(io.BytesIO(content), **options).frame.task.tolist()
 
 
 @pytest.mark.parametrize("form", ["tabs", "gzip", "parquet", "xlsx", "jsonl"])

@@ -1,24 +1,19 @@
 """The one path from a file, or a table in memory, to cells that know where they came from."""
 
+import io
 import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.core.annotations import Kind
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.io import cells, names
-from crowdjax.io.formats import columnar, delimited, limits, records, sheets, streams
 
 Source: TypeAlias = str | os.PathLike[str] | IO[Any] | pd.DataFrame | pa.Table | np.ndarray
-
-_PARQUET, _ZIP, _OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -28,13 +23,13 @@ class Table:
     frame: pd.DataFrame
     name: str
     typed: bool = True  # False for a file, whose numbers may be text too
-    expected: Kind | None = None  # the kind of the model that the labels are read for
+    expected: str | None = None  # the kind of the model that the labels are read for
     separator: str | None = None  # of a text file, which says what a comma in a cell may mean
-    stacked: Any = None  # a column made of many; the index is then (row, column) in the source
+    stacked: str | None = None  # a column made of many; the index is then (row, column)
     _known: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def column(self, name: Any, remedy: str) -> pd.Series:
-        """The one column of that name, in any letter case."""
+    def column(self, name: Hashable, remedy: str = "") -> pd.Series:
+        """The one column of that name, in any letter case. `remedy` ends the error if none."""
         matches = names.matching(self.frame.columns, name)
         if not matches:
             raise DataError(
@@ -71,9 +66,10 @@ class Table:
         )
 
     def keep(self, wanted: np.ndarray) -> "Table":
+        """The rows that a boolean mask picks."""
         return self if wanted.all() else replace(self, frame=self.frame[wanted])
 
-    def having(self, name: Any, values: Any) -> "Table":
+    def having(self, name: Hashable, values: object) -> "Table":
         """The table with a column added or replaced. The user's own frame is left alone."""
         frame = self.frame.copy(deep=False)
         frame[name] = values
@@ -84,76 +80,41 @@ def open_table(
     source: Source,
     name: str = "the DataFrame",
     *,
-    hints: Sequence[Any] = (),
+    hints: Sequence[Hashable] = (),
     sheet: str | None = None,
-    needed: columnar.Needed | None = None,
+    encoding: str | None = None,
+    needed: Callable[[list[str]], list[str] | None] | None = None,
 ) -> Table:
-    """Read a file of any format that we know, or wrap a table in memory under `name`.
+    """Read a file of any format that we know, or wrap a table in memory.
 
     Args:
         source: a path, `-` for standard input, an open file, a DataFrame or an Arrow table.
+        name: what messages call a table in memory. A file goes by its own name.
         hints: column names that the user gave, which help to tell the header from a title.
         sheet: the sheet of a workbook.
-        needed: picks the columns to read, in a format that can skip the others.
+        encoding: the encoding of a text file. By default it is detected.
+        needed: given a file's column names, those worth reading, or None for all. It is asked
+            by formats that can skip columns.
     """
+    from crowdjax.io.formats import FORMATS, columnar, streams  # they import `Table`
+
+    is_arrow = hasattr(type(source), "__arrow_c_stream__") and not isinstance(source, pd.Series)
+    if is_arrow or isinstance(source, pd.DataFrame | io.TextIOBase):
+        refuse_encoding(encoding, "A table in memory, or a file that is open as text,")
     if isinstance(source, pd.DataFrame):
         return Table(source, name)
-    if hasattr(type(source), "__arrow_c_stream__") and not isinstance(source, pd.Series):
-        return Table(_from_arrow(source), name.replace("DataFrame", "table"))
-    name = _name_of(source)
-    try:
-        content = _content(source, name)
-    except (OSError, ValueError) as error:
-        if isinstance(error, DataError):
-            raise
-        raise DataError(f"Cannot read {name}: {getattr(error, 'strerror', 0) or error}.") from None
-    if isinstance(content, bytes) and content.startswith(_ZIP):
-        return Table(sheets.read(content, name, hints, sheet), name, typed=False)
-    if sheet is not None:
-        raise DataError(f"{name} is not an xlsx workbook, so it has no sheet {quote(sheet)}.")
-    if isinstance(content, Path) or content.startswith(_PARQUET):
-        return Table(columnar.read_parquet(content, name, needed), name, typed=False)
-    if content.startswith(_OLD_EXCEL):
-        raise DataError(f"Cannot read {name}: it is xls or has a password. Save it as plain xlsx.")
-    content = streams.as_utf8(content, name)
-    if records.is_json(content, name):
-        return Table(records.read(content, name), name, typed=False)
-    frame, separator = delimited.read(content, name, hints)
-    return Table(frame, name, typed=False, separator=separator)
+    if is_arrow:
+        return Table(columnar.from_stream(source), name.replace("DataFrame", "table"))
+    file = streams.File(*streams.load(source), hints, sheet, encoding, needed)
+    found = next(one for one in FORMATS if one.recognises(file))
+    if sheet is not None and "sheet" not in found.OPTIONS:
+        raise DataError(f"{file.name} is not an xlsx workbook, so it has no sheet {quote(sheet)}.")
+    if "encoding" not in found.OPTIONS:
+        refuse_encoding(encoding, f"{file.name} is not a text file, so it")
+    return replace(found.read(file), typed=False)
 
 
-def _from_arrow(source: Any) -> pd.DataFrame:
-    try:
-        return columnar.from_arrow(source if isinstance(source, pa.Table) else pa.table(source))
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise DataError(f"Cannot take {type(source).__name__} as a table: {error}") from None
-
-
-def _name_of(source: Any) -> str:
-    if isinstance(source, str | os.PathLike):
-        return "standard input" if os.fspath(source) == "-" else os.fspath(source)
-    if not hasattr(source, "read"):
-        raise DataError(
-            "Expected a path, an open file, a pandas DataFrame or an Arrow table, not "
-            f"{type(source).__name__}."
-        )
-    return name if isinstance(name := getattr(source, "name", None), str) else "the stream"
-
-
-def _content(source: Any, name: str) -> bytes | Path:
-    """The unpacked bytes, or the path of Parquet data, which is read a part at a time."""
-    if not isinstance(source, str | os.PathLike):
-        return streams.unpacked(streams.read_all(source, name), name)
-    if os.fspath(source) == "-":
-        return _content(getattr(sys.stdin, "buffer", sys.stdin), name)
-    path = Path(os.path.expanduser(source))
-    if os.fspath(source) and path.is_dir():
-        return path
-    with path.open("rb", buffering=0) as file:
-        if not path.is_file():  # a pipe
-            return _content(file, name)
-        if file.read(len(_PARQUET)) == _PARQUET:
-            return path
-        limits.check_bytes(name, path.stat().st_size, limits.TEXT_BYTES)
-        file.seek(0)
-        return streams.unpacked(file.read(), name)
+def refuse_encoding(encoding: str | None, subject: str) -> None:
+    """Raise if an encoding was given for a source, the message's `subject`, that has none."""
+    if encoding is not None:
+        raise DataError(f"{subject} has no encoding to choose. Leave out encoding (--encoding).")

@@ -1,7 +1,7 @@
 """Arrow tables and Parquet. Text stays in Arrow's memory, and never becomes Python objects."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -12,15 +12,15 @@ import pyarrow as pa
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io.cells import is_text, pc
 from crowdjax.io.formats import limits
+from crowdjax.io.formats.streams import PARQUET, File
 from crowdjax.io.notes import note
+from crowdjax.io.tables import Table
 
-Needed = Callable[[list[str]], list[str] | None]
-"""Given a file's column names, those worth reading, or None for all."""
-
+OPTIONS = ()
 _SUFFIXES = (".parquet", ".parq", ".pq")
 
 
-def to_frame(header: Sequence[Any], columns: Sequence[Any], first: int) -> pd.DataFrame:
+def to_frame(header: Sequence[str], columns: Sequence[Any], first: int) -> pd.DataFrame:
     """A frame over the columns' own memory, with rows numbered from `first`."""
     arrays = (
         pd.arrays.ArrowExtensionArray(c) if isinstance(c, pa.ChunkedArray) else c for c in columns
@@ -32,6 +32,7 @@ def to_frame(header: Sequence[Any], columns: Sequence[Any], first: int) -> pd.Da
 
 
 def check_lengths(table: pa.Table, name: str, first: int) -> None:
+    """Refuse a cell that is too long. The table's first row has the number `first`."""
     for column in table.columns:
         for chunk in column.chunks:
             coded = pa.types.is_dictionary(chunk.type)
@@ -45,7 +46,15 @@ def check_lengths(table: pa.Table, name: str, first: int) -> None:
                 raise limits.long_cell(f"{name}, row {first + pc.index(long, True).as_py()}")
 
 
-def from_arrow(table: pa.Table, first: int = 0, packed: Sequence[str] = ()) -> pd.DataFrame:
+def from_stream(source: object) -> pd.DataFrame:
+    """A frame of any table with Arrow's stream interface."""
+    try:
+        return _from_arrow(source if isinstance(source, pa.Table) else pa.table(source))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(f"Cannot take {type(source).__name__} as a table: {error}") from None
+
+
+def _from_arrow(table: pa.Table, first: int = 0, packed: Sequence[str] = ()) -> pd.DataFrame:
     """A frame of an Arrow table. Dictionaries are categoricals, unless named as merely `packed`."""
     for _ in range(limits.NESTING):
         if not any(pa.types.is_struct(kind) for kind in table.schema.types):
@@ -69,32 +78,32 @@ def _column(column: pa.ChunkedArray) -> Any:
     return column.to_pandas().array
 
 
-def read_parquet(source: Path | bytes, name: str, needed: Needed | None) -> pd.DataFrame:
+def recognises(file: File) -> bool:
+    """Whether it is Parquet, or a folder."""
+    return file.path is not None or file.content.startswith(PARQUET)
+
+
+def read(file: File) -> Table:
     """A Parquet file, or a folder of parts as one table."""
     import pyarrow.parquet as pq
 
-    parts = _parts(source, name) if isinstance(source, Path) and source.is_dir() else [(source, {})]
+    name, whole = file.name, file.path or pa.py_buffer(file.content)
+    parts = _parts(file.path, name) if file.path and file.path.is_dir() else [(whole, {})]
     try:
-        details = [pq.read_metadata(_opened(part)) for part, _ in parts]
+        details = [pq.read_metadata(part) for part, _ in parts]
         schemas = [detail.schema.to_arrow_schema() for detail in details]
-        header = _common_header(schemas, [keys for _, keys in parts], name)
-        wanted = (needed and needed(header)) or header
+        header = _common_header(zip(schemas, (keys for _, keys in parts), strict=True), name)
+        wanted = (file.needed and file.needed(header)) or header
         limits.check_shape(name, sum(detail.num_rows for detail in details), len(wanted))
         limits.check_bytes(name, sum(_bytes(d, wanted) for d in details), limits.PARQUET_BYTES)
         packed = [f.name for schema in schemas for f in schema if is_text(f.type)]
-        tables = [
-            _part(pq.ParquetFile(_opened(part), read_dictionary=packed), keys, wanted)
-            for part, keys in parts
-        ]
+        tables = [_part(pq.ParquetFile(p, read_dictionary=packed), k, wanted) for p, k in parts]
         table = pa.concat_tables(tables, promote_options="permissive")
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"Cannot read {name} as Parquet ({quote(error, 160)}).") from None
     check_lengths(table, name, 1)
-    return _with_index(from_arrow(table, 1, [*packed, *parts[0][1]]), schemas[0], len(parts))
-
-
-def _opened(part: Path | bytes) -> Any:
-    return pa.BufferReader(part) if isinstance(part, bytes) else part
+    frame = _from_arrow(table, 1, [*packed, *parts[0][1]])
+    return Table(_with_index(frame, schemas[0], len(parts)), name)
 
 
 def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
@@ -114,11 +123,8 @@ def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
     ]
 
 
-def _common_header(schemas: list[pa.Schema], keys: list[dict[str, str]], name: str) -> list[str]:
-    headers = [
-        [*s.names, *(k for k in own if k not in s.names)]
-        for s, own in zip(schemas, keys, strict=True)
-    ]
+def _common_header(parts: Iterable[tuple[pa.Schema, dict[str, str]]], name: str) -> list[str]:
+    headers = [s.names + [k for k in own if k not in s.names] for s, own in parts]
     for header in headers:
         if set(header) != set(headers[0]):
             raise DataError(

@@ -3,13 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
@@ -18,48 +16,49 @@ from crowdjax.io import names
 from crowdjax.io.cells import pc
 from crowdjax.io.formats import grids, limits
 from crowdjax.io.formats.grids import Row
+from crowdjax.io.formats.streams import File
 from crowdjax.io.notes import note
+from crowdjax.io.tables import Table
 
+OPTIONS = ("encoding",)
 _SEPARATORS = "\t;,|"  # where two fit equally well, the earlier is less likely to be in a cell
 _EXCEL_HINT = re.compile(rb'"?sep=([\t;,|])"?[\t;,]*(?=[\r\n])', re.IGNORECASE)
 _LINE_END = re.compile(rb"\r\n?|\n")
-_SAMPLE_BYTES = 2 * limits.CELL_BYTES
+_SAMPLE_BYTES = 2 * limits.CELL_BYTES  # room for a header with the longest cell allowed
 
 
-def read(content: bytes, name: str, hints: Sequence[Any]) -> tuple[pd.DataFrame, str]:
-    """The cells of UTF-8 text, and its separator."""
-    separators = _SEPARATORS
+def recognises(file: File) -> bool:
+    """Any text is a table, if only of one column."""
+    return True
+
+
+def read(file: File) -> Table:
+    """The cells under the header, as text."""
+    content, name, separators = file.utf8, file.name, _SEPARATORS
     if hint := _EXCEL_HINT.match(content):
         separators, content = hint[1].decode(), content[hint.end() :]
     content = content.removesuffix(b"\x1a")  # the end-of-file mark of old Windows programs
-    with _long_cells_allowed():
-        separator, sample, position = _sniff(content, name, separators, hints)
+    usual_limit = csv.field_size_limit(limits.CELL_BYTES)
+    try:
+        separator, sample, position = _sniff(content, name, separators, file.hints)
         header = grids.header_of(sample, position, name)
         cells = _regular(content, name, separator, sample, position)
         if cells is None:
             rows = islice(_rows(content, name, separator), position + 1, None)
             cells = grids.batches(_evened(rows, name, header, position + 2), len(header), name)
-    return grids.as_frame(cells, header, position + 2, name, b"'" in content), separator
-
-
-@contextmanager
-def _long_cells_allowed() -> Iterator[None]:
-    before = csv.field_size_limit(limits.CELL_BYTES)
-    try:
-        yield
     finally:
-        csv.field_size_limit(before)
+        csv.field_size_limit(usual_limit)
+    table = grids.as_table(cells, header, position + 2, name, b"'" in content)
+    return replace(table, separator=separator)
 
 
 def _sniff(
-    content: bytes, name: str, separators: str, hints: Sequence[Any]
+    content: bytes, name: str, separators: str, hints: Sequence[Hashable]
 ) -> tuple[str, list[Row], int]:
     """The separator, the first rows, and the position of the header among them."""
     start = content[:_SAMPLE_BYTES]
     if len(content) > len(start):
         start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1]
-        if not start:
-            raise limits.long_cell(f"{name}, row 1")
     tried = []
     for separator in separators:
         rows: list[Row] = []
@@ -68,20 +67,17 @@ def _sniff(
         position = grids.find_header(rows, hints)
         tried.append((_fit(rows[position:], hints), (separator, rows, position)))
     (named, n_fitting), best = max(tried, key=lambda attempt: attempt[0])
-    if not best[1] and start:
+    if not best[1] and content:
         raise limits.long_cell(f"{name}, row 1")
-    above = [row for row in best[1][: best[2]] if grids.filled(row)]
-    if not named and (not n_fitting or (above and _names_ids(above[0]))):  # a single column
+    above = next(filter(grids.filled, best[1][: best[2]]), [])
+    under_ids = len(above) == 1 and names.role_of(above[0]) in ("task", "worker")
+    if not named and (not n_fitting or under_ids):  # a single column
         rows = tried[separators.index(",")][1][1] if "," in separators else best[1]
         return ",", rows, next((i for i, row in enumerate(rows) if grids.filled(row)), 0)
     return best
 
 
-def _names_ids(row: Row) -> bool:
-    return len(row) == 1 and names.role_of(row[0]) in ("task", "worker")
-
-
-def _fit(rows: list[Row], hints: Sequence[Any]) -> tuple[bool, int]:
+def _fit(rows: list[Row], hints: Sequence[Hashable]) -> tuple[bool, int]:
     """How well rows that start with a header make a table of several columns."""
     if not rows or len(rows[0]) < 2:
         return False, 0
@@ -93,7 +89,7 @@ def _lines(content: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
 
 
-def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -129,10 +125,7 @@ def _regular(
 
 def _count_lines(content: bytes, start: int) -> int:
     ending = b"\n" if content.find(b"\n", start) >= 0 else b"\r"
-    codes = np.frombuffer(content, np.uint8)
-    blocks = (codes[at : at + limits.MIB] for at in range(start, len(codes), limits.MIB))
-    n_ends = sum(int(np.count_nonzero(block == ending[0])) for block in blocks)
-    return n_ends + (not content.endswith(ending))
+    return content.count(ending, start) + (not content.endswith(ending))
 
 
 def _has_padded_quote(column: pa.ChunkedArray) -> bool:

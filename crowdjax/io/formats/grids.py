@@ -1,9 +1,8 @@
 """Rows of text from a CSV file or a sheet: find the header, and make a frame of the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,12 @@ from crowdjax.io import names, writing
 from crowdjax.io.cells import pc
 from crowdjax.io.formats import columnar, limits
 from crowdjax.io.notes import note
+from crowdjax.io.tables import Table
 
 Row = list[str]
 
 SAMPLE = 100  # the header must be among this many rows
-_BATCH_CELLS = 1 << 18
+_BATCH_CELLS = 1 << 18  # more at once would take fewer calls to Arrow, and more memory
 
 
 def extent(row: Row) -> int:
@@ -30,10 +30,11 @@ def extent(row: Row) -> int:
 
 
 def filled(row: Row) -> int:
+    """How many of the row's cells are not empty."""
     return sum(1 for cell in row if cell.strip())
 
 
-def find_header(rows: Sequence[Row], hints: Sequence[Any]) -> int:
+def find_header(rows: Sequence[Row], hints: Sequence[Hashable]) -> int:
     """The first row that reads as a header, or else the first that spans the table."""
     for position, row in enumerate(rows):
         if names.reads_as_header(row, hints):  # or it has classes such as question and answer
@@ -41,10 +42,8 @@ def find_header(rows: Sequence[Row], hints: Sequence[Any]) -> int:
             return next((i for i in rivals if any(map(names.role_of, rows[i]))), position)
     spans = Counter(extent(row) for row in rows if filled(row) > 1)
     usual = spans.most_common(1)[0][0] if spans else 1
-    spanning = (
-        i for i, row in enumerate(rows) if extent(row) >= usual and filled(row) >= usual / 2
-    )
-    return next(spanning, 0)
+    spanning = [extent(row) >= usual and filled(row) >= usual / 2 for row in rows]
+    return spanning.index(True) if any(spanning) else 0
 
 
 def header_of(rows: Sequence[Row], position: int, name: str) -> Row:
@@ -71,7 +70,7 @@ def batches(rows: Iterator[Row], width: int, name: str) -> pa.Table:
     return pa.Table.from_batches(parts, schema)
 
 
-def as_frame(cells: pa.Table, header: Row, first: int, name: str, guarded: bool) -> pd.DataFrame:
+def as_table(cells: pa.Table, header: Row, first: int, name: str, guarded: bool) -> Table:
     """The cells under a header, of which the first row has the number `first`.
 
     `guarded` is False if no cell can hold the apostrophe that `writing` puts before a formula.
@@ -81,7 +80,7 @@ def as_frame(cells: pa.Table, header: Row, first: int, name: str, guarded: bool)
     kept = [(h, c) for h, c in zip(header, cells.columns, strict=False) if h or not _blank(c)]
     columns = [_unguarded(column, h, name) if guarded else column for h, column in kept]
     frame = columnar.to_frame([h for h, _ in kept], columns, first)
-    return _without_repeated_headers(frame, name)
+    return Table(_without_repeated_headers(frame, name), name)
 
 
 def _blank(column: pa.ChunkedArray) -> bool:
@@ -94,7 +93,7 @@ def _unguarded(column: pa.ChunkedArray, header: str, name: str) -> pa.ChunkedArr
     encoded = column.dictionary_encode().combine_chunks()
     given = encoded.dictionary.to_pylist()
     bare = [writing.unguarded(text) for text in given]
-    unchanged: Iterable[str] = (a for a, b in zip(given, bare, strict=True) if a == b)
+    unchanged = (a for a, b in zip(given, bare, strict=True) if a == b)
     if bare == given or any(map(writing.is_formula, unchanged)):  # then nothing guarded the column
         return column
     note(f"Took the apostrophe off text that looks like a formula in {name}, {quote(header)}.")

@@ -13,22 +13,19 @@ import pandas as pd
 import pyarrow as pa
 
 from crowdjax.errors import DataError, quote
-from crowdjax.io.formats import columnar, label_studio, limits
+from crowdjax.io.formats import columnar, limits
+from crowdjax.io.formats.streams import File
+from crowdjax.io.platforms.base import Numbered, owner_of
+from crowdjax.io.tables import Table
 
-Numbered = tuple[int, Any]
-
+OPTIONS = ("encoding",)
 _START = re.compile(rb'\s*(\{\s*["}]|\[\s*[\[{\]])')
 _SUFFIX = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
-_MOST_CELLS = 200_000_000  # each is a Python object on its way in
-
-
-class _RepeatedKeyError(Exception):
-    pass
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
-        raise _RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        raise LookupError(Counter(key for key, _ in pairs).most_common(1)[0][0])
     return found
 
 
@@ -36,21 +33,23 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=str, parse_float=str, strict=False)
 
 
-def is_json(content: bytes, name: str) -> bool:
-    return bool(_START.match(content) or (_SUFFIX.search(name) and content.strip()))
+def recognises(file: File) -> bool:
+    """Whether the text starts as JSON does, or the file is named as JSON."""
+    return bool(_START.match(file.utf8) or (_SUFFIX.search(file.name) and file.utf8.strip()))
 
 
-def read(content: bytes, name: str) -> pd.DataFrame:
-    """A frame whose index is the line of a JSON Lines file, or the position in a JSON list."""
-    limits.check_bytes(name, len(content), limits.JSON_BYTES)
-    records = _records(content, name)
+def read(file: File) -> Table:
+    """A table whose index is the line of a JSON Lines file, or the position in a JSON list."""
+    name = file.name
+    limits.check_bytes(name, len(file.utf8), limits.JSON_BYTES)
+    records = _records(file.utf8, name)
     if (first := next(records, None)) is None:
         raise DataError(f"{name} is an empty list. It needs a record for each label.")
     records = chain([first], records)
-    if label_studio.is_task(first[1]):
-        records = label_studio.annotations(records, name)
+    if platform := owner_of(first[1]):
+        records = platform.flatten(records, name)
     try:
-        return _frame(records, name)
+        return Table(_frame(records, name), name)
     except UnicodeEncodeError as error:
         raise DataError(f"{name} has {quote(error.object)}, which is not valid Unicode.") from None
 
@@ -66,7 +65,7 @@ def _records(content: bytes, name: str) -> Iterator[Numbered]:
 
 def _listed(document: Any) -> list[Any]:
     """The records of a whole document: a list, one in a wrapper, or a single record."""
-    if isinstance(document, dict) and not label_studio.is_task(document):
+    if isinstance(document, dict) and not owner_of(document):
         lists = [v for v in document.values() if isinstance(v, list) and v and type(v[0]) is dict]
         return lists[0] if len(lists) == 1 else [document]
     return document if isinstance(document, list) else [document]
@@ -75,9 +74,11 @@ def _listed(document: Any) -> list[Any]:
 def _parse(text: str, name: str, line: int) -> Any:
     try:
         value = _DECODER.decode(text.rstrip())
+        if text.count("[") + text.count("{") <= limits.NESTING or not _too_deep(value):
+            return value
     except RecursionError:
-        raise limits.too_deep(f"{name}, from line {line},") from None
-    except _RepeatedKeyError as error:
+        pass
+    except LookupError as error:
         raise DataError(
             f"{name}, from line {line}, has the key {quote(error)} twice in one record. Keep one."
         ) from None
@@ -86,9 +87,10 @@ def _parse(text: str, name: str, line: int) -> Any:
             f"{name}, line {line + error.lineno - 1}, character {error.colno} is not valid JSON "
             f"({error.msg}). Correct it, or export the file again."
         ) from None
-    if text.count("[") + text.count("{") > limits.NESTING and _too_deep(value):
-        raise limits.too_deep(f"{name}, from line {line},")
-    return value
+    raise DataError(
+        f"{name}, from line {line}, is nested deeper than the limit of {limits.NESTING} levels. "
+        "Flatten it."
+    )
 
 
 def _too_deep(value: Any) -> bool:
@@ -103,10 +105,8 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]
     for key, value in record.items():
         if type(value) is dict:
             yield from _cells(value, f"{prefix}{key}.")
-        elif type(value) is str or type(value) is list:
-            yield prefix + key, value
         else:
-            yield prefix + key, None if value is None else str(value)
+            yield prefix + key, str(value) if isinstance(value, bool | float) else value
 
 
 def _frame(records: Iterable[Numbered], name: str) -> pd.DataFrame:
@@ -122,21 +122,15 @@ def _frame(records: Iterable[Numbered], name: str) -> pd.DataFrame:
             if (column := columns.get(key)) is None:
                 column = columns[key] = []
                 limits.check_shape(name, 1, len(columns))
-            if gap := len(numbers) - len(column):
-                column.extend([None] * gap)
-            column[len(numbers) :] = [value]
+            column[len(numbers) :] = [*[None] * (len(numbers) - len(column)), value]
         numbers.append(number)
-        if len(numbers) * len(columns) > _MOST_CELLS:
-            raise DataError(
-                f"{name} is too large: its records and keys span more than the limit of "
-                f"{_MOST_CELLS:,} cells. Save it as CSV or Parquet, with a row for each label."
-            )
+        limits.check_count(name, len(numbers) * len(columns), limits.JSON_CELLS, "cells")
     arrays = [_array(cells, numbers, name) for cells in columns.values()]
     frame = columnar.to_frame([key.strip() for key in columns], arrays, 1)
     return frame.set_axis(pd.Index(numbers)) if columns else frame
 
 
-def _array(cells: list[Any], numbers: list[int], name: str) -> Any:
+def _array(cells: list[Any], numbers: list[int], name: str) -> np.ndarray | pa.ChunkedArray:
     cells.extend([None] * (len(numbers) - len(cells)))
     for number, cell in zip(numbers, cells, strict=True):
         if cell and len(cell) > limits.CELL_BYTES:

@@ -1,48 +1,55 @@
 """Excel workbooks. Cells become the text that a CSV file of the sheet would hold."""
 
-import datetime
 import io
 import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any
 
-import pandas as pd
-
 from crowdjax.errors import DataError, listing, quote
-from crowdjax.io import names
+from crowdjax.io import cells, names
 from crowdjax.io.formats import grids, limits
 from crowdjax.io.formats.grids import Row
+from crowdjax.io.formats.streams import File
 from crowdjax.io.notes import note
+from crowdjax.io.tables import Table
 
-_EXCEL_ROWS = 1 << 20
-_MOST_CELLS = 50_000_000  # each is a Python object on its way in
+OPTIONS = ("sheet",)
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read(content: bytes, name: str, hints: Sequence[Any], sheet: str | None) -> pd.DataFrame:
+def recognises(file: File) -> bool:
+    """Whether the file starts as a workbook does, new or old."""
+    return file.content.startswith((_ZIP, _OLD_EXCEL))
+
+
+def read(file: File) -> Table:
+    """The sheet that was asked for, or else the only one that holds a table."""
     import openpyxl
 
+    content, name = file.content, file.name
+    if content.startswith(_OLD_EXCEL):
+        raise DataError(f"Cannot read {name}: it is xls or has a password. Save it as plain xlsx.")
     try:
         _check_archive(content, name)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it cannot keep
+        with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl cannot keep
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             with closing(book):
-                rows = list(_rows(_choose(book.worksheets, name, hints, sheet), name))
+                rows = list(_rows(_choose(book.worksheets, file), name))
     except (DataError, MemoryError):
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file
         raise DataError(
             f"Cannot read {name} as an xlsx workbook ({quote(error)}). Save it again, or as CSV."
         ) from None
-    position = grids.find_header(rows[: grids.SAMPLE], hints)
+    position = grids.find_header(rows[: grids.SAMPLE], file.hints)
     header = grids.header_of(rows, position, name)
     width = max(map(len, rows[position:]))
-    _check_cells(name, len(rows) * width)
+    limits.check_count(name, len(rows) * width, limits.WORKBOOK_CELLS, "cells")
     even = (row + [""] * (width - len(row)) for row in rows[position + 1 :])
-    return grids.as_frame(grids.batches(even, width, name), header, position + 2, name, True)
+    return grids.as_table(grids.batches(even, width, name), header, position + 2, name, True)
 
 
 def _check_archive(content: bytes, name: str) -> None:
@@ -61,16 +68,8 @@ def _check_archive(content: bytes, name: str) -> None:
     limits.check_bytes(name, total, limits.WORKBOOK_BYTES)
 
 
-def _check_cells(name: str, n_cells: int) -> None:
-    if n_cells > _MOST_CELLS:
-        raise DataError(
-            f"{name} is too large: its sheet spans more than the limit of {_MOST_CELLS:,} cells. "
-            "Delete what stands far from the table, or save it as CSV."
-        )
-
-
-def _choose(sheets: list[Any], name: str, hints: Sequence[Any], wanted: str | None) -> Any:
-    by_title = {sheet.title: sheet for sheet in sheets}
+def _choose(sheets: list[Any], file: File) -> Any:
+    by_title, name, hints, wanted = {s.title: s for s in sheets}, file.name, file.hints, file.sheet
     if wanted is not None:
         if not (found := names.matching(by_title, wanted)):
             raise DataError(f"{name} has no sheet {quote(wanted)}; it has {listing(by_title)}.")
@@ -94,20 +93,15 @@ def _rows(sheet: Any, name: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # programs declare sizes that are wrong either way
     n_cells = 0
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        if number > _EXCEL_ROWS:
-            raise DataError(f"{name} has rows beyond a sheet's limit of {_EXCEL_ROWS:,}.")
-        _check_cells(name, n_cells := n_cells + len(values))
+        limits.check_count(name, number, limits.WORKBOOK_ROWS, "rows")
+        limits.check_count(name, n_cells := n_cells + len(values), limits.WORKBOOK_CELLS, "cells")
         row = ["" if value is None else _text(value) for value in values]
         yield row[: grids.extent(row)]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, str):
         from openpyxl.utils.escape import unescape
 
         return unescape(value) if "_x00" in value else value  # a control character, as _x000D_
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
-        return str(int(value))
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return str(value)
+    return str(cells.class_value(value)).removesuffix(" 00:00:00")  # 2.0 as 2, a date as no time

@@ -10,10 +10,10 @@ import pandas as pd
 
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells, names
-from crowdjax.io.layouts import platforms, wide
-from crowdjax.io.layouts.platforms import Platform
+from crowdjax.io.layouts import wide
 from crowdjax.io.layouts.wide import Wide
 from crowdjax.io.notes import note
+from crowdjax.io.platforms.base import Platform, recognise
 from crowdjax.io.tables import Table
 
 _ROLES = ("task", "worker", "label")
@@ -44,7 +44,7 @@ class Request:
         found = [names.matching(header, name) for name in self.names]
         free = [name for name in header if not any(name in given for given in found)]
         found += [names.candidates(free, role) for role in _ROLES if not self.given(role)]
-        if self.wide or platforms.recognise(header) or not all(found):
+        if self.wide or recognise(header) or not all(found):
             return None
         return [name for name in header if any(name in columns for columns in found)]
 
@@ -63,10 +63,10 @@ class Long:
 def arrange(table: Table, request: Request) -> Long:
     """Find the labels in a table of any layout."""
     table = _with_index(table, request)
-    platform = platforms.recognise(table.frame.columns)
+    platform = recognise(table.frame.columns)
     if platform is not None:
         note(f"Read {table.name} as {platform.title}.")
-        table = platforms.prepared(table, platform)
+        table = platform.prepare(table)
     if request.wide is None and not _is_own_layout(table, request):
         request = replace(request, wide=_evident_wide(table, request, platform))
     long = (_from_wide if request.wide else _from_long)(table, request, platform)
@@ -103,7 +103,7 @@ def _from_long(table: Table, request: Request, platform: Platform | None) -> Lon
         chosen[role] = [table.column(name, _remedy(role)).name for name in asked]
     for role in (role for role in _ROLES if not chosen[role]):
         found = _candidates(table, role, [*request.others, *_all(chosen)], platform, chosen["task"])
-        if len(found) > 1 and not (role == "label" and platform and platform.attributes):
+        if len(found) > 1 and not (role == "label" and platform and platform.has_attributes):
             raise _which(table, role, found)
         remedy = _remedy(role) + _WIDE_REMEDY * (role != "label")
         chosen[role] = [table.column(name, remedy).name for name in found or [role]]

@@ -1,0 +1,23 @@
+"""Toloka."""
+
+from crowdjax.io import names
+from crowdjax.io.platforms.base import Platform, used_columns
+from crowdjax.io.tables import Table
+
+
+class Toloka(Platform):
+    """The assignments. Where they have no task id, a task is known by its inputs."""
+
+    title = "a Toloka export"
+    task, worker, answer = "ASSIGNMENT:task_id", "ASSIGNMENT:worker_id", "OUTPUT:.*"
+    unwanted = (("ASSIGNMENT:status", "rejected|expired|skipped", "rejected or expired"),)
+
+    def recognises(self, columns: set[str]) -> bool:
+        inputs = any(name.startswith("input:") for name in columns)
+        return super().recognises(columns | {"assignment:task_id"} if inputs else columns)
+
+    def prepare(self, table: Table) -> Table:
+        if not names.matching(table.frame.columns, self.task):
+            inputs = [table.frame[name].astype(str) for name in used_columns(table, "INPUT:.*")]
+            table = table.having(self.task, [" | ".join(row) for row in zip(*inputs, strict=True)])
+        return super().prepare(table)
