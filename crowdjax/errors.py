@@ -1,9 +1,15 @@
 """What crowdjax raises, warns of and mentions."""
 
 import logging
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
+
+# What moves the cursor, reorders what follows, or cannot be encoded or stand in XML.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 class DataError(ValueError):
@@ -24,7 +30,12 @@ class ConsensusWarning(UserWarning):
 
 def notice(message: str) -> None:
     """Tell the user what was done on their behalf, through the `crowdjax` logger."""
-    logging.getLogger("crowdjax").warning(message)
+    logging.getLogger("crowdjax").warning(printable(message, keep="\n"))
+
+
+def printable(value: object, keep: str = "") -> str:
+    """The text with its control characters spelled out, as `\\x1b`, but for those in `keep`."""
+    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], str(value))
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

@@ -1,12 +1,8 @@
 """Users' text and numbers, made fit to show. It imports nothing heavy, as `--help` loads it."""
 
 import math
-import re
 
-# What moves the cursor, reorders what follows, or cannot be encoded or stand in XML.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+from crowdjax.errors import printable
 
 INTERVALS = {
     "posterior": "The uncertainty is the model's own, and allows for not knowing the workers.",
@@ -14,11 +10,6 @@ INTERVALS = {
     "standard error": "The uncertainty comes from how far each task's labels differ, and no more.",
 }
 """What each `interval_kind` means."""
-
-
-def printable(value: object, keep: str = "") -> str:
-    """The text with its control characters spelled out, as `\\x1b`, but for those in `keep`."""
-    return _UNPRINTABLE.sub(lambda m: m[0] if m[0] in keep else ascii(m[0])[1:-1], str(value))
 
 
 def brief(value: object, longest: int = 60) -> str:

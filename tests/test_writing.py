@@ -9,12 +9,11 @@ import pytest
 
 import crowdjax as cj
 from crowdjax.io.tables import open_table
-from crowdjax.io.writing import write_csv
+from crowdjax.io.writing import as_csv
 
 
 def written(table, **options):
-    write_csv(table, file := io.StringIO(), **options)
-    return list(csv.reader(io.StringIO(file.getvalue(), newline="")))
+    return list(csv.reader(io.StringIO(as_csv(table, **options), newline="")))
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\tx", "\rx", " =1", "'=1"])
@@ -35,10 +34,9 @@ def test_numbers_and_plain_text_are_untouched():
     ]
 
 
-def test_several_index_levels_to_a_binary_stream():
+def test_several_index_levels():
     index = pd.MultiIndex.from_tuples([("=é", -1)], names=["task", "attribute"])
-    write_csv(pd.DataFrame({"x": [1]}, index), file := io.BytesIO())
-    assert file.getvalue().decode() == "task,attribute,x\n'=é,-1,1\n"
+    assert as_csv(pd.DataFrame({"x": [1]}, index)) == "task,attribute,x\n'=é,-1,1\n"
 
 
 PIECES = [
@@ -65,8 +63,7 @@ def awkward_labels(seed):
 
 
 def csv_bytes(table, **options):
-    write_csv(table, file := io.BytesIO(), **options)
-    return file.getvalue()
+    return as_csv(table, **options).encode()
 
 
 @pytest.mark.parametrize("seed", range(60))

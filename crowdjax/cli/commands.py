@@ -18,10 +18,10 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 
 def main() -> None:
+    """Run the command line. A refusal is one line on standard error, and exit status 2."""
     environment.configure()
     try:
-        with output.plain_notices():
-            app(prog_name="crowdjax")
+        app(prog_name="crowdjax")
     except DataError as error:
         output.say(f"Error: {error}")
         sys.exit(2)
@@ -107,7 +107,7 @@ def fit(
 def compare(
     file: shared.File,
     models: Annotated[
-        list[str], Option("--model", help="A name, or FILE.py[:FUNCTION]; repeat for each model.")
+        list[str], Option("--model", help="A name, or FILE.py[:NAME]; repeat for each model.")
     ],
     method: shared.Method = "auto",
     folds: Annotated[int, Option(help="How many times each model is fitted.")] = 5,

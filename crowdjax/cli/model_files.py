@@ -1,4 +1,7 @@
-"""`--model FILE.py` and `--model FILE.py:FUNCTION`."""
+"""`--model FILE.py` and `--model FILE.py:NAME`.
+
+The file is imported before the labels are read, so a kind that it registers can be a `--kind`.
+"""
 
 import importlib.util
 import inspect
@@ -8,22 +11,22 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import crowdjax as cj
 from crowdjax.errors import ModelError, listing
 
 
 def find_model(text: str) -> Any:
-    """The function that `text` names in a file, or else the text itself, as a built-in's name."""
+    """The function or `Model` that `text` names in a file, or else the text, as a model's name."""
     if not (match := re.fullmatch(r"(.+\.py)(?::(\w+))?", text)):
         return text
     path, name = Path(match[1]), match[2]
-    module = _import(path)
-    candidates = [n for n, value in vars(module).items() if _could_be_model(n, value, module)]
-    if name is None and len(candidates) == 1:
-        name = candidates[0]
-    if name is not None and callable(found := getattr(module, name, None)):
-        return found
+    defined = vars(_import(path))
+    own = (n for n, one in defined.items() if getattr(one, "__module__", 0) == defined["__name__"])
+    candidates = [n for n in own if not n.startswith("_") and _could_be_model(defined[n])]
+    if callable(found := defined.get(name or (candidates[0] if len(candidates) == 1 else ""))):
+        return found() if inspect.isclass(found) and _could_be_model(found) else found
     if not candidates:
-        raise ModelError(f"{path} defines no model: a function with the one argument `data`.")
+        raise ModelError(f"{path} defines no model: a function of `data`, or a subclass of Model.")
     raise ModelError(
         f"{path} defines {listing(candidates)}. Choose one, as in --model {path}:{candidates[0]}."
     )
@@ -42,8 +45,7 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
-def _could_be_model(name: str, value: Any, module: ModuleType) -> bool:
-    if name.startswith("_") or not inspect.isfunction(value) or value.__module__ != module.__name__:
-        return False
-    parameters = inspect.signature(value).parameters.values()
-    return sum(parameter.default is parameter.empty for parameter in parameters) == 1
+def _could_be_model(value: object) -> bool:
+    if not inspect.isfunction(value):
+        return inspect.isclass(value) and issubclass(value, cj.Model)
+    return sum(p.default is p.empty for p in inspect.signature(value).parameters.values()) == 1

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 File = Annotated[Path, Argument(metavar="FILE", help="The labels; - for standard input.")]
 ModelName = Annotated[
-    str, Option("--model", help="A name such as m-cbs, or FILE.py, or FILE.py:FUNCTION.")
+    str, Option("--model", help="A name such as m-cbs, or FILE.py, or FILE.py:NAME.")
 ]
 Method = Annotated[str, Option(help="map, vb, svi, nuts or gibbs. By default, the model's own.")]
 Seed = Annotated[int, Option(help="Seed for every random choice.")]

@@ -1,56 +1,35 @@
 """Results to standard output or to a folder, and all else to standard error."""
 
 import io
-import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from crowdjax.errors import DataError
+from crowdjax.errors import DataError, printable
 from crowdjax.results.files import replace_together, replacing
-from crowdjax.wording import printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def say(message: Any) -> None:
+def say(message: object) -> None:
+    """Print a line to standard error, with any control character spelled out."""
     print(printable(message, keep="\n"), file=sys.stderr)
-
-
-@contextmanager
-def plain_notices() -> Iterator[None]:
-    """Spell out any control character in a notice, as `say` does."""
-
-    def spell_out(record: logging.LogRecord) -> bool:
-        record.msg, record.args = printable(record.getMessage(), keep="\n"), ()
-        return True
-
-    logging.getLogger("crowdjax").addFilter(spell_out)
-    try:
-        yield
-    finally:
-        logging.getLogger("crowdjax").removeFilter(spell_out)
 
 
 def print_table(table: "pd.DataFrame", *, index: bool = True, neutralise: bool = True) -> None:
     """A pipe or a file gets every id exactly, as UTF-8. A terminal gets no control characters."""
-    from crowdjax.io.writing import write_csv
+    from crowdjax.io.writing import as_csv
 
-    if not sys.stdout.isatty():
-        sys.stdout.flush()
-        stream = sys.stdout.buffer if isinstance(sys.stdout, io.TextIOWrapper) else sys.stdout
-        write_csv(table, stream, index=index, neutralise=neutralise)
-        stream.flush()
-        return
-    write_csv(table, text := io.StringIO(), index=index, neutralise=neutralise)
-    encoding = sys.stdout.encoding or "utf-8"
-    shown = printable(text.getvalue(), keep="\n").encode(encoding, "backslashreplace")
-    sys.stdout.write(shown.decode(encoding))
+    text, is_terminal = as_csv(table, index=index, neutralise=neutralise), sys.stdout.isatty()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = None if is_terminal else "utf-8"  # a terminal keeps its own
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+    print(printable(text, keep="\n") if is_terminal else text, end="", flush=True)
 
 
 def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
@@ -83,25 +62,20 @@ def write_tables(
     Args:
         others: by name, a function that writes another file to the path that it is given.
     """
+    from crowdjax.io.writing import as_csv
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(f"Cannot create {folder}: {error.strerror}.") from error
-    writers: dict[str, Callable[[Path], None]] = {
-        name: partial(_write_table, table, neutralise) for name, table in tables.items()
-    }
-    replace_together(
-        {folder / name: write for name, write in {**writers, **(others or {})}.items()}
-    )
+    writers: dict[Path, Callable[[Path], None]] = {}
+    for name, table in tables.items():
+        text = as_csv(table, index=any(table.index.names), neutralise=neutralise)
+        writers[folder / name] = partial(write_text, text)
+    replace_together(writers | {folder / name: write for name, write in (others or {}).items()})
 
 
 def write_text(text: str, path: Path) -> None:
+    """Write a file as UTF-8."""
     with replacing(path) as file:
         file.write(text.encode())
-
-
-def _write_table(table: "pd.DataFrame", neutralise: bool, path: Path) -> None:
-    from crowdjax.io.writing import write_csv
-
-    with replacing(path) as file:
-        write_csv(table, file, index=any(table.index.names), neutralise=neutralise)

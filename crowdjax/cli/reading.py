@@ -14,39 +14,32 @@ Reading = dict[str, Any]
 """The reading options that were given, by their names in `crowdjax.read`."""
 
 
-def _option(text: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=text, rich_help_panel="Reading", **more)
-
-
-_OPTIONS: dict[str, Any] = {
-    "task": Annotated[str | None, _option("The column of task ids.")],
-    "worker": Annotated[str | None, _option("The column of worker ids.")],
-    "label": Annotated[
-        list[str] | None,
-        _option("The column of labels; repeat for attributes. With --wide, a pattern such as Q*."),
-    ],
-    "kind": Annotated[str | None, _option("continuous, ordinal or categorical.")],
-    "scale": Annotated[
-        tuple[float, float] | None, _option("The lowest and highest label.", metavar="LO HI")
-    ],
-    "classes": Annotated[
-        list[str] | None, _option("A class or level; repeat for each, in order.", "--class")
-    ],
-    "outside": Annotated[
-        str | None, _option("Labels outside the scale: error (the default), drop or clip.")
-    ],
-    "repeats": Annotated[
-        str | None, _option("A worker's repeats on a task: keep (the default), first or last.")
-    ],
-    "features": Annotated[Path | None, _option("A file of numeric features by task.")],
-    "groups": Annotated[Path | None, _option("A file with each worker's group.")],
-    "time": Annotated[str | None, _option("The column of times.")],
-    "wide": Annotated[
-        str | None, _option("What the columns of a wide table stand for: workers or tasks.")
-    ],
-    "sheet": Annotated[str | None, _option("The sheet of a workbook.")],
-    "decimal": Annotated[str | None, _option("The labels' decimal mark, if unclear: . or ,")],
+# For each argument of `crowdjax.read`, its type on the command line and its help.
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "task": (str, "The column of task ids."),
+    "worker": (str, "The column of worker ids."),
+    "label": (list[str], "The column of labels; repeat for attributes. With --wide, such as Q*."),
+    "kind": (str, "The kind of label, such as ordinal. By default the model's own, or a guess."),
+    "scale": (tuple[float, float], "The lowest and highest label."),
+    "classes": (list[str], "A class or level; repeat for each, in order."),
+    "outside": (str, "Labels outside the scale: error (the default), drop or clip."),
+    "repeats": (str, "A worker's repeats on a task: keep (the default), first or last."),
+    "features": (Path, "A file of numeric features by task."),
+    "groups": (Path, "A file with each worker's group."),
+    "time": (str, "The column of times."),
+    "wide": (str, "What the columns of a wide table stand for: workers or tasks."),
+    "sheet": (str, "The sheet of a workbook."),
+    "decimal": (str, "The labels' decimal mark, if unclear: . or ,"),
+    "encoding": (str, "The encoding of a text file, such as cp1251. By default it is detected."),
 }
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    (value, text), flag = _OPTIONS[name], "--class" if name == "classes" else f"--{name}"
+    metavar = "LO HI" if name == "scale" else None
+    option = Option(flag, help=text, metavar=metavar, rich_help_panel="Reading")
+    hint = Annotated[value | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
 
 def takes_reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -58,12 +51,9 @@ def takes_reading_options(command: Callable[..., None]) -> Callable[..., None]:
         command(**arguments, reading={k: v for k, v in given.items() if v not in (None, (), [])})
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _OPTIONS.items()
-    ]
-    vars(gather)["__signature__"] = inspect.Signature([*own, *added])
-    gather.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+    parameters = [*own, *map(_parameter, _OPTIONS)]
+    vars(gather)["__signature__"] = inspect.Signature(parameters)
+    gather.__annotations__ = {p.name: p.annotation for p in parameters}
     return gather
 
 
