@@ -59,7 +59,7 @@ def _retrieve(pin: Pin, path: Path, mirror: Folder | None, download: bool) -> by
         raise DataError(f"{pin.path} {state}. Pass download=True to fetch it.")
     source = _mirror(mirror)
     address = f"{source}/{pin.place}"
-    downloader = _copy if isinstance(source, Path) else pooch.HTTPDownloader(timeout=_TIMEOUT)
+    downloader: Any = _copy if isinstance(source, Path) else pooch.HTTPDownloader(timeout=_TIMEOUT)
     try:
         pooch.retrieve(address, pin.sha256, path.name, path.parent, downloader=downloader)
     except (OSError, ValueError) as error:
@@ -88,9 +88,9 @@ def _mirror(mirror: Folder | None) -> str | Path:
     )
 
 
-def _copy(source: str, target: Any, *_: Any, **__: Any) -> None:
+def _copy(origin: str, target: str, _: None) -> None:
     """A downloader for pooch, from a mirror that is a folder."""
-    shutil.copyfile(source, target)
+    shutil.copyfile(origin, target)
 
 
 def _cause(error: Exception) -> str:

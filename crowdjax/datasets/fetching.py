@@ -21,8 +21,10 @@ class Dataset:
     """A public set of crowd labels. `fetch` makes one.
 
     Attributes:
-        labels: `task`, `worker` and `label`, or a column for each attribute, in the original's
-            order. Workers are renamed w001, w002, ... in order of first appearance.
+        name: its name in the catalogue.
+        labels: a row for each label, with `task`, `worker` and `label` (or a column for each
+            attribute), in the original's order. Workers are renamed w001, w002, ... in order of
+            first appearance.
         truth: a Series by task, or a DataFrame with a column for each attribute.
         data: the labels, read with their kind and their scale or classes, for `crowdjax.fit`.
         credit: who collected them, and what to cite.
@@ -36,7 +38,10 @@ class Dataset:
 
 
 def catalogue() -> pd.DataFrame:
-    """The sets that `fetch` knows, by name, with their `kind`, `description` and `credit`.
+    """List the sets that `fetch` knows. Nothing is downloaded.
+
+    Returns:
+        A row for each set, indexed by name, with the columns `kind`, `description` and `credit`.
 
     Example:
         >>> catalogue().loc["snow-anger", "description"]
@@ -53,16 +58,22 @@ def fetch(
 
     Args:
         name: one of `catalogue().index`.
-        cache: the folder to keep the files in; by default `datasets` in `$CROWDJAX_CACHE`, or in
-            `~/.cache/crowdjax`. If that variable or `cache` is empty, nothing is kept.
+        cache: the folder to keep the files in; by default `datasets` in `$CROWDJAX_CACHE`, or else
+            in the user's cache folder (`~/.cache/crowdjax` on Linux). If that variable or `cache`
+            is empty, nothing is kept.
         mirror: an address or a folder that holds the files as `owner/repository/commit/path`, as
             a cache does; by default `$CROWDJAX_MIRROR`, or else GitHub.
         download: whether a file that is missing or damaged may be fetched.
 
+    Returns:
+        The labels, their truth and their credit.
+
     Raises:
         DataError: naming the cause and the remedy, and where to put the files by hand.
     """
-    entry = _entry(name)
+    if not isinstance(name, str) or (entry := sets.SETS.get(name)) is None:
+        guess, known = suggestion(str(name).lower(), sets.SETS), listing(sets.SETS, len(sets.SETS))
+        raise DataError(f"There is no data set {quote(name)}. {guess}The sets are {known}.")
     parts = list(entry.attributes.values()) if entry.attributes else [name]
     pins = [pin for part in parts for pin in sets.PINS if pin.name == part]
     files = [io.BytesIO(content) for content in contents(pins, cache, mirror, download)]
@@ -74,14 +85,6 @@ def fetch(
     label = list(entry.attributes) if entry.attributes else "label"
     data = read(labels, label=label, kind=entry.kind, scale=entry.scale, classes=entry.classes)
     return Dataset(name, labels, truth, data, entry.credit)
-
-
-def _entry(name: str) -> sets.Entry:
-    if isinstance(name, str) and name in sets.SETS:
-        return sets.SETS[name]
-    guess = suggestion(str(name).lower(), sets.SETS)
-    known = listing(sets.SETS, most=len(sets.SETS))
-    raise DataError(f"There is no data set {quote(name)}. {guess}The sets are {known}.")
 
 
 def _snow(file: io.BytesIO) -> Tables:
