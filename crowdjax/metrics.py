@@ -4,7 +4,7 @@ A measure that is undefined, such as sensitivity where no truth is positive, is 
 """
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from crowdjax.errors import DataError, listing
+
+if TYPE_CHECKING:
+    import jax
 
 __all__ = [
     "Agreement",
@@ -28,6 +31,10 @@ __all__ = [
 ]
 
 Level = Literal["nominal", "ordinal", "interval"]
+_Array = TypeVar("_Array", np.ndarray, "jax.Array")
+
+# Differences below this are rounding error: float64 keeps 16 digits, and a long sum loses a few.
+_ROUNDING = 1e-10
 
 
 def _pair(truth: ArrayLike, estimate: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -50,19 +57,43 @@ def _errors(truth: ArrayLike, estimate: ArrayLike) -> np.ndarray:
 
 
 def mae(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """Mean absolute error; mean Euclidean distance for several attributes."""
+    """Mean absolute error.
+
+    Args:
+        truth: the true values, shape (n_tasks,) or (n_tasks, n_attributes).
+        estimate: the estimates, in the same shape and order.
+
+    Returns:
+        The mean of |estimate - truth|. For several attributes, the mean Euclidean distance.
+    """
     return float(_errors(truth, estimate).mean())
 
 
 def rmse(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """Root mean square error, or Euclidean distance."""
+    """Root mean square error.
+
+    Args:
+        truth: the true values, shape (n_tasks,) or (n_tasks, n_attributes).
+        estimate: the estimates, in the same shape and order.
+
+    Returns:
+        The root of the mean squared error, or of the mean squared Euclidean distance.
+    """
     return float(np.sqrt(np.mean(_errors(truth, estimate) ** 2)))
 
 
 def cumulative_match(
     truth: ArrayLike, estimate: ArrayLike, at: ArrayLike | None = None
 ) -> pd.Series:
-    """The share of tasks whose error is at most each of `at` (by default, each error seen).
+    """The cumulative match curve: the share of tasks whose error is at most a given size.
+
+    Args:
+        truth: the true values, shape (n_tasks,) or (n_tasks, n_attributes).
+        estimate: the estimates, in the same shape and order.
+        at: the sizes of error, shape (n_points,). By default, every error that occurs.
+
+    Returns:
+        The shares, indexed by `error`, shape (n_points,).
 
     Example:
         >>> cumulative_match([0, 0, 0, 0], [1, -2, 2, 5], at=[2]).item()
@@ -75,9 +106,38 @@ def cumulative_match(
 
 
 def accuracy(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """The share of exact matches."""
+    """The share of exact matches.
+
+    Args:
+        truth: the true classes, shape (n_tasks,).
+        estimate: the chosen classes, in the same shape and order.
+
+    Returns:
+        A number from 0 to 1.
+    """
     truth, estimate = _pair(truth, estimate)
     return float(np.mean(truth == estimate))
+
+
+def likeliest(probabilities: _Array) -> _Array:
+    """Which classes share each task's top probability, shape (n_tasks, n_classes)."""
+    return probabilities >= probabilities.max(axis=1, keepdims=True) - _ROUNDING
+
+
+def hits(probabilities: _Array, is_true: _Array) -> _Array:
+    """Each task's chance of being right if its likeliest class is chosen, with ties drawn by lot.
+
+    It takes NumPy or JAX arrays, and can be traced. Its mean is the accuracy.
+
+    Args:
+        probabilities: shape (n_tasks, n_classes).
+        is_true: which class is each task's truth, as booleans of the same shape.
+
+    Returns:
+        A number from 0 to 1 for each task, shape (n_tasks,).
+    """
+    leading = likeliest(probabilities)
+    return (leading & is_true).sum(axis=1) / leading.sum(axis=1)
 
 
 def _recall(truth: ArrayLike, estimate: ArrayLike, side: bool) -> float:
@@ -93,17 +153,41 @@ def _binary(values: np.ndarray) -> np.ndarray:
 
 
 def sensitivity(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """The share of positive truths that are called positive."""
+    """The true positive rate: the share of positive tasks that are called positive.
+
+    Args:
+        truth: whether each task is positive, as booleans or 0 and 1, shape (n_tasks,).
+        estimate: whether each task was called positive, likewise.
+
+    Returns:
+        A number from 0 to 1, or NaN if no task is positive.
+    """
     return _recall(truth, estimate, True)
 
 
 def specificity(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """The share of negative truths that are called negative."""
+    """The true negative rate: the share of negative tasks that are called negative.
+
+    Args:
+        truth: whether each task is positive, as booleans or 0 and 1, shape (n_tasks,).
+        estimate: whether each task was called positive, likewise.
+
+    Returns:
+        A number from 0 to 1, or NaN if no task is negative.
+    """
     return _recall(truth, estimate, False)
 
 
 def mcc(truth: ArrayLike, estimate: ArrayLike) -> float:
-    """Matthews' correlation, for any number of classes. A constant answer scores 0."""
+    """Matthews' correlation coefficient, for any number of classes.
+
+    Args:
+        truth: the true classes, shape (n_tasks,).
+        estimate: the chosen classes, in the same shape and order.
+
+    Returns:
+        A number from -1 to 1. It is 0 if either side has one class alone.
+    """
     truth, estimate = _pair(truth, estimate)
     codes, classes = pd.factorize(np.concatenate([truth, estimate]))
     true, given = (np.bincount(c, minlength=len(classes)) / len(c) for c in np.split(codes, 2))
@@ -112,7 +196,16 @@ def mcc(truth: ArrayLike, estimate: ArrayLike) -> float:
 
 
 def auc(truth: ArrayLike, score: ArrayLike) -> float:
-    """The chance that a positive task scores above a negative one; ties count half."""
+    """The area under the ROC curve.
+
+    Args:
+        truth: whether each task is positive, as booleans or 0 and 1, shape (n_tasks,).
+        score: a number for each task that is higher where it is more likely positive.
+
+    Returns:
+        The chance that a positive task scores above a negative one, with ties counting half.
+        NaN unless there are tasks of both sorts.
+    """
     truth, score = _pair(truth, score)
     positive = _binary(truth)
     n, others = int(positive.sum()), int((~positive).sum())
@@ -121,7 +214,14 @@ def auc(truth: ArrayLike, score: ArrayLike) -> float:
 
 
 def quantise(values: ArrayLike, levels: ArrayLike) -> np.ndarray:
-    """The nearest of `levels` to each value; the lower one where two are as near.
+    """Round each value to the nearest level, or to the lower one where two are as near.
+
+    Args:
+        values: numbers of any shape. NaN stays NaN.
+        levels: the numbers to round to, in any order, shape (n_levels,).
+
+    Returns:
+        The levels, in the shape of `values`.
 
     Example:
         >>> quantise([0.2, 2.5, 9.0], levels=[1, 2, 3])
@@ -140,9 +240,12 @@ class Agreement:
 
     Attributes:
         alpha: 1 for perfect agreement, 0 for what chance gives; NaN if it is undefined.
-        lower, upper: a 90% interval; NaN with under three tasks, or if one holds all the variation.
+        lower: the start of a 90% interval. It is NaN with under three tasks, or if one task holds
+            all the variation.
+        upper: the end of that interval.
         raw: how often a label equals another of its task, with no allowance for chance.
-        n_tasks, n_labels: what was counted: the tasks with two labels or more.
+        n_tasks: how many tasks have two labels or more. No others are counted.
+        n_labels: how many labels those tasks have.
         reason: why alpha is undefined, or None.
     """
 
@@ -165,9 +268,13 @@ def krippendorff_alpha(task: ArrayLike, label: ArrayLike, *, level: Level) -> Ag
     tasks labelled by a crowd like this one. Time and memory grow with the number of labels alone.
 
     Args:
-        task, label: one of each for every label. Empty labels (NaN, None or "") are left out.
+        task: each label's task id, shape (n_labels,).
+        label: the labels, shape (n_labels,). Empty ones (NaN, None or "") are left out.
         level: whether labels are `nominal` classes, `ordinal` (numbers or an ordered Categorical,
             of which only the order counts), or `interval` numbers.
+
+    Returns:
+        Alpha with its 90% interval, and the counts behind it.
 
     Example:
         >>> agreement = krippendorff_alpha([1, 1, 2, 2, 3, 3], list("aabbab"), level="nominal")
@@ -192,6 +299,7 @@ def krippendorff_alpha(task: ArrayLike, label: ArrayLike, *, level: Level) -> Ag
     share = within / (size - 1)
     ratio = float((n - 1) * share.sum() / overall)
     lower = upper = np.nan
+    # `without` is a difference of sums as large as `overall`, so a true zero comes out near zero.
     if len(size) > 2 and without.min() > 1e-9 * overall:
         lower, upper = _jackknife(ratio, (n - size - 1) * (share.sum() - share) / without)
     return Agreement(1 - ratio, lower, upper, raw, len(size), n)
@@ -237,6 +345,7 @@ _Distances = tuple[np.ndarray, float, np.ndarray]
 def _unequal_pairs(
     unit: np.ndarray, size: np.ndarray, code: np.ndarray, totals: np.ndarray
 ) -> _Distances:
+    """The nominal distance: how many ordered pairs differ, from counts of each class."""
     cells, counts = np.unique(unit.astype(np.int64) * len(totals) + code, return_counts=True)
     equal = np.bincount(cells // len(totals), counts.astype(float) ** 2)
     all_equal, n = float(totals @ totals), len(unit)
@@ -245,6 +354,7 @@ def _unequal_pairs(
 
 
 def _squared_gaps(unit: np.ndarray, size: np.ndarray, value: np.ndarray) -> _Distances:
+    """The interval distance: over n values, squared gaps sum to n times their sum of squares."""
     value = value / np.abs(value).max()  # so that no square overflows
     value -= value.mean()
     mean, n, total = np.bincount(unit, value) / size, len(unit), float(value @ value)
@@ -254,8 +364,11 @@ def _squared_gaps(unit: np.ndarray, size: np.ndarray, value: np.ndarray) -> _Dis
 
 def _jackknife(ratio: float, without_each: np.ndarray) -> tuple[float, float]:
     """Alpha's interval, from its ratio of disagreements with all tasks and without each."""
-    if ratio < 1e-12:
+    if ratio < 1e-12:  # perfect agreement but for rounding, which has no logarithm
         return 1.0, 1.0
-    freedom = len(without_each) - 1
-    reach = stdtrit(freedom, 0.95) * np.sqrt(freedom * without_each.var()) / ratio
-    return max(-1.0, float(1 - ratio * np.exp(min(reach, 50)))), float(1 - ratio * np.exp(-reach))
+    degrees = len(without_each) - 1
+    half_width = stdtrit(degrees, 0.95) * np.sqrt(degrees * without_each.var()) / ratio
+    # The cap of 50 only stops an overflow: ratio * exp(50) is far past 2, where alpha is -1.
+    return max(-1.0, float(1 - ratio * np.exp(min(half_width, 50)))), float(
+        1 - ratio * np.exp(-half_width)
+    )

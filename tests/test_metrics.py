@@ -31,6 +31,11 @@ def test_class_measures_equal_scikit_learn(seed):
         )
 
 
+def test_a_tie_is_right_by_its_share():
+    probabilities = np.array([[0.1 + 0.2, 0.3, 0.1], [0.2, 0.7, 0.1], [0.2, 0.7, 0.1]])
+    assert metrics.hits(probabilities, np.eye(3, dtype=bool)).tolist() == [0.5, 1, 0]
+
+
 def test_undefined_measures():
     assert metrics.mcc([0, 1], [0, 0]) == 0
     assert np.isnan(metrics.sensitivity([0, 0], [0, 1]))

@@ -19,6 +19,7 @@ _TASKS, _LABELS_PER_TASK, _SCALE = 400, 6, (0.0, 100.0)
 
 
 def show(seed: int) -> None:
+    """Simulate the crowd, and print each model's error and the workers that the fit distrusts."""
     types = np.repeat(list(_TYPES), [n for n, _ in _TYPES.values()])
     sites = pd.DataFrame([_TYPES[name][1] for name in types])
     crowd = cj.simulate(

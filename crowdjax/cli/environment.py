@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 
 from crowdjax.installation import cache_folder
 
@@ -12,10 +13,8 @@ def configure() -> None:
     folder = cache_folder("compiled")
     if not folder or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    try:
+    with suppress(OSError):  # a home that cannot be written only makes each run compile anew
         os.makedirs(folder, mode=0o700, exist_ok=True)
-    except OSError:
-        return
     if os.access(folder, os.W_OK):  # JAX reads these when it is imported
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

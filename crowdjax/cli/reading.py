@@ -38,7 +38,7 @@ def _parameter(name: str) -> inspect.Parameter:
     (value, text), flag = _OPTIONS[name], "--class" if name == "classes" else f"--{name}"
     metavar = "LO HI" if name == "scale" else None
     option = Option(flag, help=text, metavar=metavar, rich_help_panel="Reading")
-    hint = Annotated[value | None, option]
+    hint = Annotated[value | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
 
 

@@ -19,16 +19,17 @@ from crowdjax.errors import DataError, quote
 
 pc: Any = pyarrow.compute  # its functions are made on import, unseen by type checkers
 
-Key = Callable[[Any], str]
+Key = Callable[[object], str]
 Factors = tuple[np.ndarray, pd.Index]
 
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "-", "–", "—")
+# A column's first cells show whether it has few distinct ones. A longer look is surer, and slower.
 _HEAD = 10_000
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9]\d{0,17}))(?:\.0*)?", re.ASCII)
 _FRACTION = re.compile(r"[+-]?(?:0|[1-9]\d*)?\.\d+", re.ASCII)
 
 
-def id_key(value: Any) -> str:
+def id_key(value: object) -> str:
     """The spelling by which an id is matched."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
@@ -49,23 +50,24 @@ def class_value(value: Any) -> Any:
     return float(text) if _FRACTION.fullmatch(text) else text
 
 
-def class_numbers(classes: Iterable[Any]) -> list[Any] | None:
+def class_numbers(classes: Iterable[object]) -> list[float] | None:
     """The numbers that classes spell, if they all do."""
     values = [class_value(value) for value in classes]
     return values if all(isinstance(value, int | float) for value in values) else None
 
 
-def class_key(value: Any) -> str:
+def class_key(value: object) -> str:
     """The spelling by which a class is matched. True is 1, and False 0."""
     text = str(class_value(value))
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
-def means_no_number(value: Any) -> bool:
+def means_no_number(value: object) -> bool:
+    """Whether a cell is one of the usual marks of a missing number, such as N/A."""
     return isinstance(value, str) and value.strip().lower() in _NO_NUMBER
 
 
-def loose_key(value: Any) -> str:
+def loose_key(value: object) -> str:
     """The spelling of a class, without letter case, repeated spaces or the coding of accents."""
     return " ".join(unicodedata.normalize("NFC", class_key(value)).casefold().split())
 
@@ -81,9 +83,7 @@ def to_numbers(
         return parsed, no_text
     codes, distinct = (factorizer or factorize)(column)
     cells = pd.Series(np.asarray(distinct, dtype=object), dtype=object)
-    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(
-        dtype=float, na_value=np.nan, copy=True
-    )
+    numbers = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
     for position in np.flatnonzero(~np.isnan(numbers)):
         with suppress(TypeError, ValueError):  # pandas' own parser can be off in the last digit
             numbers[position] = float(cells.array[position])
@@ -170,6 +170,7 @@ def factorize(column: pd.Series) -> Factors:
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether an Arrow type is one of plain text."""
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
@@ -214,7 +215,8 @@ def _in_order(codes: np.ndarray, n_distinct: int) -> bool:
     return bool(n_rises == n_distinct)
 
 
-def as_index(values: Iterable[Any]) -> pd.Index:
+def as_index(values: Iterable[object]) -> pd.Index:
+    """An index of one level, even where the values are tuples."""
     return pd.Index(list(values), tupleize_cols=False)
 
 
@@ -234,7 +236,7 @@ def class_positions(known: pd.Index, values: Any) -> np.ndarray:
     return np.where((exact >= 0) | np.append(shared, True)[loose], exact, loose)
 
 
-def for_json(value: Any) -> Any:
+def for_json(value: object) -> str | int | float:
     """An id or a class as a value that JSON keeps as it is."""
     value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     return value if isinstance(value, str | int | float) else id_key(value)

@@ -1,8 +1,8 @@
 """Numbers as people write them: 1,5 or 1.234,5 or 1,234.5 or 45%, respelled for a computer."""
 
 import re
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Hashable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,9 @@ _NARROW = str.maketrans("０１２３４５６７８９．，＋－％", "012345
 _PAIR_OF_CODES = re.compile(r"([1-9]),([1-9])")
 
 
-def respelled(table: Table, name: Any, decimal: Decimal | None, guessing: bool = False) -> Table:
+def respelled(
+    table: Table, name: Hashable, decimal: Decimal | None, guessing: bool = False
+) -> Table:
     """The table with a column's numbers in plain spelling. A column of words is left alone.
 
     `guessing` says that the cells may be classes, such as 1,3 for two ticked boxes.

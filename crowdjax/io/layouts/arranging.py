@@ -1,9 +1,8 @@
 """Work out which columns hold the tasks, workers and labels. With two to choose from, ask."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,19 +23,21 @@ _WIDE_REMEDY = " If it has a column for each worker or task, set wide (--wide) t
 class Request:
     """What the user said of the columns. `others` are wanted as times, groups or features."""
 
-    task: Any = None
-    worker: Any = None
-    labels: Sequence[Any] | None = None
+    task: Hashable = None
+    worker: Hashable = None
+    labels: Sequence[Hashable] | None = None
     wide: Wide | None = None
-    others: Sequence[Any] = ()
+    others: Sequence[Hashable] = ()
 
-    def given(self, role: str) -> list[Any]:
+    def given(self, role: str) -> list[Hashable]:
+        """The columns that the user named for a role."""
         if role == "label":
             return list(self.labels or ())
         return [] if (name := getattr(self, role)) is None else [name]
 
     @property
-    def names(self) -> list[Any]:
+    def names(self) -> list[Hashable]:
+        """Every column that the user named."""
         return [*(name for role in _ROLES for name in self.given(role)), *self.others]
 
     def needed(self, header: list[str]) -> list[str] | None:
@@ -54,9 +55,9 @@ class Long:
     """A table with a row for each label, and its columns. `dates` is the format of its times."""
 
     table: Table
-    task: Any
-    worker: Any
-    labels: list[Any]
+    task: Hashable
+    worker: Hashable
+    labels: list[Hashable]
     dates: str | None = None
 
 
@@ -96,7 +97,7 @@ def _is_own_layout(table: Table, request: Request) -> bool:
 
 
 def _from_long(table: Table, request: Request, platform: Platform | None) -> Long:
-    chosen: dict[str, list[Any]] = {}
+    chosen: dict[str, list[Hashable]] = {}
     own = _is_own_layout(table, request)
     for role in _ROLES:
         asked = request.given(role) or ([role] if own else [])
@@ -120,13 +121,17 @@ def _remedy(role: str) -> str:
     return f"Name the {role} column with {role}= (--{role})."
 
 
-def _all(chosen: dict[str, list[Any]]) -> list[Any]:
+def _all(chosen: dict[str, list[Hashable]]) -> list[Hashable]:
     return [name for columns in chosen.values() for name in columns]
 
 
 def _candidates(
-    table: Table, role: str, taken: Sequence[Any], platform: Platform | None, task: Sequence[Any]
-) -> list[Any]:
+    table: Table,
+    role: str,
+    taken: Sequence[Hashable],
+    platform: Platform | None,
+    task: Sequence[Hashable],
+) -> list[Hashable]:
     free = list(dict.fromkeys(name for name in table.frame.columns if name not in taken))
     if platform is not None:
         if role == "label":
@@ -142,7 +147,7 @@ def _candidates(
     return found
 
 
-def _which(table: Table, role: str, found: Sequence[Any]) -> DataError:
+def _which(table: Table, role: str, found: Sequence[Hashable]) -> DataError:
     several = " Several numeric ones can be read together, as attributes." * (role == "label")
     return DataError(
         f"{table.name} has {len(found)} columns that could be the {role}: {listing(found, 20)}. "
@@ -150,7 +155,7 @@ def _which(table: Table, role: str, found: Sequence[Any]) -> DataError:
     )
 
 
-def _tell(table: Table, request: Request, chosen: dict[str, list[Any]]) -> None:
+def _tell(table: Table, request: Request, chosen: dict[str, list[Hashable]]) -> None:
     free = [name for name in table.frame.columns if name not in [*_all(chosen), *request.others]]
     told = []
     for role in (role for role in _ROLES if not request.given(role)):
@@ -178,21 +183,20 @@ def _evident_wide(table: Table, request: Request, platform: Platform | None) -> 
     ids = found["task"] or found["worker"]
     if len(ids) != 1 or _is_bare_id(ids) or not names.matching(columns, ids[0]):
         return None
-    key = table.column(ids[0], "")
+    key = table.column(ids[0])
     labels = wide.label_columns(table, None, [key.name, *request.others])
     codes = cells.encode(key, cells.id_key)[0]
-    if len(labels) < 2 or np.bincount(codes[codes >= 0], minlength=1).max() > 1:
-        return None
-    if wide.odd_column(table, labels) is not None:
+    repeats = np.bincount(codes[codes >= 0], minlength=1).max() > 1
+    if len(labels) < 2 or repeats or wide.odd_column(table, labels) is not None:
         return None
     return "workers" if found["task"] else "tasks"
 
 
-def _is_bare_id(found: Sequence[Any]) -> bool:
+def _is_bare_id(found: Sequence[Hashable]) -> bool:
     return [names.plain(name) for name in found] == ["id"]
 
 
-def _numbered_role(columns: Sequence[Any]) -> str | None:
+def _numbered_role(columns: Sequence[Hashable]) -> str | None:
     """The role that a header such as rater1, rater2... gives its columns."""
     stems = [re.fullmatch(r"(\D+?)(?:\d+|[\W_][a-zA-Z])", str(name)) for name in columns]
     roles = {stem and names.role_of(stem[1]) for stem in stems}
@@ -217,7 +221,10 @@ def _from_wide(table: Table, request: Request, platform: Platform | None) -> Lon
     if not columns or table.frame.empty:
         raise DataError(f"{table.name} has column names but no labels.")
     if request.labels is None and (odd := wide.odd_column(table, columns)) is not None:
-        raise wide.unlike(table, odd)
+        raise DataError(
+            f"{table.name}, column {quote(odd)} does not hold the same kind of answer as the "
+            "others. Name the labels' columns with label= (--label), or a pattern such as 'Q*'."
+        )
     used = {*columns, *carried}
     unused = [name for name in table.frame.columns if name not in used]
     if table.name != "the array":
@@ -233,7 +240,7 @@ def _from_wide(table: Table, request: Request, platform: Platform | None) -> Lon
 
 def _row_ids(
     table: Table, request: Request, role: str, platform: Platform | None
-) -> tuple[Table, Any]:
+) -> tuple[Table, Hashable]:
     """The column that names each row of a wide table; a new one, if only its position does."""
     columns = list(table.frame.columns)
     found = request.given(role) or _candidates(table, role, request.others, platform, [])

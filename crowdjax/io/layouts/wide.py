@@ -1,15 +1,15 @@
 """From a wide table, with a column for each worker or for each task, to a row for each label."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing
 from crowdjax.io import cells, names
 from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
@@ -20,7 +20,7 @@ _SUMMARY = re.compile(r"mean|average|avg|median|total|sum|sd|std|majority|agreem
 _REMARK = re.compile(r"notes?|comments?|remarks?|timestamp|date|time")
 
 
-def from_array(array: Any) -> Table:
+def from_array(array: np.ndarray) -> Table:
     """A task-by-worker array as a table whose ids are its positions."""
     if np.ndim(array) != 2:
         raise DataError(
@@ -35,7 +35,9 @@ def from_array(array: Any) -> Table:
     return Table(frame, "the array")
 
 
-def label_columns(table: Table, patterns: Sequence[Any] | None, taken: Sequence[Any]) -> list[Any]:
+def label_columns(
+    table: Table, patterns: Sequence[Hashable] | None, taken: Sequence[Hashable]
+) -> list[Hashable]:
     """The columns that the patterns name, or else all that are neither `taken` nor about others."""
     free = [name for name in table.frame.columns if name not in taken]
     if patterns is None:
@@ -44,19 +46,17 @@ def label_columns(table: Table, patterns: Sequence[Any] | None, taken: Sequence[
     for pattern in patterns:
         found = names.matching(free, pattern)
         found = found or [name for name in free if fnmatchcase(str(name), str(pattern))]
-        chosen += found or [
-            table.column(pattern, "Name columns of labels, or a pattern: 'Q*'.").name
-        ]
+        chosen += found or [table.column(pattern, "Name columns, or a pattern such as 'Q*'.").name]
     return list(dict.fromkeys(chosen))
 
 
-def _is_aside(name: Any) -> bool:
+def _is_aside(name: Hashable) -> bool:
     word = names.plain(name)
     aside = _SUMMARY.fullmatch(word) or _REMARK.fullmatch(word) or names.role_of(name) == "truth"
     return bool(aside) or name == ""
 
 
-def odd_column(table: Table, columns: Sequence[Any]) -> Any:
+def odd_column(table: Table, columns: Sequence[Hashable]) -> Hashable:
     """A column that holds something unlike the others, such as text among numbers, or None."""
     _, position, values = _stack(table, columns)
     codes, distinct = cells.encode(values, cells.loose_key)
@@ -73,11 +73,11 @@ def odd_column(table: Table, columns: Sequence[Any]) -> Any:
     return columns[int(np.argmax(odd))] if odd.any() and len(columns) > 1 else None
 
 
-def _stack(table: Table, columns: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, pd.Series]:
+def _stack(table: Table, columns: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray, pd.Series]:
     """The row, column and value of each cell that is filled, row by row."""
     block = table.frame[list(columns)]
     if block.shape[1] > len(columns):
-        table.column(block.columns[block.columns.duplicated()][0], "")
+        table.column(block.columns[block.columns.duplicated()][0])
     if all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in set(block.dtypes)):
         numbers = block.to_numpy()
         row, position = np.nonzero(~np.isnan(numbers))
@@ -90,9 +90,9 @@ def _stack(table: Table, columns: Sequence[Any]) -> tuple[np.ndarray, np.ndarray
     return row, position, values.take(position * len(block) + row).reset_index(drop=True)
 
 
-def without_summary(table: Table, ids: Any) -> Table:
+def without_summary(table: Table, ids: Hashable) -> Table:
     """A sheet may end in rows of totals or means."""
-    last = table.frame[ids].tail(5)
+    last = table.frame[ids].tail(5)  # room for a total, a mean, a median and a spread or two
     summary = np.array([bool(_SUMMARY.fullmatch(names.plain(cell))) for cell in last], dtype=bool)
     n_rows = int(np.logical_and.accumulate(summary[::-1]).sum())
     if not 0 < n_rows < len(table.frame):
@@ -102,7 +102,11 @@ def without_summary(table: Table, ids: Any) -> Table:
 
 
 def stacked(
-    table: Table, wide: Wide, columns: Sequence[Any], carried: Sequence[Any], batch: Any = None
+    table: Table,
+    wide: Wide,
+    columns: Sequence[Hashable],
+    carried: Sequence[Hashable],
+    batch: Hashable = None,
 ) -> tuple[Table, str, str]:
     """A long table, and its columns of labels and of the ids that were the header.
 
@@ -114,7 +118,7 @@ def stacked(
         raise DataError(f"{table.name} has no usable label in {listing(columns)}.")
     frame = table.frame[list(dict.fromkeys(carried))].take(row).reset_index(drop=True)
     header = cells.as_index(columns)
-    ids: Any = header.take(position)
+    ids: pd.Index | list[str] = header.take(position)
     if batch is not None:
         if (empty := cells.is_blank(table.frame[batch]).take(row)).any():
             where = table.locate(table.frame[batch].take(row), empty)
@@ -126,10 +130,3 @@ def stacked(
         [table.frame.index.to_flat_index().take(row), header.take(position)]
     )
     return replace(table, frame=frame, stacked=label), label, role
-
-
-def unlike(table: Table, odd: Any) -> DataError:
-    return DataError(
-        f"{table.name}, column {quote(odd)} does not hold the same kind of answer as the others. "
-        "Name the columns of labels with label= (--label), by a list or a pattern such as 'Q*'."
-    )
