@@ -62,12 +62,14 @@ def files_in(reading: Reading) -> list[Path]:
     return [value for value in reading.values() if isinstance(value, Path)]
 
 
-def read_labels(file: Path, reading: Reading, models: list[Any]) -> "cj.Annotations":
-    """Read with the options given, expecting the kind that the models share."""
+def read_labels(
+    file: Path, reading: Reading, models: list[Any], kind: Any = None
+) -> "cj.Annotations":
+    """Read with the options given, expecting the kind that the models share, or else `kind`."""
     from crowdjax.io.cells import class_value
     from crowdjax.io.reading import expecting
     from crowdjax.models.catalogue import shared_kind
 
     if "classes" in reading:
         reading = reading | {"classes": [class_value(value) for value in reading["classes"]]}
-    return cj.read(expecting(shared_kind(models), file), **reading)
+    return cj.read(expecting(shared_kind(models) or kind, file), **reading)
