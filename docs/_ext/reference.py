@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from importlib import import_module
 from types import FunctionType, ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from docutils import nodes
 from docutils.parsers.rst import directives
@@ -26,9 +26,11 @@ from sphinx.ext.napoleon import GoogleDocstring
 from sphinx.pycode import ModuleAnalyzer
 from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
+from sphinx.util.inspect import stringify_signature
 
 logger = logging.getLogger(__name__)
 
+LONGEST_UNION = 4  # of types, that still fits on one line of a signature
 MEMBERS = {
     FunctionType: "automethod",
     classmethod: "automethod",
@@ -89,7 +91,7 @@ class Api(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         module = import_module(self.arguments[0])
         lines = [f".. currentmodule:: {module.__name__}", ""]
-        for name in " ".join(self.content).split() or module.__all__:
+        for name in " ".join(self.content).split() or sorted(module.__all__, key=str.lower):
             lines += self.entry(module, name)
         self.env.note_reread()  # `__all__` may change while no page does
         self.state_machine.insert_input(lines, f"the reference of {module.__name__}")
@@ -107,9 +109,9 @@ class Api(SphinxDirective):
         self.require(has_docstring(thing), path)
         if not isinstance(thing, type):
             return [f".. autofunction:: {name}", ""]
-        if "settings-only" in self.options:
-            return [f".. autoclass:: {name}", ""]
         lines = [f".. autoclass:: {name}", ""]
+        if "settings-only" in self.options:
+            return lines
         for member, directive in members(thing).items():
             self.require(has_docstring(getattr(thing, member)), f"{path}.{member}")
             lines += [f"   .. {directive}:: {member}", ""]
@@ -145,16 +147,36 @@ def inherit_settings(
     if headings:
         lines[headings[0] + 1 : headings[0] + 1] = inherited
     elif inherited:
-        lines += ["", "Args:", *inherited, ""]
+        end = lines.index("Example:") if "Example:" in lines else len(lines)
+        lines[end:end] = ["", "Args:", *inherited, ""]
+
+
+def add_name(app: Sphinx, what: str, name: str, cls: Any, options: Any, lines: list[str]) -> None:
+    """Below a class's summary, say what it is called where a name is wanted, as in `fit`."""
+    if what == "class" and isinstance(vars(cls).get("name"), str) and "" in lines:
+        lines[lines.index("") : lines.index("")] = [f"Its name is `{cls.name}`."]
 
 
 def plain_signature(app: Sphinx, what: str, name: str, thing: Any, *_: Any) -> Any:
-    """Show a dataclass's settings and defaults alone, as their annotations hold code."""
-    if what != "class" or not dataclasses.is_dataclass(thing):
+    """Leave out private parameters, and annotations that say less than the docstring does.
+
+    Those are a setting's, which holds code, and a union such as "a path, a file or a table".
+    """
+    if what not in ("class", "function", "method") or not callable(thing):
         return None
-    parameters = inspect.signature(thing).parameters.values()
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
-    return str(inspect.Signature(bare)), None
+    try:
+        signature = inspect.signature(thing)
+    except ValueError:  # an exception has none
+        return None
+    shown = []
+    for parameter in signature.parameters.values():
+        if dataclasses.is_dataclass(thing) or len(get_args(parameter.annotation)) > LONGEST_UNION:
+            parameter = parameter.replace(annotation=parameter.empty)
+        if parameter.name != "self" and not parameter.name.startswith("_"):
+            shown.append(parameter)
+    text = stringify_signature(signature.replace(parameters=shown), unqualified_typehints=True)
+    parameters, _arrow, returned = text.partition(") -> ")
+    return (parameters + ")", "" if what == "class" else returned) if returned else (text, "")
 
 
 def check_complete(app: Sphinx, env: BuildEnvironment) -> None:
@@ -167,6 +189,7 @@ def check_complete(app: Sphinx, env: BuildEnvironment) -> None:
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("api", Api)
     app.connect("autodoc-process-docstring", inherit_settings, priority=400)  # before napoleon
+    app.connect("autodoc-process-docstring", add_name, priority=400)
     app.connect("autodoc-process-signature", plain_signature)
     app.connect("env-check-consistency", check_complete)
     return {"parallel_read_safe": True}
