@@ -119,7 +119,7 @@ def test_chance_flags_few_of_many_like_workers():
 
 def test_drift_is_a_reason():
     fit = cj.fit(rated(), "mean")
-    fit._workers["drifted"] = fit._workers.index.isin(["good0", "stuck"])
+    fit.contents.workers["drifted"] = fit.workers.index.isin(["good0", "stuck"])
     assert cj.flag_workers(fit)[["good0", "stuck", "good1"]].tolist() == [
         "got worse over time",
         "always 0; got worse over time",

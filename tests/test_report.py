@@ -59,7 +59,7 @@ def test_what_was_dropped_noted_and_left_unsettled(report):
     data = cj.read(labels, scale=(0, 100), outside="drop")
     with pytest.warns(cj.ConvergenceWarning):
         fit = cj.fit(data, "m-cbs", gold=truth[:1], max_iterations=2)
-    fit = cj.Fit(replace(fit._contents, notes=("It chose <well>.",)))
+    fit = cj.Fit(replace(fit.contents, notes=("It chose <well>.",)))
     said = report(fit)
     assert "empty 2 labels" in said["read"]
     assert all(notice in said["read"] for notice in fit.data.notices)

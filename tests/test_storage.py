@@ -32,7 +32,7 @@ def test_round_trip_with_settings_and_gold(tmp_path):
     fit.save(tmp_path / "f")
     loaded = cj.load(tmp_path / "f")
     assert_same(fit, loaded)
-    assert loaded._contents.model == model
+    assert loaded.contents.model == model
     assert loaded.data.groups.equals(fit.data.groups)
     assert loaded.score(truth).equals(fit.score(truth))
     assert [path.name for path in tmp_path.iterdir()] == ["f"]
@@ -117,12 +117,12 @@ def test_every_format_has_fixtures():
 def test_fits_saved_by_earlier_releases_open_whole(path):
     """These files, all of simulated crowds, must never be made anew."""
     fit = cj.load(path)
-    model = fit._contents.model or cj.models.Mean()  # a function derives no columns either
-    rebuilt = tables.tasks_table(model, fit._problem, fit._parts)
+    model = fit.contents.model or cj.models.Mean()  # a function derives no columns either
+    rebuilt = tables.tasks_table(model, fit.contents.problem, fit.contents.parts)
     pd.testing.assert_frame_equal(rebuilt[fit.tasks.columns], fit.tasks)
     assert fit.workers.n_labels.sum() == len(fit.data.to_frame()) > 0
     assert fit.converged
-    for part in fit._parts:
+    for part in fit.contents.parts:
         draws = part.posterior.sample(8, seed=0)
         for site in part.sites:
             if site.role in ("continuous", "discrete"):

@@ -1,5 +1,6 @@
 """What `crowdjax fit` says, prints and writes."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from crowdjax import Annotations, Fit
+    from crowdjax.core.protocols.kind import LabelKind
 
 FILES = ("tasks.csv", "workers.csv", "fit.crowdjax", "report.html")
 
@@ -23,12 +25,13 @@ def check_truth(
     """Refuse truths that cannot be scored before the fit, which they would otherwise cost."""
     from crowdjax.models.catalogue import shared_kind
 
-    kind = shared_kind([model]) or data.kind
-    classes = kind == "categorical" and prior is None  # an earlier fit may bring more levels
-    if (known := _peek(data, truth, classes)) is None or gold is None:
+    # An earlier fit may bring more levels, so with one the truths are held to less.
+    own = data.label_kind
+    kind = (prior is None and own.under(shared_kind([model]) or data.kind)) or own
+    if (known := _peek(data, truth, kind)) is None or gold is None:
         return
     try:
-        given = _peek(data, gold, classes)
+        given = _peek(data, gold, kind)
     except DataError:
         return  # the fit will say what is wrong with its gold, before any work
     if given is not None and known.mask(given.reindex(known.index).notna()).isna().all(axis=None):
@@ -38,14 +41,14 @@ def check_truth(
         )
 
 
-def _peek(data: "Annotations", file: Path, classes: bool) -> "pd.DataFrame | None":
+def _peek(data: "Annotations", file: Path, kind: "LabelKind") -> "pd.DataFrame | None":
     """A file's known answers, without notices. None for a pipe, which can be read only once."""
-    from crowdjax.results.views import read_known
+    from crowdjax.results.scoring import read_known
 
     if str(file) == "-" or (file.exists() and not file.is_file()):
         return None
     with muted():
-        return read_known(data, file, classes=classes).table
+        return read_known(data, file, kind).table
 
 
 def announce(fit: "Fit") -> None:
@@ -68,17 +71,17 @@ def print_fit(fit: "Fit", truth: Path | None, neutralise: bool) -> None:
 
 def write_fit(fit: "Fit", source: Path, truth: Path | None, folder: Path, neutralise: bool) -> None:
     """Whatever can fail is done before the first file is replaced."""
+    from crowdjax.core.protocols.kind import UnsupportedError
     from crowdjax.report.page import read_truths_of, render
-    from crowdjax.results.flags import flag_workers
 
     known = read_truths_of(fit, truth)
     with muted():
         scores = None if known is None else fit.score(known.table)
-    flags = flag_workers(fit)
     title = None if str(source) == "-" else f"Consensus of {source.name}"
-    page = render(fit, flags, known, title)
+    page = render(fit, known, title)
     workers = fit.workers.copy()
-    workers.insert(workers.shape[1], "flag", flags.array, allow_duplicates=True)
+    with suppress(UnsupportedError):
+        workers.insert(workers.shape[1], "flag", fit.contents.flags.array, allow_duplicates=True)
     tasks_file, workers_file, fit_file, report_file = FILES
     output.write_tables(
         folder,

@@ -1,8 +1,9 @@
 """A checked, encoded set of labels."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,15 @@ from scipy.sparse.csgraph import connected_components
 
 from crowdjax.errors import count
 
-Kind = Literal["continuous", "ordinal", "categorical"]
-KINDS: tuple[str, ...] = get_args(Kind)
+if TYPE_CHECKING:
+    from crowdjax.core.protocols.kind import LabelKind
+
+Kind: TypeAlias = str
+"""The name of a registered `LabelKind`."""
+KINDS = ("continuous", "ordinal", "categorical")
+
+ITEMS = "items"
+"""The key in `extra` of each label's items: positions in `tasks`, padded with -1."""
 
 _BLOCK = 1 << 18
 
@@ -24,8 +32,11 @@ class Annotations:
     Attributes:
         task, worker: each label's position in `tasks` and in `workers`.
         label: numbers in the user's units, or positions in `classes`. With `attributes` it has a
-            column for each, and NaN where one is missing.
+            column for each, and NaN where one is missing. Labels of varying length are padded
+            with NaN.
         tasks, workers: the ids, in order of first appearance.
+            Where a label joins several items, those are the `tasks`, and `task` is its first.
+        kind: the name of the `LabelKind`.
         classes: the classes, or the ordinal levels from lowest to highest.
         scale: the declared ends of the scale; a row for each attribute if there are several.
         time: each label's time, in seconds if it was a date.
@@ -34,6 +45,11 @@ class Annotations:
         guessed: whether `kind` was guessed, and so gives way to a model's own.
         n_empty, n_outside: labels dropped as empty, and dropped or clipped as out of range.
         notices: what reading did on the user's behalf.
+        extra: further arrays with a row for each label, as the kind encoded them. `items` has the
+            positions in `tasks` of the items that each label joins, padded with -1.
+        first_text: where the first label that is no number stands, for a model of numbers' error.
+        task_column: what the user calls the task column, as their tables of gold may too.
+        classes_declared: whether the user fixed the classes and their order.
     """
 
     task: np.ndarray
@@ -52,28 +68,54 @@ class Annotations:
     n_empty: int = 0
     n_outside: int = 0
     notices: tuple[str, ...] = ()
-    # Where the first label that is not a number stands, for the error if a model needs numbers.
-    _first_text: str | None = field(default=None, kw_only=True)
-    # What the user calls the task column, which their tables of gold may call it too.
-    _task_column: str = field(default="task", kw_only=True)
-    # Whether the user fixed the classes and their order.
-    _classes_declared: bool = field(default=False, kw_only=True)
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)
+    first_text: str | None = field(default=None, kw_only=True)
+    task_column: str = field(default="task", kw_only=True)
+    classes_declared: bool = field(default=False, kw_only=True)
+    _first_text = property(lambda self: self.first_text)
+    _classes_declared = property(lambda self: self.classes_declared)
 
     @property
     def n_labels(self) -> int:
+        """How many labels there are."""
         return len(self.task)
 
     @property
     def n_tasks(self) -> int:
+        """How many tasks there are."""
         return len(self.tasks)
 
     @property
     def n_workers(self) -> int:
+        """How many workers there are."""
         return len(self.workers)
+
+    @property
+    def label_kind(self) -> "LabelKind":
+        """The code for these labels."""
+        from crowdjax.core.protocols.kind import find_kind  # which imports this module
+
+        return find_kind(self.kind).several() if self.attributes else find_kind(self.kind)
+
+    @property
+    def task_counts(self) -> np.ndarray:
+        """How many labels each task has, shape (n_tasks,) or (n_tasks, n_attributes)."""
+        if self.attributes:
+            return np.stack(
+                [
+                    np.bincount(self.task[rows], minlength=self.n_tasks)
+                    for rows in ~np.isnan(self.label.T)
+                ],
+                1,
+            )
+        tasks = self.extra.get(ITEMS, self.task)
+        return np.bincount(tasks[tasks >= 0], minlength=self.n_tasks)
 
     @cached_property
     def n_repeated(self) -> int:
         """How many labels repeat an earlier label's task and worker."""
+        if ITEMS in self.extra:
+            return 0
         pairs = pair_codes(self.task, self.worker, self.n_workers)
         pairs.sort()
         return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
@@ -81,15 +123,26 @@ class Annotations:
     @cached_property
     def components(self) -> np.ndarray:
         """Each worker's component. Workers in different ones share no task, even indirectly."""
-        return components(self.task, self.worker, self.n_tasks, self.n_workers)
+        task, worker = self.task, self.worker
+        if (items := self.extra.get(ITEMS)) is not None:
+            task, worker = items[items >= 0], worker[np.nonzero(items >= 0)[0]]
+        return components(task, worker, self.n_tasks, self.n_workers)
+
+    def take(self, rows: np.ndarray) -> "Annotations":
+        """Some of the labels, by position or by mask. Every task and worker stays."""
+        return replace(
+            self,
+            task=self.task[rows],
+            worker=self.worker[rows],
+            label=self.label[rows],
+            time=None if self.time is None else self.time[rows],
+            extra={name: values[rows] for name, values in self.extra.items()},
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The labels as a long table, in the user's spelling and units."""
-        ids = {"task": self.tasks[self.task], "worker": self.workers[self.worker]}
-        if self.attributes:
-            labels = dict(zip(self.attributes, self.label.T, strict=True))
-        else:
-            labels = {"label": self.label if self.classes is None else self.classes[self.label]}
+        ids = {} if ITEMS in self.extra else {"task": self.tasks[self.task]}
+        labels = {"worker": self.workers[self.worker]} | self.label_kind.frame(self)
         times = {} if self.time is None else {"time" + "_" * ("time" in labels): self.time}
         return pd.DataFrame(ids | labels | times)
 

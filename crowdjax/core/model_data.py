@@ -1,7 +1,7 @@
 """What a model is given."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -27,7 +27,9 @@ class ModelData:
     Attributes:
         task, worker: each label's task and worker, as indices.
         label: standardised numbers, or indices of classes or levels. None when simulating.
-        observed: for multivariate labels, which attributes each has. The others read 0.
+        observed: where labels are arrays, which elements are attributes that were given, and not
+            padding. The others read 0.
+        extra: the kind's further arrays by label, such as `items`; see `Annotations.extra`.
         features: a standardised row for each task.
         time: each label's time, from 0 for the first to 1 for the last.
         group: each worker's group, as an index.
@@ -51,6 +53,7 @@ class ModelData:
     worth: Any = field(default=None, kw_only=True)
     resolution: Any = field(default=None, kw_only=True)
     bounds: Any = field(default=None, kw_only=True)
+    extra: dict[str, Any] = field(default_factory=dict, kw_only=True)
     n_tasks: int = _static(0)
     n_workers: int = _static(0)
     n_classes: int = _static(0)
@@ -59,19 +62,28 @@ class ModelData:
 
     @property
     def n_labels(self) -> int:
+        """How many labels there are."""
         return int(self.task.shape[0])
 
     @property
     def task_plate(self) -> numpyro.plate:
+        """The plate for sites with a value for each task."""
         return numpyro.plate(TASKS, self.n_tasks)
 
     @property
     def worker_plate(self) -> numpyro.plate:
+        """The plate for sites with a value for each worker."""
         return numpyro.plate(WORKERS, self.n_workers)
 
     @property
     def label_plate(self) -> numpyro.plate:
+        """The plate for sites with a value for each label."""
         return numpyro.plate(LABELS, self.n_labels)
+
+    def take(self, rows: Any) -> "ModelData":
+        """Some of the labels, by position, mask or slice. Every task and worker stays."""
+        by_label = {name: getattr(self, name) for name in ("task", *BY_LABEL, "extra")}
+        return replace(self, **jax.tree.map(lambda values: values[rows], by_label))
 
 
 def weighing(data: ModelData) -> AbstractContextManager[Any]:

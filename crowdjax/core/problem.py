@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from crowdjax.core import units as scales
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.units import Units
-from crowdjax.io import cells
-from crowdjax.kinds import recoding
+
+if TYPE_CHECKING:
+    from crowdjax.core.protocols.kind import LabelKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +20,9 @@ class Problem:
 
     Attributes:
         data: the labels. Those of an earlier fit that serves as the prior come last.
-        kind: the model's kind, which differs from the data's only for ordinal labels.
+        kind: the model's kind, which may differ from the data's, as it can for ordinal labels.
         units: the standardisation, if the model takes numbers.
-        gold: as `read_truths` gives it, or None.
+        gold: a row for each task, encoded as labels are, and NaN where unknown; or None.
         n_tasks, n_workers, n_labels: how many are this fit's own, not an earlier fit's.
         notes: what became of the prior and the other options, for the fit's own notes.
     """
@@ -34,16 +36,21 @@ class Problem:
     n_labels: int
     notes: tuple[str, ...] = ()
 
+    @property
+    def label_kind(self) -> "LabelKind":
+        """The code for these labels under this kind of model."""
+        return self.data.label_kind.under(self.kind) or self.data.label_kind
+
     @cached_property
     def own(self) -> Annotations:
         """The labels without those of an earlier fit."""
         data = self.data
         if (self.n_tasks, self.n_labels) == (data.n_tasks, data.n_labels):
             return data
-        tasks = cells.as_index(data.tasks[: self.n_tasks]).rename("task")
-        workers = cells.as_index(data.workers[: self.n_workers]).rename("worker")
+        tasks = pd.Index(list(data.tasks[: self.n_tasks]), name="task", tupleize_cols=False)
+        workers = pd.Index(list(data.workers[: self.n_workers]), name="worker", tupleize_cols=False)
         return replace(
-            recoding.take(data, np.arange(self.n_labels)),
+            data.take(np.arange(self.n_labels)),
             tasks=tasks,
             workers=workers,
             groups=None if data.groups is None else data.groups[: len(workers)].set_axis(workers),
@@ -53,16 +60,16 @@ class Problem:
     @property
     def levels(self) -> np.ndarray | None:
         """The number that each level stands for, if the labels are ordinal."""
-        if self.data.kind != "ordinal" or self.data.classes is None:
-            return None
-        return recoding.level_numbers(self.data.classes)
+        return self.data.label_kind.levels(self.data)
 
     @property
     def is_gold(self) -> np.ndarray:
-        """Which tasks, or which attributes of each task, are known."""
+        """Which tasks are known, shape (n_tasks,); or which attributes, (n_tasks, n_attributes)."""
+        data = self.data
+        shape = (data.n_tasks, len(data.attributes)) if data.attributes else (data.n_tasks,)
         if self.gold is None:
-            return np.zeros((self.data.n_tasks, *self.data.label.shape[1:]), dtype=bool)
-        return np.asarray(~np.isnan(self.gold))
+            return np.zeros(shape, dtype=bool)
+        return np.asarray(~np.isnan(self.gold).reshape(*shape, -1).all(axis=-1))
 
     @property
     def off_the_log_scale(self) -> np.ndarray:
@@ -77,6 +84,12 @@ class Problem:
             return values
         return np.asarray(np.interp(values, np.arange(len(levels)), levels))
 
+    def class_numbers(self, values: np.ndarray) -> np.ndarray:
+        """Positions in `classes` as the numbers that those are; other values as they stand."""
+        if (classes := self.data.classes if self.levels is None else self.levels) is None:
+            return values
+        return np.asarray(classes)[values.astype(int)] if classes.dtype.kind in "iuf" else values
+
     def for_model(self, values: np.ndarray) -> np.ndarray:
         """Labels or gold as the model sees them."""
         return values if self.units is None else self.units.standardise(self.numbers(values))
@@ -89,7 +102,7 @@ class Problem:
         single = replace(data, label=data.label[:, index], scale=scale, attributes=None)
         return replace(
             self,
-            data=recoding.take(single, given),
+            data=single.take(given),
             units=self.units.attribute(index),
             gold=None if self.gold is None else self.gold[:, index],
             n_labels=int(given[: self.n_labels].sum()),
@@ -99,20 +112,6 @@ class Problem:
 def pose(
     data: Annotations, kind: Kind, gold: np.ndarray | None, observed_range: bool, log: bool = False
 ) -> Problem:
-    """Standardise by the declared scale; without one, by the observed range or robustly."""
+    """The problem that a model of `kind` is set, in the units that the kind of label chooses."""
     problem = Problem(data, kind, None, gold, data.n_tasks, data.n_workers, data.n_labels)
-    if kind != "continuous":
-        return problem
-    if log:
-        numbers = problem.numbers(data.label)
-        units = scales.log_units(np.where(numbers < 0, np.nan, numbers))
-    elif (levels := problem.levels) is not None:
-        units = scales.range_units(levels[0], levels[-1])
-    elif data.scale is not None:
-        units = scales.range_units(*data.scale.T)
-    elif observed_range:
-        seen = data.label if gold is None else np.concatenate([data.label, gold])
-        units = scales.range_units(np.nanmin(seen, axis=0), np.nanmax(seen, axis=0))
-    else:
-        units = scales.robust_units(data.label)
-    return replace(problem, units=units)
+    return replace(problem, units=problem.label_kind.units(problem, observed_range, log))

@@ -11,6 +11,7 @@ from numpyro import handlers
 from numpyro.distributions import constraints
 
 from crowdjax.core.model_data import LABELS, TASKS, WORKERS, ModelData
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
 from crowdjax.errors import ModelError, listing
 
@@ -65,8 +66,8 @@ class Program:
     @property
     def reported(self) -> str:
         """The site that `fit.tasks` summarises."""
-        own = self.model.kind != "categorical" and "consensus" in (site.name for site in self.sites)
-        return "consensus" if own else "truth"
+        own = any(site.name == "consensus" for site in self.sites)
+        return "consensus" if own and find_kind(self.model.kind).consensus_site else "truth"
 
     @property
     def discrete_plate(self) -> str | None:
@@ -178,9 +179,12 @@ def _finite_support(support: Any) -> tuple[int, ...]:
 
 def contract_breaches(program: Program, data: ModelData) -> list[str]:
     """A sentence for each way in which the sites break the contract."""
-    sites = {site.name: site for site in program.sites}
-    breaches = [_truth_breach(sites.get("truth"), program, data)]
-    breaches.append(_label_breach(sites.get("label"), program, data))
+    sites, kind = {site.name: site for site in program.sites}, find_kind(program.model.kind)
+    kind = kind.several() if data.n_attributes > 1 else kind
+    breaches = [_truth_breach(sites.get("truth"), kind.truth_shape(data), data)]
+    breaches.append(_label_breach(sites.get("label"), data))
+    if {"truth", "label"} <= sites.keys():
+        breaches.append(kind.breach(sites["truth"], sites["label"]))
     if program.reported == "consensus" and "truth" in sites:
         site, truth = sites["consensus"], sites["truth"]
         if (site.role, site.plate, site.shape) != ("deterministic", TASKS, truth.shape):
@@ -193,26 +197,25 @@ def contract_breaches(program: Program, data: ModelData) -> list[str]:
     return [breach for breach in breaches if breach]
 
 
-def _truth_breach(truth: Site | None, program: Program, data: ModelData) -> str | None:
-    shape = (data.n_tasks, data.n_attributes) if data.n_attributes > 1 else (data.n_tasks,)
-    kind = program.model.kind
+def _truth_breach(truth: Site | None, shape: tuple[int, ...] | None, data: ModelData) -> str | None:
     if truth is None:
         return "It has no site named 'truth'."
     if truth.plate != TASKS or truth.role == "observed":
         return "Its site 'truth' must be a latent site inside data.task_plate."
-    if truth.shape != shape:
+    if shape not in (None, truth.shape):
         return f"Its site 'truth' has the shape {truth.shape}, where {shape} is needed."
-    if kind == "continuous" and truth.role == "discrete":
-        return "Its 'truth' is discrete; declare that with @cj.model(kind='categorical')."
-    if kind == "categorical" and truth.role != "discrete":
-        return "Its 'truth' must be a class, such as a Categorical over data.n_classes."
-    if truth.role == "discrete" and truth.support != tuple(range(data.n_classes)):
+    if (
+        truth.role == "discrete"
+        and data.n_classes
+        and truth.support != tuple(range(data.n_classes))
+    ):
         return f"Its 'truth' must range over the {data.n_classes} classes (data.n_classes)."
     return None
 
 
-def _label_breach(label: Site | None, program: Program, data: ModelData) -> str | None:
-    shape = (data.n_labels, data.n_attributes) if data.n_attributes > 1 else (data.n_labels,)
+def _label_breach(label: Site | None, data: ModelData) -> str | None:
+    like = data.observed if data.label is None else data.label
+    shape = (data.n_labels,) if like is None else like.shape
     if label is None:
         return "It has no site named 'label'."
     if label.role == "deterministic" or (label.role != "observed" and data.label is not None):
@@ -221,12 +224,6 @@ def _label_breach(label: Site | None, program: Program, data: ModelData) -> str 
         return "Its site 'label' must stand inside data.label_plate."
     if label.shape != shape:
         return f"Its site 'label' has the shape {label.shape}, where {shape} is needed."
-    if label.counts == (program.model.kind == "continuous"):
-        return (
-            f"It takes {program.model.kind} labels but gives 'label' a "
-            f"{'discrete' if label.counts else 'continuous'} distribution; set the kind with "
-            "@cj.model(kind=...)."
-        )
     return None
 
 

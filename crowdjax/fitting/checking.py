@@ -22,7 +22,7 @@ class Check:
     Attributes:
         scores: the consensus against the simulated truth, as from `Fit.score`.
         coverage: the share of truths inside their 90% interval; for classes, inside the smallest
-            set of classes that holds 90% of the probability.
+            set of classes that holds 90% of the probability. NaN if the kind of label has neither.
         recovery: for each site, the `correlation` and `rmse` of fitted against simulated values,
             and the `coverage` of its 90% intervals where the method gives any.
     """
@@ -68,6 +68,8 @@ def check(
 
 
 def _class_coverage(crowd: Simulation, fitted: Fit) -> float:
+    if fitted.probabilities is None:
+        return np.nan
     truth, probabilities = crowd.truth.to_numpy(), np.asarray(fitted.probabilities)
     at_truth = np.take_along_axis(probabilities, truth[:, None].astype(int), axis=1)
     likelier = probabilities.sum(axis=1, where=probabilities > at_truth)
@@ -75,7 +77,7 @@ def _class_coverage(crowd: Simulation, fitted: Fit) -> float:
 
 
 def _recovery(crowd: Simulation, fitted: Fit, seed: int) -> pd.DataFrame:
-    part = fitted._parts[0]
+    part = fitted.contents.parts[0]
     draws, rows = part.posterior.sample(_DRAWS, seed), {}
     for site in part.sites:
         if site.name not in part.posterior.values or site.name not in crowd.sites:

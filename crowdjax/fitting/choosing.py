@@ -7,9 +7,12 @@ import numpy as np
 from crowdjax import models
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.model_data import ModelData
+from crowdjax.core.protocols.kind import LabelKind
 from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import registered
 from crowdjax.engines import dispatch
 from crowdjax.engines.tallies import middle_labels
+from crowdjax.errors import ModelError
 from crowdjax.models.multivariate.program import MOST_ATTRIBUTES
 
 _MOST_LEVELS = 15
@@ -21,53 +24,70 @@ _FEWEST_DISAGREEMENTS = 20
 _MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
+    """A model, and why it suits the labels."""
+
     model: Model
     reason: str
 
 
-def choose(data: Annotations, method: str = "auto") -> Choice:
+def choose(data: Annotations, method: str = "auto") -> Candidate:
     """The best model that `method` can fit."""
     candidates = _candidates(data, method)
     able = (c for c in candidates if method in dispatch.methods_of(c.model))
     model, reason = next(able, candidates[0])
     if model is not candidates[0].model:
         reason = f"because {candidates[0].model.name} has no method {method}"
-    return Choice(model, f"auto chose {model.name}, {reason}.")
+    return Candidate(model, f"auto chose {model.name}, {reason}.")
 
 
-def _candidates(data: Annotations, method: str) -> list[Choice]:
+def _candidates(data: Annotations, method: str) -> list[Candidate]:
+    if data.kind not in ("continuous", "ordinal", "categorical"):
+        return _for_another_kind(data.label_kind)
     n_classes = 0 if data.classes is None else len(data.classes)
     learner = models.Classifier() if data.kind == "categorical" else models.Regressor()
-    others = [] if data.features is None else [Choice(learner, "")]
+    others = [] if data.features is None else [Candidate(learner, "")]
     if data.kind == "categorical":
         if n_classes > _MOST_CLASSES:
-            return [Choice(models.OneCoin(), f"because there are over {_MOST_CLASSES:,} classes")]
+            return [
+                Candidate(models.OneCoin(), f"because there are over {_MOST_CLASSES:,} classes")
+            ]
         if n_classes > _MANY_CLASSES and method in ("svi", "nuts"):
             reason = f"because caseload is too slow by {method} on so many classes"
-            return [Choice(learner if others else models.Pooled(), reason)]
-        return [_for_classes(data, n_classes), *others, Choice(models.DawidSkene(), "")]
+            return [Candidate(learner if others else models.Pooled(), reason)]
+        return [_for_classes(data, n_classes), *others, Candidate(models.DawidSkene(), "")]
     joint = data.attributes and len(data.attributes) <= MOST_ATTRIBUTES
-    others.append(Choice(models.Multivariate() if joint else models.MCBS(), ""))
+    others.append(Candidate(models.Multivariate() if joint else models.MCBS(), ""))
     if data.kind == "ordinal":
         # Features predict a level best as a number.
         if 1 < n_classes <= _MOST_LEVELS and data.features is None:
-            return [Choice(models.CaseloadOrdinal(), "for ordered levels"), *others]
-        return [Choice(models.Crossed(), "taking the levels as numbers"), *others]
+            return [Candidate(models.CaseloadOrdinal(), "for ordered levels"), *others]
+        return [Candidate(models.Crossed(), "taking the levels as numbers"), *others]
     columns = data.label.reshape(data.n_labels, data.label[:1].size or 1).T
     if data.scale is None and all(_errs_in_proportion(data, column) for column in columns):
         reason = "on a log scale, because workers disagree in proportion to the size of the labels"
-        return [Choice(models.Crossed(log=True), reason), *others]
+        return [Candidate(models.Crossed(log=True), reason), *others]
     reason = "for each attribute in turn" if data.attributes else "for numbers"
-    return [Choice(models.Crossed(), reason), *others]
+    return [Candidate(models.Crossed(), reason), *others]
 
 
-def _for_classes(data: Annotations, n_classes: int) -> Choice:
+def _for_another_kind(kind: LabelKind) -> list[Candidate]:
+    suited = [own for own in registered(Model) if kind.under(own.kind)]
+    suited.sort(key=lambda own: (own.name != kind.default_model, own.kind != kind.name))
+    if not suited or kind.default_model not in (None, suited[0].name):
+        raise ModelError(
+            f"No model {kind.default_model or 'at all'} is registered for {kind.name} labels. "
+            "Register one with cj.register, or give fit a model."
+        )
+    return [Candidate(own(), f"for {kind.name} labels") for own in suited]
+
+
+def _for_classes(data: Annotations, n_classes: int) -> Candidate:
     work, traits = data.n_labels * n_classes, 3 * data.n_workers * n_classes
     if work > _DEAR or (work > _CHEAP and (n_classes > _MANY_CLASSES or traits > data.n_labels)):
         reason = "because traits for each worker and class would cost much at this size"
-        return Choice(models.CaseloadLean(), reason)
-    return Choice(models.Caseload(), "for classes")
+        return Candidate(models.CaseloadLean(), reason)
+    return Candidate(models.Caseload(), "for classes")
 
 
 def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
@@ -87,10 +107,8 @@ def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
     size, ratio = size[differs], ratio[differs].clip(-50, 50)
     if len(ratio) < _FEWEST_DISAGREEMENTS:
         return False
-    gap, (low, high) = (
-        size + np.log(np.abs(np.expm1(ratio)) + 1e-300),
-        np.quantile(size, [0.2, 0.8]),
-    )
+    gap = size + np.log(np.abs(np.expm1(ratio)) + 1e-300)
+    low, high = np.quantile(size, [0.2, 0.8])
     rise = np.median(gap[size >= high]) - np.median(gap[size <= low])
     run = np.median(size[size >= high]) - np.median(size[size <= low])
     if run <= np.log(4) or rise <= 0.65 * run:

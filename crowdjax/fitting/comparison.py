@@ -24,7 +24,6 @@ from crowdjax.fitting.solving import solve
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.reading import expecting, read
 from crowdjax.io.tables import Source
-from crowdjax.kinds import recoding
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results import likelihood
@@ -119,7 +118,7 @@ def _assign_folds(data: Annotations, folds: int, seed: int) -> np.ndarray:
 
 
 def _subset(problem: Problem, rows: np.ndarray) -> Problem:
-    return replace(problem, data=recoding.take(problem.data, rows), n_labels=int(rows.sum()))
+    return replace(problem, data=problem.data.take(rows), n_labels=int(rows.sum()))
 
 
 def _cross_validate(

@@ -67,6 +67,7 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
     if not processes.several(mesh):
         return data
     extras = extras | {name: getattr(data, name) for name in ("groups", "features", "attributes")}
+    extras["labels of several columns or items"] = data.extra or None
     parts = processes.gather_plain(
         mesh,
         {
@@ -77,7 +78,7 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
             "tasks": sorted(data.tasks.map(cells.id_key), key=_hash)[:_TASKS_COMPARED],
         },
     )
-    _check(parts)
+    _check(parts, "scale" in data.label_kind.options and data.label_kind.levels(data) is None)
     workers = _union([worker for part in parts for worker in part["workers"]], cells.id_key)
     position = cells.positions_in(workers, data.workers, cells.id_key).astype(np.int32)
     data = replace(data, worker=position[data.worker], workers=workers.rename("worker"))
@@ -101,13 +102,13 @@ def _union(values: list[Any], key: cells.Key) -> Any:
     return cells.as_index({key(value): value for value in values}.values())
 
 
-def _check(parts: list[dict[str, Any]]) -> None:
+def _check(parts: list[dict[str, Any]], needs_scale: bool) -> None:
     if unsupported := sorted({name for part in parts for name in part["unsupported"]}):
         raise DataError(f"A fit over several processes cannot use {listing(unsupported)}.")
-    kind, guessed, scale = parts[0]["reading"]
+    _, guessed, scale = parts[0]["reading"]
     if guessed or any(part["reading"] != parts[0]["reading"] for part in parts):
         raise DataError("Every process must read its labels with the same declared kind and scale.")
-    if kind == "continuous" and not scale:
+    if needs_scale and not scale:
         raise DataError("Over several processes, numbers need a declared scale to share.")
     # The same hash picks the tasks to compare in every part, so a careless split shows.
     tasks, counts = np.unique(

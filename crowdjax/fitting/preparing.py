@@ -8,12 +8,7 @@ import numpy as np
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.problem import Problem, pose
 from crowdjax.core.protocols.model import Model
-from crowdjax.errors import (
-    DataError,
-    ModelError,
-    listing,
-    notice,
-)
+from crowdjax.errors import DataError, ModelError, listing, notice
 from crowdjax.io.keyed import Keyed
 from crowdjax.kinds import history, recoding
 from crowdjax.kinds.truths import read_truths
@@ -27,27 +22,23 @@ def prepare(
     prior: Fit | None = None,
     same_tasks: bool | None = None,
 ) -> Problem:
+    """Recode the labels for the model, read the gold, and add the labels of an earlier fit."""
     data, known = recoding.as_kind(data, model.kind, model.name), None
     if gold is not None:
         data, known = read_truths(gold, data, "gold")
-    own: dict[str, Any] = {
-        "n_tasks": data.n_tasks,
-        "n_workers": data.n_workers,
-        "n_labels": data.n_labels,
-    }
+    own: dict[str, Any] = {n: getattr(data, n) for n in ("n_tasks", "n_workers", "n_labels")}
     notes: list[str] = []
     if prior is not None:
         if not isinstance(prior, Fit):
             raise DataError("prior must be a Fit; open a saved one with cj.load.")
-        earlier = prior._problem.data, prior._problem.gold
+        earlier = prior.contents.problem.data, prior.contents.problem.gold
         (data, known), notes = history.pool((data, known), earlier, same_tasks)
     elif same_tasks is not None:
         raise DataError("same_tasks is about the task ids of an earlier fit. Give that as prior.")
     data = recoding.with_rival_class(data)
-    if data.features is not None and "features" not in model.uses:
-        notes.append(f"{model.name} does not use the features; the default does.")
-    if data.groups is not None and "groups" not in model.uses:
-        notes.append(f"{model.name} does not use the groups; the default does.")
+    for name in ("features", "groups"):
+        if getattr(data, name) is not None and name not in model.uses:
+            notes.append(f"{model.name} does not use the {name}; the default does.")
     for note in notes:
         notice(note)
     if data.time is not None and "time" not in model.uses:
@@ -67,9 +58,7 @@ def prepare(
 
 
 def _check_logs(data: Annotations, gold: np.ndarray | None, model: Model) -> None:
-    numbers = (
-        data.label if data.classes is None else recoding.level_numbers(data.classes)[data.label]
-    )
+    numbers = data.label if (levels := data.label_kind.levels(data)) is None else levels[data.label]
     none_left = not (numbers >= 0).any(axis=0).all()
     refused = none_left or (model.weighs != "worth" and (numbers < 0).any())
     if refused or (gold is not None and (gold < 0).any()):

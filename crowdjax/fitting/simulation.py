@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,18 +10,18 @@ from numpy.typing import ArrayLike
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
-from crowdjax.core.model_data import WORKERS
+from crowdjax.core.model_data import WORKERS, ModelData
 from crowdjax.core.options import check_whole
 from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.problem import pose
 from crowdjax.core.program import Program, analyse
-from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.solution import Solution
-from crowdjax.core.units import HALF_RANGE, range_units
+from crowdjax.core.units import range_units
 from crowdjax.engines import predictive
 from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.errors import DataError, ModelError, listing
-from crowdjax.kinds.encoding import declared_scale
+from crowdjax.io.guessing import declared_scale
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models import MCBS, catalogue
 from crowdjax.models.catalogue import ModelLike
@@ -44,16 +43,6 @@ class Simulation:
     truth: pd.Series | pd.DataFrame
     workers: pd.DataFrame
     sites: dict[str, np.ndarray]
-
-
-class _Size(NamedTuple):
-    n_tasks: int
-    n_workers: int
-    labels_per_task: int
-    n_classes: int
-    n_attributes: int
-    n_features: int
-    n_groups: int
 
 
 def simulate(
@@ -85,26 +74,41 @@ def simulate(
         <Annotations: 60 continuous labels, 20 tasks, 5 workers>
     """
     chosen = catalogue.resolve(model) or MCBS()
-    if n_classes is None:
-        n_classes = 5 if chosen.kind == "ordinal" and not chosen.binary else 2
-    if n_attributes is None:
-        n_attributes = chosen.typical_attributes
-    size = _Size(n_tasks, n_workers, labels_per_task, n_classes, n_attributes, n_features, n_groups)
-    _check(chosen, size, seed, scale)
-    blank = _blank(chosen, size, time or "time" in chosen.uses, np.random.default_rng(seed))
+    n_attributes = chosen.typical_attributes if n_attributes is None else n_attributes
+    sizes = {"n_tasks": n_tasks, "n_workers": n_workers, "labels_per_task": labels_per_task}
+    sizes |= {"n_classes": 2 if n_classes is None else n_classes, "n_attributes": n_attributes}
+    for name, value in (
+        sizes | {"n_features": n_features, "n_groups": n_groups, "seed": seed}
+    ).items():
+        check_whole(name, value, 2 if name == "n_classes" else int(name in sizes))
+    if labels_per_task > n_workers:
+        raise DataError(
+            f"{labels_per_task} labels a task need at least as many workers, not {n_workers}."
+        )
+    if chosen.binary and (n_classes := sizes["n_classes"]) != 2:
+        raise ModelError(f"{chosen.name} is for two classes, not {n_classes}.")
+    random, kind = np.random.default_rng(seed), find_kind(chosen.kind)
+    design = _design(kind.name, n_tasks, n_workers, labels_per_task, random)
+    design = _with_details(design, n_features, n_groups, time or "time" in chosen.uses, random)
+    blank = kind.blank_labels(design, n_classes or 0, 1)
+    if blank.scale is None and (scale is not None or n_attributes > 1):
+        raise DataError(
+            f"scale and n_attributes are for numbers, but {chosen.name} is {kind.name}."
+        )
+    if n_attributes > 1:
+        blank = kind.several().blank_labels(design, n_classes or 0, n_attributes)
     problem = pose(blank, chosen.kind, None, False)
     data = replace(model_data(problem), label=None, bounds=None, weight=None, worth=None)
     with jax.enable_x64(True):
         program = analyse(chosen, data)
-        values = _draw(
-            program, data, _fixed(program, {**chosen.typical_sites, **(sites or {})}), seed
-        )
-        label, truth = values.pop("label"), values["truth"]
-        if chosen.kind == "ordinal" and program["truth"].role != "discrete":
+        values = _draw(program, data, {**chosen.typical_sites, **(sites or {})}, seed)
+        label, truth, levels = values.pop("label"), values["truth"], problem.levels
+        if levels is not None and program["truth"].role != "discrete":
             one_draw = {name: value[None] for name, value in values.items()}
-            labelled = replace(data, label=label)
-            curve = predictive.level_curve(program, labelled, one_draw, np.arange(n_classes))
+            curve = predictive.level_curve(program, replace(data, label=label), one_draw, levels)
             truth = np.interp(truth, *curve)
+    if problem.units is not None:
+        label, truth = problem.units.restore(label), problem.units.restore(truth)
     part = Solution(problem, program.sites, Posterior("posterior", Run(), values))
     workers = pd.DataFrame(tables.with_sites({}, chosen, part, WORKERS), index=blank.workers)
     crowd = replace(blank, label=label.astype(blank.label.dtype))
@@ -116,58 +120,34 @@ def simulate(
         return Simulation(
             crowd, pd.DataFrame(truth, blank.tasks, blank.attributes), workers, values
         )
+    truth = truth if truth.ndim == 1 else kind.decode(crowd, truth)
     return Simulation(crowd, pd.Series(truth, blank.tasks, name="truth"), workers, values)
 
 
-def _check(model: Model, size: _Size, seed: int, scale: Any) -> None:
-    least = {"n_classes": 2, "n_features": 0, "n_groups": 0, "seed": 0}
-    for name, value in (size._asdict() | {"seed": seed}).items():
-        check_whole(name, value, least.get(name, 1))
-    if size.labels_per_task > size.n_workers:
-        raise DataError(
-            f"{size.labels_per_task} labels a task need at least as many workers, not "
-            f"{size.n_workers}."
-        )
-    if model.kind != "continuous" and (scale is not None or size.n_attributes > 1):
-        raise DataError(
-            f"scale and n_attributes are for numbers, but {model.name} is {model.kind}."
-        )
-    if model.binary and size.n_classes != 2:
-        raise ModelError(f"{model.name} is for two classes, not {size.n_classes}.")
-
-
-def _blank(model: Model, size: _Size, time: bool, random: np.random.Generator) -> Annotations:
-    """Who labels what, with every label 0."""
-    tasks = pd.RangeIndex(size.n_tasks, name="task")
-    workers = pd.RangeIndex(size.n_workers, name="worker")
-    worker = _distinct_workers(size, random).ravel()
-    own_shape = (size.n_attributes,) if size.n_attributes > 1 else ()
-    numeric = model.kind == "continuous"
-    features = pd.DataFrame(random.normal(size=(size.n_tasks, size.n_features)), tasks)
-    groups = pd.Series(np.arange(size.n_workers) % max(size.n_groups, 1), workers, name="group")
-    return Annotations(
-        np.repeat(np.arange(size.n_tasks, dtype=np.int32), size.labels_per_task),
-        worker,
-        np.zeros((len(worker), *own_shape), dtype=float if numeric else np.int32),
-        tasks,
-        workers,
-        model.kind,
-        classes=None if numeric else pd.Index(np.arange(size.n_classes)),
-        scale=np.tile([-HALF_RANGE, HALF_RANGE], (*own_shape, 1)) if numeric else None,
-        attributes=tuple(f"label_{i}" for i in range(size.n_attributes)) if own_shape else None,
-        time=random.permutation(len(worker)).astype(float) if time else None,
-        groups=groups.astype(str) if size.n_groups else None,
-        features=features.add_prefix("feature_") if size.n_features else None,
-    )
-
-
-def _distinct_workers(size: _Size, random: np.random.Generator) -> np.ndarray:
-    """A uniform sample without replacement for each task, by Floyd's method."""
-    chosen = np.empty((size.n_tasks, size.labels_per_task), dtype=np.int32)
-    for slot, top in enumerate(range(size.n_workers - size.labels_per_task, size.n_workers)):
-        pick = random.integers(0, top + 1, size.n_tasks)
+def _design(
+    kind: str, n_tasks: int, n_workers: int, each: int, random: np.random.Generator
+) -> Annotations:
+    """Who labels what, with every label 0. A task's workers are drawn by Floyd's method."""
+    chosen = np.empty((n_tasks, each), dtype=np.int32)
+    for slot, top in enumerate(range(n_workers - each, n_workers)):
+        pick = random.integers(0, top + 1, n_tasks)
         chosen[:, slot] = np.where((chosen[:, :slot] == pick[:, None]).any(axis=1), top, pick)
-    return chosen
+    task = np.repeat(np.arange(n_tasks, dtype=np.int32), each)
+    ids = pd.RangeIndex(n_tasks, name="task"), pd.RangeIndex(n_workers, name="worker")
+    return Annotations(task, chosen.ravel(), np.zeros(len(task)), *ids, kind)
+
+
+def _with_details(
+    data: Annotations, n_features: int, n_groups: int, time: bool, random: np.random.Generator
+) -> Annotations:
+    features = pd.DataFrame(random.normal(size=(data.n_tasks, n_features)), data.tasks)
+    groups = pd.Series(np.arange(data.n_workers) % max(n_groups, 1), data.workers, name="group")
+    return replace(
+        data,
+        time=random.permutation(data.n_labels).astype(float) if time else None,
+        groups=groups.astype(str) if n_groups else None,
+        features=features.add_prefix("feature_") if n_features else None,
+    )
 
 
 def _fixed(program: Program, given: Mapping[str, ArrayLike]) -> Values:
@@ -188,7 +168,8 @@ def _fixed(program: Program, given: Mapping[str, ArrayLike]) -> Values:
     return fixed
 
 
-def _draw(program: Program, data: Any, fixed: Values, seed: int) -> Values:
+def _draw(program: Program, data: ModelData, given: Mapping[str, ArrayLike], seed: int) -> Values:
+    fixed = _fixed(program, given)
     names = tuple(site.name for site in program.sites if site.role != "observed")
     inputs = to_device((data, fixed))
     values = to_host(predictive.forward(program, names, *inputs, jax.random.key(seed)))

@@ -8,9 +8,7 @@ from crowdjax.core.program import Program, analyse
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.solution import Solution
 from crowdjax.engines import dispatch, predictive
-from crowdjax.errors import (
-    ModelError,
-)
+from crowdjax.errors import ModelError
 from crowdjax.kinds.inputs import model_data
 
 _CURVE_DRAWS = 16
@@ -38,7 +36,14 @@ def solve(model: Model, problem: Problem, method: str, options: Options) -> tupl
 
 def _solve_one(program: Program, problem: Problem, method: str, options: Options) -> Solution:
     data, levels = model_data(problem), problem.levels
-    latent_score = problem.kind == "ordinal" and program["truth"].role != "discrete"
+    kind, truth = problem.label_kind, program["truth"]
+    if not kind.by_task and (options.mesh is not None or options.batch_size):
+        raise kind.cannot("tasks by which to split them, as mesh and batch_size do")
+    if data.gold is not None and data.gold.shape != truth.shape:
+        raise ModelError(
+            f"Gold of shape {data.gold.shape} cannot pin a truth of shape {truth.shape}."
+        )
+    latent_score = levels is not None and program["label"].counts and truth.role != "discrete"
     if latent_score and problem.gold is not None:
         raise ModelError(
             f"Gold levels cannot pin the truth of {program.model.name}, which is a number on a "

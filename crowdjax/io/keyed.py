@@ -9,10 +9,10 @@ import pandas as pd
 
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells
+from crowdjax.io.guessing import finite_numbers
 from crowdjax.io.names import candidates, matching, plain
 from crowdjax.io.notes import note
 from crowdjax.io.tables import Source, Table, open_table
-from crowdjax.kinds.encoding import finite_numbers
 
 Keyed: TypeAlias = Source | pd.Series | Mapping[Any, Any]
 
@@ -57,6 +57,8 @@ def open_keyed(
         frame = pd.concat(columns, axis=1)
     codes, distinct = cells.encode(ids, cells.id_key)
     rows = frame.set_axis(range(frame.shape[1]), axis=1).assign(id=codes)
+    for name in rows.columns[rows.dtypes == np.dtype(object)]:  # a truth may be a list
+        rows[name] = rows[name].map(lambda v: v if pd.api.types.is_hashable(v) else repr(v))
     kept = (codes >= 0) & ~rows.duplicated().to_numpy()
     if (twice := pd.Series(codes[kept]).duplicated().to_numpy()).any():
         raise DataError(

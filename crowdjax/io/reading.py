@@ -9,9 +9,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from crowdjax.core.annotations import KINDS, Annotations, Kind, pair_codes
+from crowdjax.core.annotations import ITEMS, Annotations, Kind, pair_codes
+from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind, Outside, find_kind
 from crowdjax.errors import DataError, count, listing
-from crowdjax.io import cells, keyed, names, notes, numerals
+from crowdjax.io import cells, guessing, keyed, names, notes, numerals
 from crowdjax.io.cells import Factors
 from crowdjax.io.layouts import arranging
 from crowdjax.io.layouts.arranging import Long, Request
@@ -20,9 +21,6 @@ from crowdjax.io.notes import note
 from crowdjax.io.numerals import Decimal
 from crowdjax.io.tables import Source, Table, open_table
 from crowdjax.io.times import read_times
-from crowdjax.kinds import encoding
-from crowdjax.kinds.encoding import Labels, Outside
-from crowdjax.kinds.recoding import own_numbers
 
 Repeats = Literal["keep", "first", "last"]
 
@@ -63,8 +61,9 @@ def read(
             task-by-worker array with NaN where there is no label.
         task, worker, label: the columns, where their names do not say. A list for `label` reads
             several numeric attributes at once.
-        kind: `continuous`, `ordinal` or `categorical`. `scale` implies the first and `classes`
-            the last. Otherwise it is guessed, and the guess gives way to a model's own kind.
+        kind: `continuous`, `ordinal`, `categorical`, or the name of a registered `LabelKind`.
+            `scale` implies the first and `classes` the third. Otherwise it is guessed, and the
+            guess gives way to a model's own kind.
         scale: the lowest and highest possible label; for several attributes, one pair for all or
             a list or dict with a pair for each.
         classes: every possible class, or the ordinal levels from lowest to highest.
@@ -96,21 +95,31 @@ def read(
             _choose(name, value, get_args(choices))
     named = None if label is None else list(label) if _is_list(label) else [label]
     others = [*([] if time is None else [time]), *(features if isinstance(features, list) else ())]
+    source, expected = (
+        (source.source, source.kind) if isinstance(source, Expected) else (source, None)
+    )
+    known = kind or expected or (source.expected if isinstance(source, Table) else None)
+    layout = LabelKind() if known is None else find_kind(known)
+    if not layout.by_task and (wide or task or repeats != "keep" or isinstance(features, list)):
+        raise layout.cannot("task column, and so no task, wide, repeats or columns of features")
     with notes.gathering() as notices:
-        long = _open(source, Request(task, worker, named, wide, others), groups, sheet)
+        request = Request(task, worker, named, wide, [*others, *layout.columns])
+        long = _open(source, request, groups, sheet, layout.by_task)
+        ends = guessing.declared_scale(scale, long.labels)
         with ThreadPoolExecutor(2) as pool:  # Arrow hashes the ids while the labels are parsed
-            encoded = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
-            columns, fields = _read_labels(long, kind, scale, classes, outside, decimal)
-        ids = list(encoded)
-        kept = _usable(long, columns, ids)
+            hashed = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
+            given = Cells(replace(long.table), long.labels, ends, classes, outside, decimal)
+            labels = _encode(given, kind, known)
+        ids = list(hashed)
+        kept = _usable(long, labels, ids)
         n_usable = int(np.count_nonzero(kept))
         if repeats != "keep":
             kept[kept] = ~_repeated(long, ids, kept, time, repeats)
-        data = _assembled(long, ids, columns, kept, fields)
+        data = _assembled(long, ids, labels, kept)
         if not (time is None and groups is None and features is None):
             long = replace(long, table=long.table.keep(kept))
             data = _with_details(data, long, time, groups, features)
-        del long, columns, ids  # the cells may be most of the memory in use
+        del long, given, labels, ids  # the cells may be most of the memory in use
         for message in _notices(data, outside, repeats, n_usable - data.n_labels):
             note(message)
     return replace(data, notices=tuple(notices))
@@ -125,11 +134,8 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | pd.Index | range | np.ndarray)
 
 
-def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long:
+def _open(source: Any, request: Request, groups: Any, sheet: str | None, by_task: bool) -> Long:
     """The source as a long table, with none but the columns that are needed."""
-    expected = None
-    if isinstance(source, Expected):
-        source, expected = source.source, source.kind
 
     def with_groups(header: Iterable[Any]) -> Request:
         is_column = isinstance(groups, str) and names.matching(header, groups)
@@ -147,7 +153,7 @@ def _open(source: Any, request: Request, groups: Any, sheet: str | None) -> Long
             needed=lambda header: with_groups(header).needed(header),
         )
     request = with_groups(table.frame.columns)
-    long = arranging.arrange(replace(table, expected=expected or table.expected), request)
+    long = arranging.arrange(table if by_task else table.having("task", 0), request)
     if len(long.labels) > 1 and {"task", "worker"} & set(long.labels):
         raise DataError("An attribute cannot be called 'task' or 'worker'. Rename that column.")
     others = [long.table.column(name, "Check the spelling.").name for name in request.others]
@@ -160,64 +166,35 @@ def _choose(name: str, value: str, choices: Sequence[str]) -> None:
         raise DataError(f"{name} must be one of {listing(choices)}, not {value!r}.")
 
 
-def _declared_kind(kind: Kind | None, scale: Any, classes: Any, columns: list[Any]) -> Kind | None:
-    if kind is not None:
-        _choose("kind", kind, KINDS)
-    if scale is not None and classes is not None:
+def _encode(given: Cells, kind: Kind | None, expected: Kind | None) -> Encoded:
+    """The labels, by the kind that is declared, or else expected, or else guessed."""
+    if given.scale is not None and given.classes is not None:
         raise DataError("Give either scale or classes, not both.")
-    if (kind == "categorical" and scale is not None) or (
-        kind == "continuous" and classes is not None
-    ):
-        raise DataError(f"scale goes with numbers and classes with classes, but kind is {kind}.")
-    if kind is None and classes is not None:
-        kind = "categorical"
-    if len(columns) > 1 and kind not in (None, "continuous"):
-        raise DataError(f"Several label columns must be continuous. Fit {kind} ones one by one.")
-    return kind or ("continuous" if scale is not None or len(columns) > 1 else None)
-
-
-def _read_labels(
-    long: Long, kind: Kind | None, scale: Any, classes: Any, outside: Outside, decimal: Any
-) -> tuple[list[Labels], dict[str, Any]]:
-    """Each column of labels, and what `Annotations` says of them all."""
-    table = replace(long.table)  # so that what it remembers of its columns goes with it
-    columns, several = long.labels, len(long.labels) > 1
-    ends = encoding.declared_scale(scale, columns)
-    declared = _declared_kind(kind, ends, classes, columns)
-    known, scales = declared or table.expected, [None] * len(columns) if ends is None else ends
-    levels = None if known == "continuous" else encoding.declared_classes(classes, scales[0])
-    if decimal or encoding.may_be_numbers(known, levels):
-        for name in columns:
-            table = numerals.respelled(table, name, decimal, guessing=known is None)
-    first = table.frame[columns[0]]
-    kind = known or encoding.guess_kind(table, first)
-    if kind == "continuous":
-        pairs = zip(columns, scales, strict=True)
-        read = [encoding.read_numbers(table, table.frame[c], own, outside) for c, own in pairs]
-    else:
-        read = [encoding.read_classes(table, first, kind, levels, outside)]
-    fields = {
-        "kind": kind,
-        "classes": read[0].classes,
-        "scale": None if ends is None or kind != "continuous" else ends if several else ends[0],
-        "attributes": tuple(map(str, columns)) if several else None,
-        "guessed": declared is None,
-        "n_outside": sum(column.n_outside for column in read),
-        "_task_column": str(long.task),
-        "_classes_declared": kind != "continuous"
-        and (levels is not None or isinstance(first.dtype, pd.CategoricalDtype)),
-        "_first_text": None if declared or kind == "continuous" else _first_text(table, first),
-    }
-    return read, fields
+    declared = kind or guessing.implied_kind(given.scale, given.classes, len(given.labels))
+    if (name := declared or expected) is None:
+        table = numerals.respelled(given.table, given.labels[0], given.decimal, guessing=True)
+        given = replace(given, table=table, respelled=True)
+        name = guessing.guess_kind(table, table.frame[given.labels[0]])
+    own = find_kind(name)
+    if any(vars(given)[one] is not None for one in {"scale", "classes"} - {*own.options}):
+        raise DataError(f"scale goes with numbers and classes with classes, but kind is {name}.")
+    labels = (own.several() if given.labels[1:] else own).encode(given)
+    if (labels.items is None) != own.by_task:
+        raise DataError(f"The kind {name} must encode items if, and only if, it is not by_task.")
+    fields = {"kind": name, "guessed": declared is None, **labels.fields}
+    if declared is None and "classes" in fields and labels.label.ndim == 1:
+        text = given.table.numbers(column := given.table.frame[given.labels[0]])[1]
+        fields["first_text"] = given.table.locate(column, text) if text.any() else None
+    return replace(labels, fields=fields)
 
 
 def _id_columns(long: Long) -> list[pd.Series]:
     return [long.table.frame[long.task], long.table.frame[long.worker]]
 
 
-def _usable(long: Long, columns: list[Labels], ids: list[Factors]) -> np.ndarray:
+def _usable(long: Long, labels: Encoded, ids: list[Factors]) -> np.ndarray:
     """Which rows have a label. Each of them needs both its ids."""
-    usable = np.logical_or.reduce([column.usable for column in columns])
+    usable = labels.usable.copy()
     if not usable.any():
         raise DataError(f"{long.table.name} has no usable label in {listing(long.labels)}.")
     for role, column, (codes, _) in zip(("task", "worker"), _id_columns(long), ids, strict=True):
@@ -238,19 +215,24 @@ def _repeated(
     return pairs.duplicated(keep).sort_index().to_numpy()
 
 
-def _assembled(
-    long: Long, ids: list[Factors], columns: list[Labels], kept: np.ndarray, fields: dict[str, Any]
-) -> Annotations:
-    label = np.stack([c.values for c in columns], axis=1) if columns[1:] else columns[0].values
+def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray) -> Annotations:
+    label, extra = labels.label, dict(labels.extra)
+    fields = {"task_column": str(long.task), "n_outside": int(np.sum(labels.outside))}
     if not kept.all():
-        empty = np.logical_and.reduce([column.empty for column in columns])
+        outside = np.greater(labels.outside, 0)
         named = (ids[0][0] >= 0) | (ids[1][0] >= 0)  # a blank row is no label at all
-        fields = fields | {"n_empty": int(np.count_nonzero(empty & named))}
+        fields["n_empty"] = int(np.count_nonzero(~labels.usable & ~outside & named))
         label, ids = label[kept], [cells.compact(codes[kept], found) for codes, found in ids]
+        extra = {name: values[kept] for name, values in extra.items()}
     (task, tasks), (worker, workers) = ids
-    data = Annotations(
-        task, worker, label, tasks.rename("task"), workers.rename("worker"), **fields
-    )
+    if labels.items is not None:
+        codes, tasks = cells.encode(pd.Series(labels.items[kept].ravel()), cells.id_key)
+        extra[ITEMS] = codes.reshape(len(label), -1)
+        if ((task := extra[ITEMS][:, 0]) < 0).any():
+            where = long.table.locate(long.table.frame[long.labels[0]][kept], task < 0)
+            raise DataError(f"{where} is about no item. Name its items, or remove the row.")
+    named_ids = tasks.rename("task"), workers.rename("worker")
+    data = Annotations(task, worker, label, *named_ids, extra=extra, **{**fields, **labels.fields})
     if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
         unusable = listing(np.array(data.attributes)[unused])
         raise DataError(f"{long.table.name} has no usable label in {unusable}. Leave that out.")
@@ -261,52 +243,27 @@ def _with_details(
     data: Annotations, long: Long, time: str | None, groups: Any, features: Any
 ) -> Annotations:
     table = long.table
+
+    def by_id(id_name: Any, role: str, wanted: list[Any]) -> pd.DataFrame:
+        """Columns of the labels' own table, as a table keyed by task or worker."""
+        columns = {name: table.column(name, "Check the spelling.") for name in wanted}
+        frame = pd.DataFrame({role: table.frame[id_name]} | columns)
+        return frame if table.stacked is None else frame.droplevel(1)
+
+    if isinstance(groups, str) and names.matching(table.frame.columns, groups):
+        groups = by_id(long.worker, "worker", [groups])
+    if isinstance(features, list):
+        features = by_id(long.task, "task", features)
     return replace(
         data,
         time=None if time is None else read_times(table, time, long.dates),
-        groups=None if groups is None else _read_groups(table, long.worker, groups, data.workers),
-        features=_read_features(table, long.task, features, data.tasks),
+        groups=None if groups is None else keyed.read_groups(groups, long.worker, data.workers),
+        features=None if features is None else keyed.read_features(features, long.task, data.tasks),
     )
-
-
-def _first_text(table: Table, column: pd.Series) -> str | None:
-    text = table.numbers(column)[1]
-    return table.locate(column, text) if text.any() else None
-
-
-def _by_id(table: Table, id_name: Any, role: str, wanted: list[Any]) -> pd.DataFrame:
-    """Columns of the labels' own table, as a table keyed by task or worker."""
-    columns = {name: table.column(name, "Check the spelling.") for name in wanted}
-    frame = pd.DataFrame({role: table.frame[id_name]} | columns)
-    return frame if table.stacked is None else frame.droplevel(1)
-
-
-def _read_groups(table: Table, id_name: Any, groups: keyed.Keyed, workers: pd.Index) -> pd.Series:
-    if isinstance(groups, str) and names.matching(table.frame.columns, groups):
-        groups = _by_id(table, id_name, "worker", [groups])
-    return keyed.read_groups(groups, id_name, workers)
-
-
-def _read_features(
-    table: Table, id_name: Any, features: keyed.Keyed | list[str] | None, tasks: pd.Index
-) -> pd.DataFrame | None:
-    if isinstance(features, list):
-        features = _by_id(table, id_name, "task", features)
-    return None if features is None else keyed.read_features(features, id_name, tasks)
 
 
 def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: int) -> list[str]:
     notices = []
-    classes: Any = [] if data.classes is None or data._classes_declared else data.classes
-    if doubtful := [value for value in classes if cells.means_no_number(value)]:
-        notices.append(
-            f"Kept {listing(doubtful)} as a class. If it means that there is no label, declare the "
-            "real classes with classes (--class)."
-        )
-    if data.kind == "ordinal" and data.classes is not None and own_numbers(data.classes) is None:
-        notices.append(
-            f"Where a number is needed, the levels {listing(data.classes, 3)} count as 0, 1, 2..."
-        )
     if data.n_empty:
         notices.append(f"Dropped {count(data.n_empty, 'empty label')}.")
     if data.n_outside:

@@ -1,126 +1,42 @@
-"""Decide what kind of labels a column holds, and check them against what was declared."""
+"""Cells as positions in a list of classes or levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.core.annotations import Kind
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.protocols.kind import Cells, Encoded
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells, numerals
+from crowdjax.io.guessing import finite_numbers  # noqa: F401
 from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
+from crowdjax.wording import brief
 
-Outside = Literal["error", "drop", "clip"]
-
-MOST_GUESSED_CLASSES = 11
+# With more classes than this, of which over half stand only once, a column is taken for free text.
 _MOST_UNCHECKED_CLASSES, _FREE_TEXT = 1000, 0.5
-_MOST_FILLED_LEVELS = 101
-_HEAD = 10_000
-_LARGEST = 1e150  # squares of anything larger overflow
+_MOST_FILLED_LEVELS = 101  # as many as a rating from 0 to 100 has
 
 
-@dataclass(frozen=True)
-class Labels:
-    """One column's labels: numbers with NaN, or positions in `classes` with -1, where unusable."""
-
-    values: np.ndarray
-    empty: np.ndarray
-    n_outside: int = 0
-    classes: pd.Index | None = None
-
-    @property
-    def usable(self) -> np.ndarray:
-        return ~np.isnan(self.values) if self.classes is None else self.values >= 0
+def respelled(given: Cells, name: Any, wanted: bool = True) -> tuple[Table, pd.Series]:
+    """The table and that column, with labels such as 1,5 or 45% as numbers if those are wanted."""
+    table = given.table
+    if not given.respelled and (wanted or given.decimal):
+        table = numerals.respelled(table, name, given.decimal)
+    return table, table.frame[name]
 
 
-def may_be_numbers(kind: Kind | None, classes: pd.Index | None) -> bool:
-    """Whether labels such as 1,5 or 45% are to be read as numbers, and not kept as they stand."""
-    if classes is None:
-        return kind != "categorical"
-    return cells.class_numbers(classes) is not None
-
-
-def guess_kind(table: Table, column: pd.Series) -> Kind:
-    """The kind, with a notice if another was nearly as likely."""
-    if column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
-        return "categorical"
-    numbers, text = table.numbers(column)
-    head = numbers[:_HEAD]
-    if not text.any() and (head > np.floor(head)).any():
-        return "continuous"
-    found = pd.unique(cells.to_numbers(pd.Series(table.factors(column)[1]))[0])
-    distinct = found[~np.isnan(found)]
-    whole = bool((distinct == np.floor(distinct)).all())
-    few = len(distinct) <= MOST_GUESSED_CLASSES
-    if text.any():
-        mostly_numbers = np.count_nonzero(~np.isnan(numbers)) > np.count_nonzero(text)
-        if mostly_numbers and not (whole and few):
-            raise not_a_number(table.locate(column, text))
-        if len(distinct):
-            where = table.locate(column, text)
-            note(f"{where} is not a number, so the labels were read as classes.")
-        return "categorical"
-    if not whole or not len(distinct):
-        return "continuous"
-    kind: Kind = "categorical" if few else "continuous"
-    note(
-        f"The labels are whole numbers with {len(distinct):,} distinct values, so they were read "
-        f"as {kind}. Set kind (--kind) to continuous, ordinal or categorical to choose."
-    )
-    return kind
-
-
-def not_a_number(cell: str) -> DataError:
-    return DataError(
-        f"{cell} is not a number. Correct or empty the cell; if the labels are classes, "
-        "set kind to categorical and use a model for classes."
-    )
-
-
-def finite_numbers(table: Table, column: pd.Series) -> np.ndarray:
-    """The column as floats with NaN for empty cells, refusing text and infinities."""
-    numbers, text = table.numbers(column)
-    if text.any():
-        alone = numerals.respelled(replace(table, frame=column.to_frame()), column.name, None)
-        numbers, text = alone.numbers(alone.frame[column.name])
-    if text.any():
-        raise DataError(f"{table.locate(column, text)} is not a number. Correct or empty the cell.")
-    if (huge := (numbers > _LARGEST) | (numbers < -_LARGEST)).any():
-        raise DataError(f"{table.locate(column, huge)} is too large. Correct or empty the cell.")
-    return numbers
-
-
-def read_numbers(
-    table: Table, column: pd.Series, scale: np.ndarray | None, outside: Outside
-) -> Labels:
-    numbers, text = table.numbers(column)
-    if text.any() and np.isnan(numbers).all():  # classes, and not a slip of the hand
-        raise not_a_number(table.locate(column, text))
-    numbers = finite_numbers(table, column)
-    empty = np.isnan(numbers)
-    if scale is None:
-        return Labels(numbers, empty)
-    low, high = scale
-    beyond = (numbers < low) | (numbers > high)
-    if outside == "error" and beyond.any():
-        raise DataError(
-            f"{table.locate(column, beyond)} is outside the scale {low:g} to {high:g}. Widen the "
-            "scale, or set outside (--outside) to 'drop' or 'clip'."
-        )
-    numbers = np.where(beyond, np.nan, numbers) if outside == "drop" else numbers.clip(low, high)
-    return Labels(numbers, empty, int(beyond.sum()))
-
-
-def read_classes(
-    table: Table, column: pd.Series, kind: Kind, declared: pd.Index | None, outside: Outside
-) -> Labels:
+def encode_classes(given: Cells, declared: pd.Index | None, *, ordered: bool) -> Encoded:
+    """Positions in the declared classes, or else in those that are found; -1 where unusable."""
+    numeric = ordered if declared is None else cells.class_numbers(declared) is not None
+    table, column = respelled(given, given.labels[0], numeric)
     codes, found = table.factors(column)
     if declared is None:
         _refuse_free_text(table, column, codes, found)
-        classes = _natural_classes(table, column, _usual_spellings(codes, found), kind)
+        classes = _natural_classes(table, column, _usual_spellings(codes, found), ordered)
     else:
         classes = declared
     position = cells.class_positions(classes, found)
@@ -129,18 +45,36 @@ def read_classes(
     empty = np.append(blank, True)[codes]
     values = np.append(position, -1).astype(np.int32)[codes]
     unknown = (values < 0) & ~empty
-    can_clip = kind == "ordinal" and classes.dtype.kind in "iuf"
-    if outside == "clip" and can_clip:
+    can_clip = ordered and classes.dtype.kind in "iuf"
+    if given.outside == "clip" and can_clip:
         numbers = table.numbers(column)[0]
         values[numbers < classes.min()] = classes.argmin()
         values[numbers > classes.max()] = classes.argmax()
-    if outside != "drop" and (refused := (values < 0) & ~empty).any():
-        remedies = "'drop' or 'clip'" if can_clip and outside == "error" else "'drop'"
+    if given.outside != "drop" and (refused := (values < 0) & ~empty).any():
+        remedies = "'drop' or 'clip'" if can_clip and given.outside == "error" else "'drop'"
         raise DataError(
             f"{table.locate(column, refused)} is not one of {listing(classes, 12)}. Declare it, "
             f"or set outside (--outside) to {remedies}."
         )
-    return Labels(values, empty, int(unknown.sum()), classes)
+    fixed = declared is not None or isinstance(column.dtype, pd.CategoricalDtype)
+    if not fixed and (doubtful := [value for value in classes if cells.means_no_number(value)]):
+        note(
+            f"Kept {listing(doubtful)} as a class. If it means that there is no label, declare the "
+            "real classes with classes (--class)."
+        )
+    fields = {"classes": classes, "classes_declared": fixed}
+    return Encoded(values, values >= 0, unknown, fields=fields)
+
+
+def known_classes(given: Cells, data: Annotations) -> np.ndarray:
+    """Truths as positions in the labels' classes, NaN where there is none."""
+    classes = data.classes
+    assert classes is not None
+    found = encode_classes(replace(given, outside="drop"), classes, ordered=False)
+    if np.any(found.outside):
+        where = given.table.locate(given.table.frame[given.labels[0]], found.outside)
+        raise DataError(f"{where} is not one of the levels {listing(classes, 12)}.")
+    return np.where(found.usable, found.label, np.nan)
 
 
 def _refuse_free_text(table: Table, column: pd.Series, codes: np.ndarray, found: pd.Index) -> None:
@@ -186,22 +120,22 @@ def _tell_of_merges(found: pd.Index, position: np.ndarray, classes: pd.Index) ->
         )
 
 
-def _natural_classes(table: Table, column: pd.Series, found: pd.Index, kind: Kind) -> pd.Index:
+def _natural_classes(table: Table, column: pd.Series, found: pd.Index, ordered: bool) -> pd.Index:
     """The classes in an order that does not depend on the order of the rows."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = cells.encode(pd.Series(column.dtype.categories), cells.loose_key)[1]
-        if kind == "categorical" or column.dtype.ordered:
+        if not ordered or column.dtype.ordered:
             return categories
     if found.dtype.kind == "b":
         return pd.Index([False, True])
     filled = [cell for cell in found if not cells.means_no_number(cell)]
     if values := cells.class_numbers(filled):
-        if kind == "ordinal":
+        if ordered:
             return filled_levels(sorted(values))
         if table.typed and found.inferred_type == "string" and _all_text(column):  # text by choice
             return cells.as_index(map(str, sorted(values)))
         return cells.as_index(sorted(values))
-    if kind == "ordinal" and filled:
+    if ordered and filled:
         raise DataError(
             f"{table.name}, column {quote(column.name)}: the order of the levels {listing(found)} "
             "is not known. List them from lowest to highest in classes (--class)."
@@ -241,18 +175,6 @@ def declared_classes(classes: Sequence[Any] | None, scale: np.ndarray | None) ->
     return index
 
 
-def declared_scale(scale: Any, names: Sequence[Any]) -> np.ndarray | None:
-    """The ends of each label column's scale, from one pair or from a pair for each."""
-    if scale is None:
-        return None
-    try:
-        pairs = [scale[name] for name in names] if isinstance(scale, dict) else scale
-        ends = np.broadcast_to(np.asarray(pairs, dtype=float), (len(names), 2))
-    except (KeyError, TypeError, ValueError):
-        ends = np.full((1, 2), np.nan)
-    if not ((np.abs(ends) <= _LARGEST).all() and (ends[:, 0] < ends[:, 1]).all()):
-        raise DataError(
-            "scale must be the lowest and the highest possible label, such as (0, 100), or such "
-            f"a pair for each label column; got {scale!r}."
-        )
-    return ends.copy()
+def some_of(names: Any, most: int = 12) -> str:
+    """The first few classes or attributes, for the report."""
+    return ", ".join(brief(name, 30) for name in names[:most]) + ", …" * (len(names) > most)

@@ -11,9 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
-from crowdjax.core.annotations import Annotations
+from crowdjax.core.annotations import ITEMS, Annotations
+from crowdjax.core.problem import Problem
+from crowdjax.core.protocols.kind import padded
+from crowdjax.core.standing import SURE
 from crowdjax.errors import DataError, count, listing
 from crowdjax.io import cells
 from crowdjax.kinds import recoding
@@ -23,7 +25,6 @@ Known = tuple[Annotations, np.ndarray | None]
 
 _EARLIER = "earlier/"  # a task gains one of these for each fit that it is handed on to
 _SURELY_REPEATED = 20  # fewer labels than this could be the same by chance
-_SURELY_ALIKE = 3.0  # standard errors; chance gets this far about once in 700 times
 
 
 def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Known, list[str]]:
@@ -47,11 +48,13 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     features = None
     if data.features is not None and old.features is not None:
         features = pd.concat([data.features, old.features[apart]])
+    moved = {k: np.append(task, -1)[v] if k == ITEMS else v for k, v in old.extra.items()}
     pooled = replace(
         data,
         task=np.concatenate([data.task, task[old.task]]),
         worker=np.concatenate([data.worker, worker[old.worker]]),
-        label=np.concatenate([data.label, old.label]),
+        label=_joined(data.label, old.label),
+        extra={name: _joined(data.extra[name], values) for name, values in moved.items()},
         tasks=tasks.rename("task"),
         workers=workers,
         time=None if data.time is None or old.time is None else np.append(data.time, old.time),
@@ -60,11 +63,22 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     )
     if gold is None and old_gold is None:
         return (pooled, None), notes + told
-    known = _or_unknown(None, pooled)
-    known[task] = _or_unknown(old_gold, old)
-    own = _or_unknown(gold, data)
-    known[: data.n_tasks] = np.where(np.isnan(own), known[: data.n_tasks], own)
-    return (pooled, known), notes + told
+    known = padded([gold, old_gold])
+    truths = np.full((pooled.n_tasks, *known.shape[2:]), np.nan)
+    if old_gold is not None:
+        truths[task] = known[1, : old.n_tasks]
+    if gold is not None:  # a new value replaces an old one: a whole task's, or one attribute's
+        given = Problem(data, data.kind, None, gold, 0, 0, 0).is_gold
+        truths[: data.n_tasks][given] = known[0, : data.n_tasks][given]
+    return (pooled, truths), notes + told
+
+
+def _joined(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Rows of both. If their lengths vary, floats are padded with NaN and positions with -1."""
+    if new.shape[1:] == old.shape[1:]:
+        return np.concatenate([new, old])
+    both = padded([*new, *old])
+    return both if new.dtype.kind == "f" else np.nan_to_num(both, nan=-1).astype(new.dtype)
 
 
 def _check_alike(data: Annotations, old: Annotations) -> None:
@@ -89,9 +103,9 @@ def _same_classes(new: Known, earlier: Known) -> tuple[Known, Known]:
     if data.classes is None or old.classes is None:
         return new, earlier
     real = old.classes.drop(recoding.OTHER, errors="ignore")
-    if old._classes_declared and not data._classes_declared:
+    if old.classes_declared and not data.classes_declared:
         classes = recoding.classes_with(replace(old, classes=real), data.classes, "The new labels")
-        new = replace(data, _classes_declared=True), new[1]
+        new = replace(data, classes_declared=True), new[1]
     else:
         classes = recoding.classes_with(data, real, "The earlier fit")
 
@@ -117,12 +131,12 @@ def _match_tasks(
     _check_new(data, old, task, (names.str.len() - plain.str.len()).to_numpy()[old.task])
     task[plain.duplicated().to_numpy()] = -1  # an id used for several tasks means the latest
     shared = f"The earlier fit shares {count(int((task >= 0).sum()), 'task id')} with these labels"
-    if same_tasks is None and _likeness(data, old, task) > _SURELY_ALIKE:
+    if same_tasks is None and _likeness(data, old, task) > SURE:
         return task, [
             f"{shared}, and their labels agree, so each is one task with the labels of both. "
             "If the ids were only used again, pass same_tasks=False (--other-tasks)."
         ]
-    if same_tasks:
+    if same_tasks or (same_tasks is None and ITEMS in data.extra):  # items are known by name
         return task, [f"{shared}, and each is one task with the labels of both."]
     remedy = " To add the labels to those tasks, pass same_tasks=True (--same-tasks)."
     return np.full_like(task, -1), [
@@ -134,27 +148,20 @@ def _match_tasks(
 def _likeness(data: Annotations, old: Annotations, task: np.ndarray) -> float:
     """How far the batches agree on their shared ids, in standard errors above a random pairing."""
     earlier = np.flatnonzero(task >= 0)
-    profiles = []
-    for labels, tasks in ((data, task[earlier]), (old, earlier)):
-        if data.kind == "categorical":
-            cell = (np.ones(labels.n_labels), (labels.task, labels.label))
-            points = csr_array(
-                cell, (labels.n_tasks, int(max(data.label.max(), old.label.max())) + 1)
-            )[tasks].toarray()
-            points /= points.sum(axis=1, keepdims=True).clip(1)
-        else:
-            means = pd.DataFrame(labels.label).groupby(labels.task).mean().reindex(tasks)
-            points = means.rank(pct=True).fillna(0.5).to_numpy()
-        profiles.append(points - points.mean(axis=0))
-    a, b = profiles
+    a, b = (data.label_kind.profiles(*pair) for pair in ((data, task[earlier]), (old, earlier)))
+    if a is None or b is None:
+        return 0.0
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
     variance = ((a.T @ a) * (b.T @ b)).sum() / max(len(a) - 1, 1)  # exact, over all pairings
     return float((a * b).sum() / np.sqrt(variance)) if variance > 1e-12 else 0.0
 
 
 def _check_new(data: Annotations, old: Annotations, task: np.ndarray, batch: np.ndarray) -> None:
     """Refuse labels that an earlier fit already holds. `batch` numbers the fit of each."""
-    now = pd.DataFrame(np.column_stack([data.task, data.worker, data.label])).drop_duplicates()
-    before = pd.DataFrame(np.column_stack([task[old.task], old.worker, old.label]))
+    labels = _joined(data.label, old.label).reshape(data.n_labels + old.n_labels, -1)
+    ids = np.r_[data.task, task[old.task]], np.r_[data.worker, old.worker]
+    both = pd.DataFrame(np.column_stack([*ids, labels]))
+    now, before = both[: data.n_labels].drop_duplicates(), both[data.n_labels :]
     shared = task[old.task] >= 0
     for _, rows in before[shared].groupby(batch[shared]):
         if len(rows) >= _SURELY_REPEATED and len(rows.merge(now)) == len(rows):
@@ -176,7 +183,3 @@ def _groups(
     if data.groups is not None:
         groups[: data.n_workers] = data.groups
     return pd.Series(groups, workers, name="group")
-
-
-def _or_unknown(gold: np.ndarray | None, data: Annotations) -> np.ndarray:
-    return np.full((data.n_tasks, *data.label.shape[1:]), np.nan) if gold is None else gold

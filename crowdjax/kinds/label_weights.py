@@ -10,56 +10,40 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.stats import rankdata
 
 from crowdjax.core.annotations import pair_codes
 from crowdjax.core.model_data import ModelData
+from crowdjax.core.protocols.kind import LabelKind
 
 _LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
 _PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
 
 
-def label_worths(data: ModelData, ordered: bool) -> np.ndarray:
+def label_worths(data: ModelData, kind: LabelKind) -> np.ndarray:
     """By label: its weight among its worker's repeats, times that worker's in their group."""
     pairs = np.unique_all(pair_codes(data.task, data.worker, data.n_workers))
     worth = np.ones(data.n_labels)
     repeated = np.bincount(data.task, pairs.counts[pairs.inverse_indices] > 1)[data.task] > 0
     if repeated.any():
         alone = replace(data, group=np.arange(data.n_workers), n_groups=data.n_workers)
-        worth[repeated] = label_weights(_some(alone, repeated), ordered, floor=0.0)
+        worth[repeated] = label_weights(alone.take(repeated), kind, floor=0.0)
     if data.weight is None:
         return worth
-    return np.asarray(
-        worth * label_weights(_some(data, pairs.indices), ordered)[pairs.inverse_indices]
-    )
+    return np.asarray(worth * label_weights(data.take(pairs.indices), kind)[pairs.inverse_indices])
 
 
-def _some(data: ModelData, rows: np.ndarray) -> ModelData:
-    return replace(data, task=data.task[rows], worker=data.worker[rows], label=data.label[rows])
-
-
-def label_weights(data: ModelData, ordered: bool, floor: float = _LEAST_CORRELATION) -> np.ndarray:
+def label_weights(
+    data: ModelData, kind: LabelKind, floor: float = _LEAST_CORRELATION
+) -> np.ndarray:
     """By label: its weight among its group's labels of the task."""
     codes = data.task.astype(np.int64) * data.n_groups + data.group[data.worker]
     cells, cell, size = np.unique(codes, return_inverse=True, return_counts=True)
     task, group = np.divmod(cells, data.n_groups)
-    correlation = _correlations(_points(data, ordered), cell, task, group, data.n_groups)
+    correlation = np.full(data.n_groups, _USUAL_CORRELATION)
+    if (points := kind.points(data)) is not None:
+        correlation = _correlations(csr_array(points), cell, task, group, data.n_groups)
     correlation = floor + (1 - floor) * correlation
     return np.asarray(1 / (1 + (size - 1) * correlation[group]))[cell]
-
-
-def _points(data: ModelData, ordered: bool) -> csr_array:
-    """Each label as a point: a corner for a class, or else its rank less its worker's offset."""
-    if not ordered:
-        return csr_array((np.ones(data.n_labels), (np.arange(data.n_labels), data.label)))
-    ranks = rankdata(data.label.reshape(data.n_labels, -1), axis=0) / data.n_labels
-    for column in ranks.T:
-        column -= _means(data.worker, column - _means(data.task, column))
-    return csr_array(ranks)
-
-
-def _means(owner: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.bincount(owner, values) / np.bincount(owner).clip(1))[owner]
 
 
 def _summer(owner: np.ndarray) -> csr_array:
@@ -81,11 +65,8 @@ def _correlations(
         distance, count = (np.bincount(group, part, n_groups) for part in pairs)
         return np.asarray(distance / np.where(count > 0.5, count, np.nan))
 
-    n, square, own = (
-        np.bincount(cell),
-        np.bincount(cell, dot(points, points)),
-        _summer(cell) @ points,
-    )
+    n, square = np.bincount(cell), np.bincount(cell, dot(points, points))
+    own = _summer(cell) @ points
     rest = (_summer(task) @ own)[task] - own
     n_rest, square_rest = over_task(n) - n, over_task(square) - square
     within = np.stack([n * square - dot(own, own), n * (n - 1) / 2])

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.protocols.kind import Cells, find_kind
 from crowdjax.errors import DataError, ModelError, listing, notice, quote
 from crowdjax.io import cells
+from crowdjax.io.guessing import not_a_number
 from crowdjax.io.tables import Table
 from crowdjax.kinds import encoding
 
@@ -19,22 +21,21 @@ OTHER = "(other)"
 
 def as_kind(data: Annotations, kind: Kind, model: str) -> Annotations:
     """The labels as a model of `kind` takes them. Ordinal labels suit every model as they are."""
-    if data.kind == kind or (data.kind == "ordinal" and not data.guessed):
+    if data.kind == kind or (data.label_kind.under(kind) and not data.guessed):
         return data
-    if not data.guessed:
+    own = find_kind(kind)
+    if not data.guessed or own.columns or not own.by_task:
+        how = "read as" if data.guessed else "declared"
         raise ModelError(
-            f"{model} is for {kind} labels, but these were declared {data.kind}. Choose another "
-            f"model, or read them with kind {kind}."
+            f"{model} is for {kind} labels, but these were {how} "
+            f"{data.kind}. Choose another model, or read them with kind {kind}."
         )
-    if kind == "continuous" and data._first_text:
-        raise encoding.not_a_number(data._first_text)
-    table = Table(data.to_frame(), "The labels")
-    if kind == "continuous":
-        column = encoding.read_numbers(table, table.frame["label"], None, "error")
-    else:
-        column = encoding.read_classes(table, table.frame["label"], kind, None, "error")
-    data = replace(data, label=column.values, classes=column.classes, kind=kind)
-    return data if column.usable.all() else take(data, column.usable)
+    if kind == "continuous" and data.first_text:
+        raise not_a_number(data.first_text)
+    found = own.encode(Cells(Table(data.to_frame(), "The labels"), ["label"], respelled=True))
+    classes = found.fields.get("classes")
+    data = replace(data, label=found.label, classes=classes, kind=kind, extra=found.extra)
+    return data if found.usable.all() else data.take(found.usable)
 
 
 def with_rival_class(data: Annotations) -> Annotations:
@@ -73,14 +74,14 @@ def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.In
     assert data.classes is not None
     if not (new := unknown_classes(data.classes, others)):
         return data.classes
-    if data._classes_declared:
+    if data.classes_declared:
         raise DataError(
             f"{source} has {listing(new)}, but the classes are {listing(data.classes, 12)}. Spell "
             "them the same way, or declare them all in classes."
         )
     if (values := cells.class_numbers([*data.classes, *new])) is None:
         return cells.as_index(sorted([*data.classes, *new], key=cells.class_key))
-    if data.kind == "ordinal":
+    if data.label_kind.levels(data) is not None:
         return encoding.filled_levels(sorted(values))
     return cells.as_index(
         sorted(values) if data.classes.dtype.kind in "iuf" else map(str, sorted(values))
@@ -106,12 +107,4 @@ def level_numbers(levels: pd.Index) -> np.ndarray:
     return np.arange(len(levels), dtype=float) if numbers is None else numbers
 
 
-def take(data: Annotations, rows: np.ndarray) -> Annotations:
-    """Some of the labels. Every task and worker stays, even if left without any."""
-    return replace(
-        data,
-        task=data.task[rows],
-        worker=data.worker[rows],
-        label=data.label[rows],
-        time=None if data.time is None else data.time[rows],
-    )
+take = Annotations.take

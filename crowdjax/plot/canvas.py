@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from crowdjax.core.annotations import Annotations
+from crowdjax.core.solution import Result
 from crowdjax.errors import DataError
-from crowdjax.kinds import recoding
 from crowdjax.results.fitted import Fit
 from crowdjax.wording import brief, number
 
@@ -102,7 +102,7 @@ def label_scale(ax: "Axes", data: Annotations, values: np.ndarray, which: str) -
         axis = getattr(ax, f"{name}axis")
         if data.classes is not None and len(data.classes) <= _MOST_CLASSES:
             names = [brief(level, 16) for level in data.classes]
-            axis.set_ticks(recoding.level_numbers(data.classes), names, **LITERAL)
+            axis.set_ticks(data.label_kind.levels(data), names, **LITERAL)
         elif data.scale is None and _is_wild(values):
             ax.set(**{f"{name}scale": "log" if np.nanmin(values) > 0 else "symlog"})
 
@@ -140,6 +140,11 @@ def checked(fit: Any) -> Fit:
     if not isinstance(fit, Fit):
         raise DataError(f"Expected what cj.fit returns, not {type(fit).__name__}.")
     return fit
+
+
+def result_of(fit: Any) -> Result:
+    """The fit's own tables, which the user cannot have edited."""
+    return checked(fit).contents.result
 
 
 def matrix(ax: "Axes", counts: Any, classes: pd.Index) -> None:

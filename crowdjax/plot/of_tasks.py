@@ -7,13 +7,14 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from crowdjax import metrics
+from crowdjax.core.solution import Result
 from crowdjax.errors import DataError
 from crowdjax.io import cells
 from crowdjax.io.keyed import Keyed
 from crowdjax.kinds import recoding
 from crowdjax.plot import canvas
 from crowdjax.plot.canvas import BLUE, GUIDE, SQUARE, Fits
-from crowdjax.results import views
+from crowdjax.results import scoring
 from crowdjax.results.fitted import Fit
 
 if TYPE_CHECKING:
@@ -29,11 +30,13 @@ def consensus(
 
     Without a truth: numbers in order with their intervals, or how confident the classes are.
     """
-    classes = views.of_classes(canvas.checked(fit))
+    result = canvas.result_of(fit)
+    if truth is None and "confidence" in result.kind.shows:
+        return _confidence(result, ax)
     if truth is None:
-        return _confidence(fit, ax) if classes else _in_order(views.numbers(fit, attribute), ax)
-    rows = _scorable(fit, truth, attribute, classes)
-    return _classes_against(fit, rows, ax) if classes else _against(fit, rows, attribute, ax)
+        return _in_order(scoring.single(result, attribute), ax)
+    rows = _scorable(result, truth, attribute, classes := "classes" in result.kind.shows)
+    return _classes_against(result, rows, ax) if classes else _against(result, rows, attribute, ax)
 
 
 def cumulative_match(
@@ -45,7 +48,9 @@ def cumulative_match(
         fits: a fit, a list of them, or a dict by name. With several attributes and none named, the
             distance is Euclidean.
     """
-    curves = [(name, _matches(fit, truth, attribute)) for name, fit in canvas.named(fits)]
+    curves = [
+        (name, _matches(fit.contents.result, truth, attribute)) for name, fit in canvas.named(fits)
+    ]
     ax = canvas.axes(ax)
     for name, curve in curves:
         shown = curve.iloc[canvas.some(len(curve))]
@@ -75,7 +80,7 @@ def roc(
         threshold: for numbers, a truth above this is positive.
     """
     cases = [
-        (name, *_cases(fit, truth, attribute, positive, threshold))
+        (name, *_cases(fit.contents.result, truth, attribute, positive, threshold))
         for name, fit in canvas.named(fits)
     ]
     ax = canvas.axes(ax, SQUARE)
@@ -91,14 +96,18 @@ def roc(
     return canvas.name_axes(ax, x_name, y_name, attribute)
 
 
-def _scorable(fit: Fit, truth: Keyed, attribute: str | None, classes: bool = False) -> pd.DataFrame:
-    if (rows := views.against(fit, truth, attribute, classes=classes)).empty:
+def _scorable(
+    result: Result, truth: Keyed, attribute: str | None, classes: bool = False
+) -> pd.DataFrame:
+    if (rows := scoring.against(result, truth, attribute, classes=classes)).empty:
         raise DataError("There is nothing to draw: no task has a truth, other than as gold.")
     return rows
 
 
-def _in_order(view: views.Numbers, ax: "Axes | None") -> "Axes":
-    tasks = view.tasks.dropna(subset="consensus").sort_values("consensus", kind="stable")
+def _in_order(view: Result, ax: "Axes | None") -> "Axes":
+    tasks = (
+        view.kind.numeric(view).dropna(subset="consensus").sort_values("consensus", kind="stable")
+    )
     shown = canvas.some(len(tasks), _MOST_INTERVALS)
     ax, tasks = canvas.axes(ax), tasks.iloc[shown]
     canvas.label_scale(ax, view.data, tasks["consensus"].to_numpy(), "y")
@@ -123,8 +132,8 @@ def _intervals(ax: "Axes", x: Any, tasks: pd.DataFrame) -> None:
     )
 
 
-def _confidence(fit: Fit, ax: "Axes | None") -> "Axes":
-    ax, confidence = canvas.axes(ax), fit._tasks["confidence"].to_numpy()
+def _confidence(result: Result, ax: "Axes | None") -> "Axes":
+    ax, confidence = canvas.axes(ax), result.tasks["confidence"].to_numpy()
     start = min(np.floor(confidence.min() * 10), 5) / 10
     counts, edges = np.histogram(confidence.clip(0, 1), round((1 - start) * 20), (start, 1))
     bars = ax.bar(edges[:-1], counts, 0.05, align="edge", color=BLUE, edgecolor="white")
@@ -134,10 +143,12 @@ def _confidence(fit: Fit, ax: "Axes | None") -> "Axes":
     return canvas.name_axes(ax, "confidence in the consensus", "tasks")
 
 
-def _against(fit: Fit, rows: pd.DataFrame, attribute: str | None, ax: "Axes | None") -> "Axes":
+def _against(
+    result: Result, rows: pd.DataFrame, attribute: str | None, ax: "Axes | None"
+) -> "Axes":
     ax, rows = canvas.axes(ax, SQUARE), rows.iloc[canvas.some(len(rows))]
     both = rows[["truth", "consensus"]].to_numpy(float)
-    canvas.label_scale(ax, fit.data, both.ravel(), "xy")
+    canvas.label_scale(ax, result.data, both.ravel(), "xy")
     ends = [both.min(), both.max()]
     ax.plot(ends, ends, label="no error", **GUIDE)
     ax.scatter(*both.T, color=BLUE, **canvas.ink(len(rows)))
@@ -147,10 +158,10 @@ def _against(fit: Fit, rows: pd.DataFrame, attribute: str | None, ax: "Axes | No
     return canvas.name_axes(ax, "truth", "consensus", attribute)
 
 
-def _classes_against(fit: Fit, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
-    assert fit.data.classes is not None
-    unchosen = recoding.unknown_classes(fit.data.classes, rows["truth"].unique())
-    classes = cells.as_index([*fit.data.classes, *unchosen])
+def _classes_against(result: Result, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
+    assert result.data.classes is not None
+    unchosen = recoding.unknown_classes(result.data.classes, rows["truth"].unique())
+    classes = cells.as_index([*result.data.classes, *unchosen])
     real, said = (_positions(classes, rows[name]) for name in ("truth", "consensus"))
     ax = canvas.axes(ax, SQUARE)
     canvas.matrix(ax, coo_array((np.ones(len(rows)), (real, said)), (len(classes),) * 2), classes)
@@ -162,34 +173,33 @@ def _positions(classes: pd.Index, values: pd.Series) -> np.ndarray:
     return np.asarray(cells.class_positions(classes, distinct)[codes])
 
 
-def _matches(fit: Fit, truth: Keyed, attribute: str | None) -> pd.Series:
-    if fit.data.kind == "categorical":
+def _matches(result: Result, truth: Keyed, attribute: str | None) -> pd.Series:
+    data = result.data
+    if "classes" in data.label_kind.shows:
         raise DataError("Classes have no distance from the truth. Use plot.consensus or plot.roc.")
-    known = views.read_known(fit.data, truth, classes=False).table
-    names = views.attributes(fit) if attribute is None else [attribute]
-    each = [_scorable(fit, known, name) for name in names]
+    known = scoring.read_known(data, truth, data.label_kind).table
+    names = [attribute] if attribute is not None else data.attributes or [None]
+    each = [_scorable(result, known, name) for name in names]
     gaps = pd.concat([rows["consensus"] - rows["truth"] for rows in each], axis=1).dropna()
     return metrics.cumulative_match(np.zeros(gaps.shape), gaps.to_numpy(float))
 
 
 def _cases(
-    fit: Fit, truth: Keyed, attribute: str | None, positive: Any, threshold: float | None
+    result: Result, truth: Keyed, attribute: str | None, positive: Any, threshold: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether each task is positive, and the fit's score for it."""
-    by_class = fit.data.kind == "categorical" or (views.of_classes(fit) and threshold is None)
-    rows = _scorable(fit, truth, attribute, by_class)
-    if not by_class:
-        if threshold is None or positive is not None:
-            raise DataError("For numbers or levels, give the threshold that a positive is above.")
-        real, score = rows["truth"].to_numpy(float) > threshold, rows["consensus"]
-    elif threshold is not None:
-        raise DataError("threshold is for numbers. For classes, name the positive one instead.")
-    else:
-        assert fit._probabilities is not None
-        classes = fit._probabilities.columns
-        index = recoding.positive_class(classes, positive)
+    # Levels under a model of classes go either way: by their class, or by a threshold.
+    kind = result.kind if threshold is None else result.data.label_kind
+    option = scoring.chosen_option(kind, threshold=threshold, positive=positive)
+    rows = _scorable(result, truth, attribute, "classes" in kind.shows)
+    if "classes" in kind.shows and (classes := result.data.classes) is not None:
+        index = recoding.positive_class(classes, option)
         real = _positions(classes, rows["truth"]) == index
-        score = fit._probabilities.iloc[fit.data.tasks.get_indexer(rows.index), index]
+        score = result.probabilities[result.data.tasks.get_indexer(rows.index), index]
+    elif threshold is None:
+        raise DataError("For numbers or levels, give the threshold that a positive is above.")
+    else:
+        real, score = rows["truth"].to_numpy(float) > threshold, rows["consensus"].to_numpy(float)
     if real.all() or not real.any():
         raise DataError("An ROC curve needs both positive and negative truths.")
-    return real, score.to_numpy(float)
+    return real, score

@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.special import stdtrit
 
+from crowdjax.core.standing import TOO_FEW
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.io import cells
 from crowdjax.kinds import recoding
 from crowdjax.plot import canvas
 from crowdjax.plot.canvas import BLUE, GREY, GUIDE, INK, LITERAL, MOST_BARS, ORANGE, SQUARE
-from crowdjax.results import flags, views
+from crowdjax.results import flags, scoring, tables
 from crowdjax.results.fitted import Fit
 from crowdjax.wording import brief
 
@@ -28,9 +29,9 @@ def competence(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
 
     Up to 40 workers are ranked by name; more are set against how many labels they gave.
     """
-    workers, flagged = canvas.checked(fit)._workers, flags.flag_workers(fit)
+    flagged, workers = canvas.checked(fit).contents.flags, fit.contents.workers
     if len(workers) > MOST_BARS:
-        return competence_by_workload(workers, flagged, ax)
+        return competence_by_workload(fit, ax)
     ax = canvas.axes(ax, (6.0, max(2.5, 1 + 0.19 * len(workers))))
     order = np.argsort(-workers["competence"].to_numpy(), kind="stable")
     bits, flagged = workers["competence"].to_numpy()[order], flagged.iloc[order]
@@ -44,9 +45,10 @@ def competence(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
     return canvas.name_axes(ax, _BITS, "")
 
 
-def competence_by_workload(workers: pd.DataFrame, flagged: pd.Series, ax: "Axes | None") -> "Axes":
-    ax, points = canvas.axes(ax), workers[["n_labels", "competence"]].to_numpy(float)
-    for chosen, style in _groups(flagged):
+def competence_by_workload(fit: Fit, ax: "Axes | None") -> "Axes":
+    """A point for each worker: their competence against how many labels they gave."""
+    ax, points = canvas.axes(ax), fit.contents.workers[["n_labels", "competence"]].to_numpy(float)
+    for chosen, style in _groups(fit.contents.flags):
         shown = points[chosen[canvas.some(len(chosen), 1000)]]
         ax.scatter(shown[:, 0], shown[:, 1], **style, **canvas.ink(len(points)))
     if points[:, 0].max() > 10 * max(points[:, 0].min(), 1):
@@ -66,11 +68,12 @@ def worker(
     model, and the band should hold 90% of the worker's labels.
     """
     position = _position(fit, worker)
-    if fit.data.kind == "categorical":
+    if "scatter" not in fit.data.label_kind.shows:
         return confusion(fit, worker, ax=ax)
-    _, data, tasks = views.numbers(fit, attribute)
+    one = scoring.single(fit.contents.result, attribute)
+    data, labels = one.data, one.problem.numbers(one.data.label)
     own = data.worker == position
-    x, y = tasks["consensus"].to_numpy(float)[data.task[own]], data.label[own]
+    x, y = one.kind.numeric(one)["consensus"].to_numpy(float)[data.task[own]], labels[own]
     if not len(x):
         raise DataError(f"The worker {quote(worker)} gave no such label.")
     ax, shown = canvas.axes(ax, SQUARE), canvas.some(len(x))
@@ -79,7 +82,7 @@ def worker(
     ax.plot(ends, ends, label="the consensus", **GUIDE)
     ax.scatter(x[shown], y[shown], color=BLUE, zorder=3, **canvas.ink(len(x)))
     if len(x) > 2 and np.ptp(x) > 0:
-        _band(ax, x, y, (data.label.min(), data.label.max()))
+        _band(ax, x, y, (labels.min(), labels.max()))
     canvas.legend_on_top(ax)
     title = brief(worker, 40) + ("" if attribute is None else f": {attribute}")
     return canvas.name_axes(ax, "consensus", "the worker's label", title)
@@ -87,15 +90,15 @@ def worker(
 
 def confusion(fit: Fit, worker: Any = None, *, ax: "Axes | None" = None) -> "Axes":
     """How often each label is given for each true class: by one worker, or by the whole crowd."""
-    probabilities, data = _probabilities(fit), fit.data
+    (probabilities, classes), data = tables.of_classes(canvas.result_of(fit)), fit.data
     if worker is None:
         given = (np.ones(data.n_labels), (data.label, data.task))
         votes = coo_array(given, shape=probabilities.shape[::-1]).tocsr()
-        counts = (votes @ probabilities.to_numpy()).T
+        counts = (votes @ probabilities).T
     else:
         counts = _matrices(fit)[_position(fit, worker)]
     ax = canvas.axes(ax, SQUARE)
-    canvas.matrix(ax, counts, probabilities.columns)
+    canvas.matrix(ax, counts, classes)
     title = "all workers" if worker is None else brief(worker, 40)
     return canvas.name_axes(ax, "label given", "inferred truth", title)
 
@@ -106,21 +109,24 @@ def sensitivity_specificity(fit: Fit, *, positive: Any = None, ax: "Axes | None"
     Args:
         positive: the class to detect, against all the others; of two, the second by default.
     """
-    probabilities = _probabilities(fit)
-    index = recoding.positive_class(probabilities.columns, positive)
-    says_so, mass = _matrices(fit)[:, :, index], probabilities.to_numpy().sum(axis=0) + 1e-12
+    probabilities, classes = tables.of_classes(canvas.result_of(fit))
+    index = recoding.positive_class(classes, positive)
+    says_so, mass = (
+        _matrices(fit)[:, :, index],
+        probabilities[: fit.data.n_tasks].sum(axis=0) + 1e-12,
+    )
     mass[index] = 0
     points = np.c_[1 - says_so @ mass / mass.sum(), says_so[:, index]]
-    n = fit._workers["n_labels"].to_numpy()
+    n = fit.contents.workers["n_labels"].to_numpy()
     ax, area = canvas.axes(ax, SQUARE), 8 + 130 * np.sqrt(n / n.max()) / (1 + len(n) / 150)
     ax.plot([0, 1], [1, 0], label="guessing", **GUIDE)
-    for chosen, style in _groups(flags.flag_workers(fit)):
+    for chosen, style in _groups(fit.contents.flags):
         shown = chosen[canvas.some(len(chosen))]
         x, y = points[shown].T
         ax.scatter(x, y, s=area[shown], alpha=0.6, linewidths=0, **style)
     canvas.as_shares(ax.xaxis, ax.yaxis)
     canvas.legend(ax, "lower left")
-    title = f"detecting {brief(probabilities.columns[index], 40)}"
+    title = f"detecting {brief(classes[index], 40)}"
     return canvas.name_axes(ax, "specificity", "sensitivity", title)
 
 
@@ -128,7 +134,7 @@ def _groups(flagged: pd.Series) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
     """The positions of the workers of each standing, and how to draw them."""
     fault, clear = flags.is_fault(flagged), (flagged == "").to_numpy()
     for chosen, colour, name in [
-        (~fault & ~clear, GREY, flags.TOO_FEW),
+        (~fault & ~clear, GREY, TOO_FEW),
         (clear, BLUE, "no fault found"),
         (fault, ORANGE, "flagged"),
     ]:
@@ -160,12 +166,6 @@ def _position(fit: Fit, worker: Any) -> int:
     return int(position)
 
 
-def _probabilities(fit: Fit) -> pd.DataFrame:
-    if (probabilities := canvas.checked(fit)._probabilities) is None:
-        raise DataError(f"This needs a model of classes, and {fit.model} is one of numbers.")
-    return probabilities
-
-
 def _matrices(fit: Fit) -> np.ndarray:
-    n = fit._confusion.shape[1]
-    return np.asarray(fit._confusion.to_numpy().reshape(-1, n, n))
+    table = fit.contents.confusion.to_numpy()
+    return table.reshape(-1, table.shape[1], table.shape[1])

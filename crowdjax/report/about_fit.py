@@ -1,13 +1,12 @@
 """The sections on whether the fit can be trusted: its convergence, and its error."""
 
-import numpy as np
 import pandas as pd
 
 from crowdjax import plot
 from crowdjax.errors import count
 from crowdjax.report.about_tasks import MOST_ATTRIBUTES
-from crowdjax.report.blocks import Block, Gallery, Picture, Points, Section, Table, Tile, picture
-from crowdjax.results import views
+from crowdjax.report.blocks import Block, Gallery, Grid, Picture, Points, Section, Tile, picture
+from crowdjax.results import scoring
 from crowdjax.results.fitted import Fit
 from crowdjax.wording import brief, number, percent
 
@@ -48,7 +47,7 @@ def convergence(fit: Fit) -> Section:
             ("Least effective sample size", number(found.ess), "at least 100"),
             ("Divergences", f"{found.divergences:,}", "none"),
         ]
-        blocks.append(Table(["The sampler's check", "Found", "What it should be"], "lrl", rows))
+        blocks.append(Grid(["The sampler's check", "Found", "What it should be"], "lrl", rows))
     if fit.n_iterations > 1:
         sign = (
             "A sampler wanders about a steady level" if len(found.sites) else "It should level off"
@@ -61,7 +60,7 @@ def convergence(fit: Fit) -> Section:
     return Section("convergence", "The model and its convergence", tile, blocks)
 
 
-def error(fit: Fit, truths: views.Truths) -> Section:
+def error(fit: Fit, truths: scoring.Truths) -> Section:
     scores, classes = fit.score(truths.table), fit.data.classes
     positive = "" if classes is None else brief(classes[-1], 30)
     rows = []
@@ -81,7 +80,7 @@ def error(fit: Fit, truths: views.Truths) -> Section:
         tile = Tile(number(scores["mae"]), "mean error against the truth")
     blocks: list[Block] = [
         "These truths were kept from the fit, and are used only to check it.",
-        Table(["Measure", "Value", "Meaning"], "lrl", rows),
+        Grid(["Measure", "Value", "Meaning"], "lrl", rows),
         Gallery(_pictures(fit, truths.table, scores)),
     ]
     if truths.notices:
@@ -90,18 +89,21 @@ def error(fit: Fit, truths: views.Truths) -> Section:
 
 
 def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]:
-    if views.of_classes(fit):
+    result = fit.contents.result
+    if "classes" in result.kind.shows:
         caption = "What the consensus is, for each true class. Right answers are on the diagonal."
         pictures = [picture(caption, plot.consensus, fit, known)]
-        if pd.notna(scores.get("auc")) and np.asarray(fit._probabilities).shape[1] == 2:
+        if pd.notna(scores.get("auc")) and result.probabilities.shape[1] == 2:
             caption = "What moving the threshold would do. The top left corner is perfect."
             pictures.append(picture(caption, plot.roc, fit, known))
         return pictures
+    if "intervals" not in result.kind.shows:
+        return []
     caption = "Each point is a task. The nearer to the dashed line, the better."
     pictures = [
         picture(caption, plot.consensus, fit, known, attribute=name)
-        for name in views.attributes(fit)[:MOST_ATTRIBUTES]
-        if len(views.against(fit, known, name))
+        for name in (fit.data.attributes or [None])[:MOST_ATTRIBUTES]
+        if len(scoring.against(result, known, name))
     ]
     if not fit.data.attributes:
         caption = "How many tasks are within each distance of the truth."

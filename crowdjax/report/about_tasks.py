@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from crowdjax import plot
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.solution import Result
 from crowdjax.errors import count
-from crowdjax.report.blocks import Block, Cell, Gallery, Section, Table, Tile, picture
-from crowdjax.results import views
+from crowdjax.report.blocks import Block, Cell, Gallery, Grid, Section, Tile, picture
 from crowdjax.results.fitted import Fit
-from crowdjax.results.flags import spell
 from crowdjax.wording import INTERVALS, brief, number, percent
 
 MOST_ATTRIBUTES = 6
@@ -19,16 +19,20 @@ _CONFIDENT = 0.9
 
 
 def consensus(fit: Fit) -> Section:
-    tile, blocks = _of_numbers(fit) if "sd" in fit._tasks else _of_classes(fit)
-    shown = np.arange(min(len(fit._tasks), _MOST_TASKS))
+    result = fit.contents.result
+    shown = (show(fit, result) for name, show in _SHOWN.items() if name in result.kind.shows)
+    tile, blocks = next(shown, (None, []))
+    rows = np.arange(min(len(result.tasks), _MOST_TASKS))
     heading = f"The consensus of {count(fit.data.n_tasks, 'task')}"
-    if len(shown) < len(fit._tasks):
-        heading += f" (the first {len(shown):,} rows; tasks.csv has them all)"
-    return Section("consensus", "The consensus", tile, [*blocks, f"{heading}:", _table(fit, shown)])
+    if len(rows) < len(result.tasks):
+        heading += f" (the first {len(rows):,} rows; tasks.csv has them all)"
+    return Section(
+        "consensus", "The consensus", tile, [*blocks, f"{heading}:", _table(result, rows)]
+    )
 
 
-def _of_numbers(fit: Fit) -> tuple[Tile | None, list[Block]]:
-    names, tasks = views.attributes(fit)[:MOST_ATTRIBUTES], fit._tasks[~views.is_gold(fit)]
+def _with_intervals(fit: Fit, result: Result) -> tuple[Tile | None, list[Block]]:
+    names, tasks = (fit.data.attributes or [None])[:MOST_ATTRIBUTES], result.tasks[~result.is_gold]
     caption = "Each task's consensus, in order. A longer bar is less sure."
     pictures = [
         picture(caption, plot.consensus, fit, attribute=name, wide=len(names) == 1)
@@ -46,88 +50,83 @@ def _of_numbers(fit: Fit) -> tuple[Tile | None, list[Block]]:
     ]
 
 
-def _of_classes(fit: Fit) -> tuple[Tile | None, list[Block]]:
-    tasks, voted = fit._tasks, fit.interval_kind == "standard error"
+def _with_confidence(fit: Fit, result: Result) -> tuple[Tile | None, list[Block]]:
+    voted, classes = fit.interval_kind == "standard error", "classes" in result.kind.shows
     meaning = "its share of the votes." if voted else "the model's probability that it is right."
-    chosen = tasks["consensus"].value_counts()
-    rows: list[list[str | Cell]] = [
-        [brief(name), f"{n:,}", Cell(percent(n / len(tasks)), bar=n / len(tasks))]
-        for name, n in chosen.head(_MOST_CLASSES).items()
-    ]
-    if len(rest := chosen.iloc[_MOST_CLASSES:]):
-        share = rest.sum() / len(tasks)
-        rows.append([f"{len(rest):,} more", f"{rest.sum():,}", Cell(percent(share), bar=share)])
-    pictures = [
-        picture("How sure the consensus is, task by task.", plot.consensus, fit),
-        picture("Which classes get mixed up. Each row adds up to 100%.", plot.confusion, fit),
-    ]
-    sure = percent((tasks["confidence"] >= _CONFIDENT).mean())
+    pictures = [picture("How sure the consensus is, task by task.", plot.consensus, fit)]
+    if classes:
+        caption = "Which classes get mixed up. Each row adds up to 100%."
+        pictures.append(picture(caption, plot.confusion, fit))
+    sure = percent((result.tasks["confidence"] >= _CONFIDENT).mean())
     return Tile(sure, f"of tasks have a confidence of {percent(_CONFIDENT)} or more"), [
-        f"The consensus is each task's likeliest class, and its confidence is {meaning} "
-        f"{'' if voted else INTERVALS[fit.interval_kind]} A mistake that the whole crowd shares "
-        "cannot be seen from its labels.",
+        f"The consensus is each task's likeliest {'class' if classes else 'answer'}, and its "
+        f"confidence is {meaning} {'' if voted else INTERVALS[fit.interval_kind]} A mistake that "
+        "the whole crowd shares cannot be seen from its labels.",
         Gallery(pictures),
-        Table(["Consensus", "Tasks", "Share of tasks"], "lrr", rows),
+        *([_class_shares(result.tasks["consensus"])] if classes else []),
     ]
+
+
+_SHOWN = {"intervals": _with_intervals, "confidence": _with_confidence}
+
+
+def _class_shares(consensus: pd.Series) -> Grid:
+    chosen, total = consensus.value_counts(), len(consensus)
+    counts = [(brief(name), n) for name, n in chosen.head(_MOST_CLASSES).items()]
+    if len(rest := chosen.iloc[_MOST_CLASSES:]):
+        counts.append((f"{len(rest):,} more", rest.sum()))
+    rows = [(name, f"{n:,}", Cell(percent(n / total), bar=n / total)) for name, n in counts]
+    return Grid(["Consensus", "Tasks", "Share of tasks"], "lrr", rows)
 
 
 def in_need(fit: Fit) -> Section:
-    title, tasks = "Tasks that need another label", fit._tasks
-    doubt = np.where(views.is_gold(fit), -np.inf, _doubt(fit))
-    order = np.lexsort((tasks["n_labels"], -doubt))
-    order = order[doubt[order] > -np.inf]
-    width = len(views.attributes(fit))
+    title, result = "Tasks that need another label", fit.contents.result
+    singles, classes = result.kind.singles(result), "classes" in result.kind.shows
+    uncertainty = np.where(result.is_gold, -np.inf, result.kind.uncertainty(result))
+    order = np.lexsort((result.tasks["n_labels"], -uncertainty))
+    order, width = order[uncertainty[order] > -np.inf], len(singles)
     worst = order[~pd.Index(order // width).duplicated()][:_MOST_IN_NEED]  # a task stands once
     if not len(worst):
         return Section("need", title, None, ["None: every task's answer was given as gold."])
-    why = "widest uncertainty" if "sd" in tasks else "least evidence for their class"
-    modelled = "sd" in tasks and fit.interval_kind != "standard error"
+    why = "least evidence for their class" if classes else "widest uncertainty"
+    modelled = not classes and fit.interval_kind != "standard error"
     who = " Uncertainty depends on who labelled a task, and not only on what they said." * modelled
-    table = _table(fit, worst)
-    rows = [[*row, _labels_given(fit, i)] for row, i in zip(table.rows, worst, strict=True)]
-    blocks: list[Block] = [
-        f"The {count(len(worst), 'task')} with the {why}. If you buy more labels, start here.{who}",
-        Table([*table.header, "Labels given"], table.align + "l", rows),
-    ]
-    return Section("need", title, None, blocks)
+    table = _table(result, worst)
+    if result.kind.by_task:
+        given = [_labels_given(singles[i % width].data, i // width) for i in worst]
+        rows = [[*row, labels] for row, labels in zip(table.rows, given, strict=True)]
+        table = Grid([*table.header, "Labels given"], table.align + "l", rows)
+    text = f"The {count(len(worst), 'task')} with the {why}. If you buy more labels, start here."
+    return Section("need", title, None, [text + who, table])
 
 
-def _doubt(fit: Fit) -> np.ndarray:
-    """For each row of the tasks. Attributes are put on one scale, and no estimate is the worst."""
-    tasks = fit._tasks
-    if "sd" not in tasks:
-        doubt = 1 - tasks["confidence"].to_numpy()
-        if fit.interval_kind == "standard error":  # one vote of one is not certainty
-            doubt = (doubt * tasks["n_labels"] + 1) / (tasks["n_labels"] + 2)
-        return np.asarray(doubt)
-    sd = tasks["sd"].to_numpy(float).reshape(fit.data.n_tasks, -1)
-    if fit.data.attributes:
-        spread = np.nanstd(fit.data.label, axis=0)
-        sd = sd / np.where(spread > 0, spread, 1)
-    return np.where(np.isnan(sd), np.inf, sd).ravel()
-
-
-def _table(fit: Fit, positions: np.ndarray) -> Table:
-    tasks, gold = fit._tasks.iloc[positions], views.is_gold(fit)[positions]
+def _table(result: Result, positions: np.ndarray) -> Grid:
+    tasks, gold, shows = result.tasks.iloc[positions], result.is_gold[positions], result.kind.shows
     columns: dict[str, list[str]] = {"Task": [brief(t) for t in tasks.index.get_level_values(0)]}
-    if fit.data.attributes:
+    if attributes := result.data.attributes:
         columns["Attribute"] = [brief(name, 30) for name in tasks.index.get_level_values(1)]
-    if "sd" in tasks:
-        usual = (tasks["upper"] - tasks["lower"]).groupby(positions % len(views.attributes(fit)))
+    if "intervals" in shows:
+        usual = (tasks["upper"] - tasks["lower"]).groupby(positions % len(attributes or [None]))
         ends = np.c_[tasks[["consensus", "lower", "upper"]], usual.transform("median")]
         values, intervals = zip(*(_with_interval(*row) for row in ends), strict=True)
         columns["Consensus"], columns["90% interval"] = list(values), list(intervals)
     else:
-        columns["Consensus"] = [brief(name, 40) for name in tasks["consensus"]]
-        columns["Confidence"] = [percent(share) for share in tasks["confidence"]]
+        measured = tasks["consensus"].dtype.kind == "f" and "classes" not in shows
+        columns["Consensus"] = [
+            number(v, 4) if measured else brief(v, 40) for v in tasks["consensus"]
+        ]
+        if "confidence" in shows:
+            columns["Confidence"] = [percent(share) for share in tasks["confidence"]]
+        elif "sd" in tasks:
+            columns["Standard deviation"] = [number(sd, 2) for sd in tasks["sd"]]
     last = list(columns)[-1]
     columns[last] = ["gold" if g else text for g, text in zip(gold, columns[last], strict=True)]
-    if "sd" in tasks and "level" in tasks:
+    if "intervals" in shows and "level" in tasks:
         columns["Level"] = [brief(name, 40) for name in tasks["level"]]
     columns["Labels"] = [f"{n:,}" for n in tasks["n_labels"]]
-    words = {"Task", "Attribute", "Level", *([] if "sd" in tasks else ["Consensus"])}
+    words = {"Task", "Attribute", "Level", *([] if "intervals" in shows else ["Consensus"])}
     align = "".join("l" if name in words else "r" for name in columns)
-    return Table(list(columns), align, list(zip(*columns.values(), strict=True)))
+    return Grid(list(columns), align, list(zip(*columns.values(), strict=True)))
 
 
 def _with_interval(value: float, lower: float, upper: float, width: float) -> tuple[str, str]:
@@ -139,17 +138,16 @@ def _with_interval(value: float, lower: float, upper: float, width: float) -> tu
     return f"{value:z,.{places}f}", f"{lower:z,.{places}f} to {upper:z,.{places}f}"
 
 
-def _labels_given(fit: Fit, row: int) -> str:
-    data = fit.data
-    task, attribute = divmod(row, len(views.attributes(fit)))
-    given = data.label[data.task == task].reshape(-1, len(views.attributes(fit)))[:, attribute]
-    values, times = np.unique(given[~np.isnan(given)], return_counts=True)
-    if len(values) > _MOST_LABELS and data.kind != "categorical":
-        return f"from {spell(data, values[0])} to {spell(data, values[-1])}"
-    if data.kind == "categorical":
+def _labels_given(data: Annotations, task: int) -> str:
+    """In order where labels lie on a line, and otherwise the commonest first."""
+    kind = data.label_kind
+    values, times = np.unique(data.label[data.task == task], axis=0, return_counts=True)
+    if "scatter" not in kind.shows:
         values, times = values[(order := np.argsort(-times, kind="stable"))], times[order]
+    elif len(values) > _MOST_LABELS:
+        return f"from {kind.spell(data, values[0])} to {kind.spell(data, values[-1])}"
     shown = [
-        spell(data, value) + (f"\u00a0(×{n:,})" if n > 1 else "")
+        kind.spell(data, value) + (f"\u00a0(×{n:,})" if n > 1 else "")
         for value, n in zip(values[:_MOST_LABELS], times, strict=False)
     ]
     return "; ".join(shown) + "; …" * (len(values) > _MOST_LABELS)

@@ -6,7 +6,7 @@ import pandas as pd
 from crowdjax import plot
 from crowdjax.errors import DataError, count
 from crowdjax.plot.of_workers import competence_by_workload
-from crowdjax.report.blocks import Block, Cell, Gallery, Picture, Section, Table, Tile, picture
+from crowdjax.report.blocks import Block, Cell, Gallery, Grid, Picture, Section, Tile, picture
 from crowdjax.results.fitted import Fit
 from crowdjax.results.flags import is_fault
 from crowdjax.wording import brief, percent
@@ -15,8 +15,11 @@ _MOST_ROWS = 1500  # in each of the two tables
 _PORTRAITS = 2
 
 
-def workers(fit: Fit, flags: pd.Series) -> Section:
-    table = fit._workers[["n_labels", "competence"]].assign(flag=flags.array, fault=is_fault(flags))
+def workers(fit: Fit) -> Section:
+    flags, table = fit.contents.flags, fit.contents.workers
+    if "competence" not in table:
+        raise fit.data.label_kind.cannot("measure of competence")
+    table = table[["n_labels", "competence"]].assign(flag=flags.array, fault=is_fault(flags))
     table = table.sort_values("competence", ascending=False, kind="stable")
     table = table.assign(rank=np.arange(1, len(table) + 1))
     faulty = table[table["fault"]].sort_values("n_labels", ascending=False, kind="stable")
@@ -26,7 +29,7 @@ def workers(fit: Fit, flags: pd.Series) -> Section:
         blocks += _listing(faulty, best, "The flagged workers, the busiest first")
     by_workload = "Each point is a worker. One who is low and far to the right does the most harm."
     pictures = [
-        picture(by_workload, competence_by_workload, fit._workers, flags),
+        picture(by_workload, competence_by_workload, fit),
         picture("How the work was shared out.", plot.workloads, fit),
         *_portraits(fit, faulty),
     ]
@@ -71,7 +74,7 @@ def _listing(table: pd.DataFrame, best: float, heading: str) -> list[Block]:
         ]
         for worker, row in table.head(_MOST_ROWS).iterrows()
     ]
-    return [f"{heading}:", Table(["Rank", "Worker", "Labels", "Competence", "Flag"], "rlrrl", rows)]
+    return [f"{heading}:", Grid(["Rank", "Worker", "Labels", "Competence", "Flag"], "rlrrl", rows)]
 
 
 def _portraits(fit: Fit, faulty: pd.DataFrame) -> list[Picture]:
@@ -86,6 +89,6 @@ def _portraits(fit: Fit, faulty: pd.DataFrame) -> list[Picture]:
         caption = f"{brief(worker)}: {brief(flag, 240)}."
         try:
             pictures.append(picture(caption, plot.worker, fit, worker, attribute=attribute))
-        except DataError:  # every worker's confusion matrix would not fit in memory
+        except DataError:  # the kind has no such figure, or the matrices would not fit in memory
             break
     return pictures

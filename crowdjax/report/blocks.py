@@ -34,8 +34,8 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
-    """`align` has `l` or `r` for each column."""
+class Grid:
+    """A table on the page. `align` has `l` or `r` for each column."""
 
     header: Sequence[str]
     align: str
@@ -59,7 +59,7 @@ class Points:
     lines: Sequence[str]
 
 
-Block = str | Table | Gallery | Points
+Block = str | Grid | Gallery | Points
 
 
 @dataclass(frozen=True)

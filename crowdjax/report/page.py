@@ -5,19 +5,27 @@ from contextlib import suppress
 from importlib import resources
 
 import jinja2
-import pandas as pd
 
+from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.errors import DataError
 from crowdjax.installation import VERSION
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.notes import muted
 from crowdjax.plot.canvas import checked
 from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
-from crowdjax.results import views
 from crowdjax.results.files import replacing
 from crowdjax.results.fitted import Fit
-from crowdjax.results.flags import flag_workers
+from crowdjax.results.scoring import Truths, read_known
 from crowdjax.wording import brief, printable
+
+_SECTIONS = (
+    about_labels.reading,
+    about_tasks.consensus,
+    about_tasks.in_need,
+    about_workers.workers,
+    about_labels.agreement,
+    about_fit.convergence,
+)
 
 
 def write_report(
@@ -26,6 +34,8 @@ def write_report(
     """Write one HTML page about a fit, atomically. It has no script, and fetches nothing.
 
     Args:
+        fit: what `crowdjax.fit` returned.
+        path: the file to write.
         truth: known truths, as `Fit.score` takes them, to add a section on the error.
         title: the page's heading, such as the name of the data.
     """
@@ -33,29 +43,22 @@ def write_report(
     with suppress(OSError):
         if isinstance(truth, str | os.PathLike) and os.path.samefile(truth, path):
             raise DataError(f"{path} holds the truths and would be overwritten. Name another file.")
-    known = read_truths_of(fit, truth)
-    page = render(fit, flag_workers(fit), known, title)
+    page = render(fit, read_truths_of(fit, truth), title)
     with replacing(path) as file:
         file.write(page.encode())
 
 
-def read_truths_of(fit: Fit, truth: Keyed | None) -> views.Truths | None:
+def read_truths_of(fit: Fit, truth: Keyed | None) -> Truths | None:
     """Truths as `render` takes them. They are read once, as they may come through a pipe."""
-    if truth is None:
-        return None
-    return views.read_known(fit.data, truth, classes=views.of_classes(fit))
+    return None if truth is None else read_known(fit.data, truth, fit.contents.result.kind)
 
 
-def render(fit: Fit, flags: pd.Series, known: views.Truths | None, title: str | None) -> str:
-    """The page, given what `flag_workers` says."""
-    sections = [
-        about_labels.reading(fit),
-        about_tasks.consensus(fit),
-        about_tasks.in_need(fit),
-        about_workers.workers(fit, flags),
-        about_labels.agreement(fit),
-        about_fit.convergence(fit),
-    ]
+def render(fit: Fit, known: Truths | None, title: str | None) -> str:
+    """The page. A section that the kind of label cannot give is left out."""
+    sections = []
+    for section in _SECTIONS:
+        with suppress(UnsupportedError):
+            sections.append(section(fit))
     if known is not None:
         with muted():  # each figure reads the truths again
             sections.append(about_fit.error(fit, known))

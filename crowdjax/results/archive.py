@@ -8,6 +8,7 @@ import json
 import os
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,13 @@ def damaged(path: str | os.PathLike[str], format_name: str, error: Exception) ->
     )
 
 
+def can_store(tree: Any) -> bool:
+    """Whether `write` takes it."""
+    with suppress(TypeError):
+        return bool(json.dumps(_encode(tree, [])))
+    return False
+
+
 def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
     def again(child: Any) -> Any:
         return _encode(child, arrays)
@@ -95,10 +103,12 @@ def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def _cell(value: Any) -> Any:
-    """An id or a class. One that JSON has no type for is kept by its spelling."""
+    """An id, a class or a consensus. One that JSON has no type for is kept by its spelling."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, tuple):
         return [_cell(part) for part in value]
+    if isinstance(value, list | np.ndarray):  # a consensus of varying length
+        return {"$list": [_cell(part) for part in value]}
     return value if isinstance(value, bool | int | float | str) else str(value)
 
 
@@ -112,6 +122,8 @@ def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
         case {"$array": number}:
             with archive.open(f"{number}.npy") as member:
                 return np.lib.format.read_array(member, allow_pickle=False)
+        case {"$list": items}:
+            return list(again(items))
         case {"$dict": items}:
             return {key: again(child) for key, child in items}
         case {"$levels": parts}:

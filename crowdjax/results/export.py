@@ -1,7 +1,7 @@
 """A fit as labelled arrays, for xarray and for ArviZ."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from crowdjax.errors import ModelError
 from crowdjax.installation import VERSION
 from crowdjax.kinds.inputs import model_data
 from crowdjax.results import likelihood
+from crowdjax.results.storage import Contents
 from crowdjax.results.tables import axis_ticks
 
 _DRAWS = 1000
@@ -26,23 +27,19 @@ _LARGE = 10_000_000  # values in a group of draws by label
 _SAMPLE_AXES = ("chain", "draw")
 
 
-def site_values(model: Model | None, problem: Problem, parts: Sequence[Solution]) -> xr.Dataset:
+def site_values(contents: Contents) -> xr.Dataset:
     """Each site's mode or posterior mean, as the model sees it."""
     sets = [
-        _dataset(model, part, part.posterior.values, (), _rows(problem, i, len(parts)))
-        for i, part in enumerate(parts)
+        _dataset(contents, i, part.posterior.values, ()) for i, part in enumerate(contents.parts)
     ]
-    return _join(problem, sets)
+    return _join(contents.problem, sets)
 
 
 def to_arviz(
-    model: Model | None,
-    problem: Problem,
-    parts: Sequence[Solution],
-    wanted: dict[str, bool | None],
-    draws: int | None,
-    seed: int,
+    contents: Contents, wanted: dict[str, bool | None], draws: int | None, seed: int
 ) -> Any:
+    """`Fit.to_arviz`. `wanted` says of each group by label whether to compute it; None if small."""
+    model, problem, parts = contents.model, contents.problem, contents.parts
     try:
         import arviz
     except ImportError as error:
@@ -52,10 +49,7 @@ def to_arviz(
             "This saved fit holds no code. To predict from it, pass its function: "
             "cj.load(path, model=function)."
         )
-    each = [
-        _groups(model, part, _rows(problem, i, len(parts)), wanted, draws, seed + i, problem)
-        for i, part in enumerate(parts)
-    ]
+    each = [_groups(contents, i, wanted, draws, seed + i) for i in range(len(parts))]
     groups = {name: _join(problem, [own[name] for own in each]) for name in each[0]}
     if len(parts) > 1:
         if "log_likelihood" in groups:
@@ -63,11 +57,8 @@ def to_arviz(
         if "sample_stats" in groups:
             groups["sample_stats"] = groups["sample_stats"][["diverging"]].any("attribute")
     data = problem.own
-    ids = {
-        "row_task": _ticks(data.tasks)[data.task],
-        "row_worker": _ticks(data.workers)[data.worker],
-    }
-    rows = {name: ("row", values) for name, values in ids.items()}
+    ids = {"task": _ticks(data.tasks)[data.task], "worker": _ticks(data.workers)[data.worker]}
+    rows = {f"row_{name}": ("row", values) for name, values in ids.items()}
     groups["constant_data"] = xr.Dataset(rows, {"row": np.arange(data.n_labels)})
     for group in groups.values():
         group.attrs.update(inference_library="crowdjax", inference_library_version=VERSION)
@@ -77,30 +68,22 @@ def to_arviz(
 
 
 def _groups(
-    model: Model | None,
-    part: Solution,
-    rows: np.ndarray,
-    wanted: dict[str, bool | None],
-    n_draws: int | None,
-    seed: int,
-    whole: Problem,
+    contents: Contents, index: int, wanted: dict[str, bool | None], n_draws: int | None, seed: int
 ) -> dict[str, xr.Dataset]:
+    model, part = contents.model, contents.parts[index]
     problem, posterior = part.problem, part.posterior
     stored = next(iter(posterior.draws.values()), None)
     n_draws = n_draws or (_DRAWS if stored is None else stored.shape[0] * stored.shape[1])
     draws = posterior.sample(n_draws, seed)
     lead = draws["truth"].shape[:2]
-    small = model is not None and lead[0] * lead[1] * whole.data.label.size <= _LARGE
+    small = model is not None and lead[0] * lead[1] * contents.problem.data.label.size <= _LARGE
     wanted = {name: small if wish is None else wish for name, wish in wanted.items()}
-
-    def dataset(values: Values, axes: tuple[str, ...] = _SAMPLE_AXES) -> xr.Dataset:
-        return _dataset(model, part, values, axes, rows)
-
+    dataset = partial(_dataset, contents, index)
     if not posterior.draws:
         draws = _with_deterministic(model, part, draws, seed)
     groups = {
-        "posterior": dataset(draws | _answers(part, draws)),
-        "observed_data": dataset({"label": _observed(problem)}, ()),
+        "posterior": dataset(draws | problem.label_kind.answers(part, draws)),
+        "observed_data": dataset({"label": problem.class_numbers(problem.data.label)}, ()),
     }
     if posterior.stats:
         stats = {name: (_SAMPLE_AXES, values) for name, values in posterior.stats.items()}
@@ -110,41 +93,18 @@ def _groups(
         logs = likelihood.pointwise(model, problem, draws, seed, new_labels=False).log_probs
         groups["log_likelihood"] = dataset({"label": logs.reshape(*lead, -1)})
     if model is not None and wanted["posterior_predictive"]:
-        labels = _forward(model, part, draws, ("label",), seed, new_labels=True)["label"]
-        groups["posterior_predictive"] = dataset({"label": _as_given(part, labels, "label")})
+        labels = part.as_given("label", _forward(model, part, draws, ("label",), seed)["label"])
+        if (missing := np.isnan(problem.data.label)).any():
+            labels = np.where(missing, np.nan, labels)
+        groups["posterior_predictive"] = dataset({"label": labels})
     return groups
 
 
-def _answers(part: Solution, draws: Values) -> Values:
-    """In the user's terms: `truth`, and for numbers and levels the `consensus` of the tables."""
-    problem, truth = part.problem, _as_given(part, draws["truth"], "truth")
-    if problem.kind == "categorical":
-        return {"truth": truth}
-    if part.estimates is not None:
-        spread = part.posterior.spread
-        assert spread is not None
-        scores = (draws["truth"] - part.posterior.values["truth"]) / spread.sd.clip(1e-300)
-        consensus = part.estimates.consensus + part.estimates.sd * scores
-    elif "consensus" not in draws:
-        consensus = truth
-    elif part.posterior.probabilities is None:
-        consensus = part.in_units(draws["consensus"])
-    else:
-        consensus = problem.numbers(draws["consensus"])
-    return {"truth": truth, "consensus": np.where(problem.is_gold, part.consensus, consensus)}
-
-
 def _forward(
-    model: Model,
-    part: Solution,
-    draws: Values,
-    names: tuple[str, ...],
-    seed: int,
-    *,
-    new_labels: bool,
+    model: Model, part: Solution, draws: Values, names: tuple[str, ...], seed: int
 ) -> Values:
     program, lead = Program(model, part.sites), draws["truth"].shape[:2]
-    flat = predictive.flatten(program, draws, new_labels=new_labels)
+    flat = predictive.flatten(program, draws, new_labels="label" in names)
     drawn = predictive.draw_sites(program, model_data(part.problem), flat, names, seed)
     return {name: site.reshape(*lead, *site.shape[1:]) for name, site in drawn.items()}
 
@@ -156,36 +116,7 @@ def _with_deterministic(model: Model | None, part: Solution, draws: Values, seed
     names = tuple(name for name in names if name not in drawn)
     if model is None or not names:
         return {name: site for name, site in draws.items() if name not in names}
-    return draws | _forward(model, part, draws, names, seed, new_labels=False)
-
-
-def _observed(problem: Problem) -> np.ndarray:
-    label = problem.data.label
-    return label if problem.data.classes is None else _class_numbers(problem)[label]
-
-
-def _class_numbers(problem: Problem) -> np.ndarray:
-    """Classes that are numbers stand for themselves, and others for their positions."""
-    classes = problem.data.classes
-    assert classes is not None
-    if problem.levels is not None:
-        return problem.levels
-    return classes.to_numpy() if classes.dtype.kind in "iuf" else np.arange(len(classes))
-
-
-def _as_given(part: Solution, values: np.ndarray, site: str) -> np.ndarray:
-    """Draws of the truth or of labels, in the user's terms."""
-    problem = part.problem
-    if problem.units is None and (site == "label" or part.curve is None):
-        return np.asarray(_class_numbers(problem)[values.astype(int)])
-    restored = part.in_units(values)
-    return np.where(np.isnan(problem.data.label), np.nan, restored) if site == "label" else restored
-
-
-def _rows(problem: Problem, index: int, n_parts: int) -> np.ndarray:
-    """Which of the problem's labels a part has."""
-    label = problem.data.label
-    return np.arange(len(label)) if n_parts == 1 else np.flatnonzero(~np.isnan(label[:, index]))
+    return draws | _forward(model, part, draws, names, seed)
 
 
 def _ticks(values: Any) -> np.ndarray:
@@ -196,14 +127,16 @@ def _ticks(values: Any) -> np.ndarray:
 
 
 def _dataset(
-    model: Model | None, part: Solution, values: Values, lead: tuple[str, ...], rows: np.ndarray
+    contents: Contents, index: int, values: Values, lead: tuple[str, ...] = _SAMPLE_AXES
 ) -> xr.Dataset:
-    data, rows = part.problem.own, rows[: part.problem.n_labels]  # an earlier fit's come last
-    plates: dict[str, tuple[str, Any]] = {
-        TASKS: ("task", data.tasks),
-        WORKERS: ("worker", data.workers),
-        LABELS: ("row", rows),
-    }
+    """Sites of one part, without the tasks, workers and labels of an earlier fit."""
+    part, data = contents.parts[index], contents.problem.own
+    rows = (
+        np.flatnonzero(~np.isnan(data.label[:, index]))
+        if contents.parts[1:]
+        else np.arange(data.n_labels)
+    )
+    plates = {TASKS: ("task", data.tasks), WORKERS: ("worker", data.workers), LABELS: ("row", rows)}
 
     def array(site: Site, value: np.ndarray) -> xr.DataArray:
         axes: dict[str, Any] = {name: range(n) for name, n in zip(lead, value.shape, strict=False)}
@@ -211,7 +144,7 @@ def _dataset(
             value = np.moveaxis(value, len(lead) + site.axis, len(lead))
             axes |= [plates[site.plate]]
             value = value.take(range(len(plates[site.plate][1])), axis=len(lead))
-        axes |= axis_ticks(model, part.problem, site.name, value.shape[len(axes) :])
+        axes |= axis_ticks(contents.model, part.problem, site.name, value.shape[len(axes) :])
         return xr.DataArray(value, {name: _ticks(t) for name, t in axes.items()}, list(axes))
 
     sites = {site.name: site for site in part.sites}

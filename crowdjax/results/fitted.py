@@ -20,7 +20,7 @@ from crowdjax.errors import DataError, ModelError, listing
 from crowdjax.io.keyed import Keyed
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models.catalogue import ModelLike, resolve
-from crowdjax.results import classes, diagnosis, prediction, scoring, storage, summary, tables
+from crowdjax.results import diagnosis, prediction, scoring, storage, summary, tables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -29,26 +29,33 @@ if TYPE_CHECKING:
 class Fit:
     """A consensus, its uncertainty, and what was learned about the workers.
 
-    `crowdjax.fit` and `crowdjax.load` make one. Tables are worked out when first asked for.
+    `crowdjax.fit` and `crowdjax.load` make one. Tables are worked out when first asked for, and
+    may be edited: nothing else reads them.
+
+    Attributes:
+        contents: all that it is made from, for code that extends the package.
     """
 
     def __init__(self, contents: storage.Contents) -> None:
-        self._contents = contents
+        self.contents = self._contents = contents
         self._problem, self._parts = contents.problem, contents.parts
+
+    _program = property(lambda self: self.contents.program)
 
     @property
     def model(self) -> str:
         """The model's name; never `auto`, but what it chose."""
-        return self._contents.name
+        return self.contents.name
 
     @property
     def method(self) -> str:
-        return self._contents.method
+        """The algorithm's name; never `auto`, but what it chose."""
+        return self.contents.method
 
     @property
     def notes(self) -> tuple[str, ...]:
         """In sentences: what `auto` chose, what gold and groups did, and what intervals mean."""
-        return self._contents.notes
+        return self.contents.notes
 
     @property
     def data(self) -> Annotations:
@@ -63,17 +70,20 @@ class Fit:
         and ordinal labels also `level`. Classes have `consensus` and `confidence`. Then come
         `n_labels` and the model's own task sites.
         """
-        return self._tasks.copy()
+        return self.contents.result.tasks.copy()
 
     @cached_property
     def workers(self) -> pd.DataFrame:
         """By worker: `n_labels`, `competence` in bits, and the model's own standardised sites."""
-        return self._workers.copy()
+        return self.contents.workers.copy()
 
     @cached_property
     def probabilities(self) -> pd.DataFrame | None:
         """Task by class, or None if the truth is a number."""
-        return None if self._probabilities is None else self._probabilities.copy()
+        if self._parts[0].probabilities is None or (classes := self.data.classes) is None:
+            return None
+        chances = self.contents.result.probabilities.copy()
+        return pd.DataFrame(chances, self.data.tasks, classes.rename("class"))
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
@@ -81,34 +91,34 @@ class Fit:
 
         It is diagonal where attributes were fitted one by one, or by `map`.
         """
-        return tables.covariance_table(self._problem, self._parts, self._tasks)
+        return tables.covariance_table(self.contents.result)
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
         """For classes: P(label | truth), by worker and truth; `fit.confusion.loc[worker]`."""
-        return self._confusion.copy()
+        return self.contents.confusion.copy()
 
     @cached_property
     def prevalence(self) -> pd.DataFrame:
         """For classes: each one's `prevalence`, with a 90% interval from `lower` to `upper`."""
-        return classes.prevalence_table(self._parts[0])
+        return tables.prevalence_table(self.contents.result)
 
     @cached_property
     def sites(self) -> "xr.Dataset":
         """Every site's mode or posterior mean, on the standardised scale."""
         from crowdjax.results import export
 
-        return export.site_values(self._contents.model, self._problem, self._parts)
+        return export.site_values(self.contents)
 
     @property
     def task_scores(self) -> pd.Series:
         """Kara's S_S: the precision of each numeric truth on the standardised scale."""
-        if self._problem.units is None:
+        units, tasks = self._problem.units, self.contents.result.tasks
+        if units is None or "intervals" not in self._problem.label_kind.shows:
             raise DataError(f"Task scores are for models of numbers, and {self.model} is not one.")
-        units, consensus = self._problem.units, self._tasks["consensus"].to_numpy()
-        at = units.standardise(consensus.reshape(-1, units.step.size))
+        at = units.standardise(tasks["consensus"].to_numpy().reshape(-1, units.step.size))
         step = np.broadcast_to(units.slope(at), at.shape).ravel()
-        return ((step / self._tasks["sd"]) ** 2).rename("task_score")
+        return ((step / tasks["sd"]) ** 2).rename("task_score")
 
     @property
     def interval_kind(self) -> IntervalKind:
@@ -123,6 +133,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether `stop_reason` is `converged`."""
         return self.stop_reason == CONVERGED
 
     @property
@@ -134,6 +145,7 @@ class Fit:
 
     @property
     def n_iterations(self) -> int:
+        """The length of `trace`."""
         return len(self.trace)
 
     def quantise(self, levels: ArrayLike) -> pd.Series:
@@ -155,9 +167,7 @@ class Fit:
             threshold: for numbers, also score whether consensus and truth are above this.
             positive: the class for sensitivity, specificity and AUC; of two, the second by default.
         """
-        return scoring.score(
-            self._problem, self._tasks, self._probabilities, truth, threshold, positive
-        )
+        return scoring.score(self.contents.result, truth, threshold, positive)
 
     def predict(self, features: Keyed) -> pd.DataFrame:
         """The truth of new tasks from their features alone, laid out like `tasks`.
@@ -165,7 +175,7 @@ class Fit:
         For classes there is also a column `probability[class]` for each.
         """
         with jax.enable_x64(True):
-            return prediction.predict(self._program, self._problem, self._parts, features)
+            return prediction.predict(self.contents, features)
 
     def diagnostics(self) -> diagnosis.Diagnostics:
         """R-hat, effective sample size and divergences, and any problem in words."""
@@ -192,65 +202,42 @@ class Fit:
             check_whole("draws", draws, 1)
         wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
         with jax.enable_x64(True):
-            return export.to_arviz(
-                self._contents.model, self._problem, self._parts, wanted, draws, seed
-            )
+            return export.to_arviz(self.contents, wanted, draws, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the labels, tables and draws to one file, atomically. It holds no code."""
-        storage.write(path, self._contents, {"tasks": self._tasks, "workers": self._workers})
-
-    # The user gets copies of these, and may edit them. Within the package, read the originals.
-
-    @cached_property
-    def _tasks(self) -> pd.DataFrame:
-        return tables.tasks_table(self._program, self._problem, self._parts)
-
-    @cached_property
-    def _workers(self) -> pd.DataFrame:
-        return tables.workers_table(self._program, self._problem, self._parts)
-
-    @cached_property
-    def _probabilities(self) -> pd.DataFrame | None:
-        return tables.probabilities_table(self._parts[0])
-
-    @cached_property
-    def _confusion(self) -> pd.DataFrame:
-        return classes.confusion_table(self._contents.model, self._parts[0])
-
-    @property
-    def _program(self) -> Model:
-        if self._contents.model is None:
-            raise ModelError(f"A saved fit holds no code. Use cj.load(path, model={self.model}).")
-        return self._contents.model
-
-    def _numeric_consensus(self) -> pd.Series:
-        if self._problem.kind == "categorical":
-            raise DataError("This consensus is already a class; see fit.tasks.")
-        return self._tasks["consensus"]
+        storage.write(path, self.contents)
 
     def __repr__(self) -> str:
-        return summary.text(self._contents, self._tasks, self.stop_reason)
+        return summary.text(self.contents, self.stop_reason)
 
     def _repr_html_(self) -> str | None:
-        return summary.html(self._contents, self._tasks, self.stop_reason)
+        return summary.html(self.contents, self.stop_reason)
+
+    def _numeric_consensus(self) -> pd.Series:
+        if "intervals" not in self._problem.label_kind.shows:
+            raise DataError("This consensus is already a class, or is no number; see fit.tasks.")
+        return self.contents.result.tasks["consensus"]
 
 
 def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
     """Open a saved fit. Its tables and draws need no code.
 
     Args:
-        model: the user's function that was fitted, to predict from it again.
+        path: what `Fit.save` wrote.
+        model: the user's function or unregistered model that was fitted, to predict from it again.
+
+    Returns:
+        The fit.
 
     Raises:
-        DataError: if the file is damaged, or was saved in a newer format.
+        DataError: if the file is damaged, was saved in a newer format, or holds a kind of label
+            that is not registered.
     """
-    contents, stored = storage.read(path)
+    contents = storage.read(path)
     if model is not None and contents.model is None:
         contents = replace(contents, model=_same_program(resolve(model), contents))
-    fit = Fit(contents)
-    fit._tasks, fit._workers = stored["tasks"], stored["workers"]
-    return fit
+    return Fit(contents)
 
 
 def _same_program(model: Model | None, contents: storage.Contents) -> Model:

@@ -28,13 +28,12 @@ class Pointwise(NamedTuple):
 def pointwise(
     model: Model, problem: Problem, draws: Values, seed: int, *, new_labels: bool
 ) -> Pointwise:
-    data = replace(
-        model_data(problem), weight=None, worth=None
-    )  # each label by itself counts in full
+    """The log probability of each of the problem's labels under each draw. Each counts in full."""
+    data = replace(model_data(problem), weight=None, worth=None)
     program = analyse(model, data)
     flat = predictive.flatten(program, draws, new_labels=new_labels)
     log_probs = predictive.label_log_probs(program, data, flat, seed)
-    if problem.units is None:
+    if program["label"].counts:
         return Pointwise(log_probs, "mass")
     atoms = _atoms(program, data, flat, seed)
     if model.censored and data.bounds is not None:
@@ -42,9 +41,8 @@ def pointwise(
     # A density shrinks as the units grow. A probability, such as a censored end's, does not.
     dense = ~np.isin(data.label.round(9), atoms.round(9))
     dense &= True if data.observed is None else data.observed
-    jacobian = (
-        (dense * np.log(problem.units.slope(data.label))).reshape(data.n_labels, -1).sum(axis=1)
-    )
+    slope = 1.0 if problem.units is None else problem.units.slope(data.label)
+    jacobian = (dense * np.log(slope)).reshape(data.n_labels, -1).sum(axis=1)
     return Pointwise(log_probs - jacobian, "mixed" if len(atoms) else "density")
 
 

@@ -14,20 +14,21 @@ _COLUMNS = ("consensus", "level", "sd", "lower", "upper", "confidence", "n_label
 _MORE = "See .tasks and .workers, or cj.write_report(fit, 'report.html')."
 
 
-def text(contents: Contents, tasks: pd.DataFrame, stop_reason: str) -> str:
-    table = _first_tasks(tasks).to_string(index=False).splitlines()
-    lines = [*table, *map(printable, contents.notes), _footer(tasks)]
+def text(contents: Contents, stop_reason: str) -> str:
+    """For a terminal."""
+    table = _first_tasks(contents).to_string(index=False).splitlines()
+    lines = [*table, *map(printable, contents.notes), _footer(contents)]
     return "\n  ".join([f"<Fit: {_headline(contents, stop_reason)}>", *lines])
 
 
-def html(contents: Contents, tasks: pd.DataFrame, stop_reason: str) -> str:
-    # A notebook typesets whatever stands between dollar signs, except under these classes.
+def html(contents: Contents, stop_reason: str) -> str:
+    """For a notebook, which typesets what stands between dollar signs except in these classes."""
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<p><strong>Fit:</strong> {escape(_headline(contents, stop_reason))}</p>"
-        f"{_first_tasks(tasks).to_html(index=False, border=0)}"
+        f"{_first_tasks(contents).to_html(index=False, border=0)}"
         f"{''.join(f'<p>{escape(printable(note))}</p>' for note in contents.notes)}"
-        f"<p>{escape(_footer(tasks))}</p></div>"
+        f"<p>{escape(_footer(contents))}</p></div>"
     ).replace("$", "<span>$</span>")
 
 
@@ -40,18 +41,18 @@ def _headline(contents: Contents, stop_reason: str) -> str:
     )
 
 
-def _footer(tasks: pd.DataFrame) -> str:
-    hidden = len(tasks) - _ROWS
+def _footer(contents: Contents) -> str:
+    hidden = len(contents.result.tasks) - _ROWS
     return f"... and {count(hidden, 'more row')}. {_MORE}" if hidden > 0 else _MORE
 
 
-def _first_tasks(tasks: pd.DataFrame) -> pd.DataFrame:
-    head = tasks.head(_ROWS)
-    measured = {"sd", "lower", "upper", "confidence"} | ({"consensus"} if "sd" in head else set())
-    head = head[[name for name in _COLUMNS if name in head]].reset_index()
+def _first_tasks(contents: Contents) -> pd.DataFrame:
+    head = contents.result.tasks.head(_ROWS).filter(_COLUMNS)
+    spelled = ["level", *["consensus"] * ("classes" in contents.result.kind.shows)]
+    measured = head.select_dtypes(float).columns.difference(spelled)
     return pd.DataFrame(
         {
             name: [number(v, 4) if name in measured else brief(v, _LONGEST) for v in column]
-            for name, column in head.items()
+            for name, column in head.reset_index().items()
         }
     )

@@ -1,125 +1,66 @@
-"""`fit.tasks`, `fit.workers` and `fit.probabilities`."""
+"""The tables of a fit: its tasks, workers, covariances, confusion matrices and prevalence."""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
-from crowdjax import metrics
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import TASKS, WORKERS
-from crowdjax.core.posterior import TAILS, likeliest
+from crowdjax.core.posterior import TAILS
 from crowdjax.core.problem import Problem
+from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.core.protocols.model import Model
-from crowdjax.core.solution import Solution
+from crowdjax.core.solution import Result, Solution
+from crowdjax.core.standing import PRIOR_LABELS
+from crowdjax.engines.runtime import memory
 from crowdjax.errors import DataError
-from crowdjax.results import competence, confusion, drift
+from crowdjax.kinds.judging import confusion, drift
 
 _WIDEST_SITE = 16  # larger sites are left to `fit.sites`
 
 
 def tasks_table(model: Model, problem: Problem, parts: Sequence[Solution]) -> pd.DataFrame:
-    columns = [_task_columns(model, part) for part in parts]
-    tasks, attributes = problem.own.tasks, problem.data.attributes
+    """`Fit.tasks`: the kind's columns, `n_labels`, and then the model's own."""
+    each = []
+    for part in parts:
+        columns = part.problem.label_kind.task_columns(part)
+        columns["n_labels"] = part.problem.data.task_counts
+        each.append(with_sites(columns, model, part, TASKS))
+    return by_task(each, problem.own.tasks, problem.data.attributes)
+
+
+def by_task(
+    each: list[dict[str, Any]], tasks: pd.Index, attributes: tuple[str, ...] | None
+) -> pd.DataFrame:
+    """Each part's columns as one table, with a row for each task and for each of any attributes."""
     if not attributes:
-        return pd.DataFrame({name: v[: len(tasks)] for name, v in columns[0].items()}, index=tasks)
+        return pd.DataFrame({name: v[: len(tasks)] for name, v in each[0].items()}, tasks)
+    joined = {name: np.column_stack([own[name][: len(tasks)] for own in each]) for name in each[0]}
+    shape = len(tasks), len(attributes)
     index = pd.MultiIndex.from_product([tasks, attributes], names=["task", "attribute"])
-    shape = (problem.data.n_tasks, len(attributes))
-    joined = {
-        name: np.broadcast_to(np.column_stack([c[name] for c in columns]), shape)
-        for name in columns[0]
-    }
-    return pd.DataFrame({name: v[: len(tasks)].ravel() for name, v in joined.items()}, index=index)
+    return pd.DataFrame({n: np.broadcast_to(v, shape).ravel() for n, v in joined.items()}, index)
 
 
-def _task_columns(model: Model, part: Solution) -> dict[str, Any]:
-    problem, data = part.problem, part.problem.data
-    columns = _class_columns(part) if problem.kind == "categorical" else _number_columns(part)
-    given = ~np.isnan(data.label.reshape(data.n_labels, -1))
-    counts = [np.bincount(data.task[rows], minlength=data.n_tasks) for rows in given.T]
-    columns["n_labels"] = np.stack(counts, axis=-1).reshape(data.n_tasks, *data.label.shape[1:])
-    if part.posterior.interval_kind == "standard error" and "sd" in columns:
-        unknown = (columns["n_labels"] == 0) & ~problem.is_gold  # a baseline has no prior to give
-        columns["consensus"] = np.where(unknown, np.nan, columns["consensus"])
-    return with_sites(columns, model, part, TASKS)
-
-
-def _class_columns(part: Solution) -> dict[str, Any]:
-    probabilities, classes = part.probabilities, part.problem.data.classes
-    assert probabilities is not None
-    assert classes is not None
-    consensus = classes.take(likeliest(probabilities).argmax(axis=1)).array
-    columns = {"consensus": consensus, "confidence": probabilities.max(axis=1)}
-    return columns if part.problem.levels is None else columns | {"level": consensus}
-
-
-def _number_columns(part: Solution) -> dict[str, Any]:
-    problem, consensus, levels = part.problem, part.consensus, part.problem.levels
-    spread, probabilities = part.posterior.spread, part.posterior.probabilities
-    if part.estimates is not None:
-        _, sd, *ends = part.estimates
-    elif spread is None:
-        assert probabilities is not None
-        assert levels is not None
-        sd = np.sqrt((probabilities * (levels - consensus[:, None]) ** 2).sum(axis=1))
-        ends = [levels[(probabilities.cumsum(axis=1) >= tail).argmax(axis=1)] for tail in TAILS]
-        if "consensus" in part.posterior.values:  # it may lie between levels
-            ends = [np.minimum(ends[0], consensus), np.maximum(ends[1], consensus)]
+def workers_table(model: Model, result: Result) -> pd.DataFrame:
+    """`Fit.workers`: `n_labels`, what the kind can judge, and then the model's own columns."""
+    problem, data = result.problem, result.problem.data
+    columns = {"n_labels": np.bincount(data.worker[: problem.n_labels], minlength=data.n_workers)}
+    with suppress(UnsupportedError):
+        columns |= result.kind.judge_workers(result)
+        if data.time is not None:
+            columns |= drift.judge(data, result.kind.agreement(result))
+    if len(result.parts) == 1:
+        columns = with_sites(columns, model, result.parts[0], WORKERS)
     else:
-        sd = part.sd_in_units(part.posterior.reported, spread.sd)
-        ends = list(np.sort([part.in_units(spread.lower), part.in_units(spread.upper)], axis=0))
-    lower, upper = (np.where(problem.is_gold, consensus, end) for end in ends)
-    columns = {"consensus": consensus, "sd": sd * ~problem.is_gold, "lower": lower, "upper": upper}
-    if levels is None or problem.data.classes is None:
-        return columns
-    nearest = np.searchsorted(levels, metrics.quantise(consensus, levels))
-    chosen = nearest if probabilities is None else likeliest(probabilities).argmax(axis=1)
-    return columns | {"level": problem.data.classes.take(chosen).array}
-
-
-def workers_table(model: Model, problem: Problem, parts: Sequence[Solution]) -> pd.DataFrame:
-    data = problem.data
-    columns: dict[str, Any] = {
-        "n_labels": np.bincount(data.worker[: problem.n_labels], minlength=data.n_workers)
-    }
-    columns |= _judgement(problem, parts)
-    if data.time is not None:
-        columns |= drift.judge(data, _agreement(problem, parts))
-    if len(parts) == 1:
-        columns = with_sites(columns, model, parts[0], WORKERS)
-    else:
-        for attribute, part in zip(data.attributes or (), parts, strict=True):
+        for attribute, part in zip(data.attributes or (), result.parts, strict=True):
             own = with_sites({}, model, part, WORKERS)
             columns |= {f"{name}[{attribute}]": column for name, column in own.items()}
     return pd.DataFrame(columns).iloc[: problem.n_workers].set_axis(problem.own.workers)
-
-
-def _agreement(problem: Problem, parts: Sequence[Solution]) -> np.ndarray:
-    data, probabilities = problem.data, parts[0].probabilities
-    if problem.kind == "categorical" and probabilities is not None:
-        return drift.class_agreement(data, probabilities)
-    consensus = np.column_stack([part.consensus for part in parts])
-    return drift.number_agreement(data, problem.numbers(data.label), consensus)
-
-
-def _judgement(problem: Problem, parts: Sequence[Solution]) -> dict[str, Any]:
-    data, probabilities = problem.data, parts[0].probabilities
-    if problem.kind == "categorical" and probabilities is not None:
-        return confusion.judge(data, probabilities, problem.is_gold)._asdict()
-    consensus = np.column_stack([part.consensus for part in parts])
-    singles = (
-        [problem.attribute(i) for i in range(consensus.shape[1])] if data.attributes else [problem]
-    )
-    bits = [
-        competence.numeric_competence(
-            replace(single.data, label=single.numbers(single.data.label)), column, single.is_gold
-        )
-        for single, column in zip(singles, consensus.T, strict=True)
-    ]
-    return {"competence": np.sum(bits, axis=0)}
 
 
 def with_sites(columns: dict[str, Any], model: Model, part: Solution, plate: str) -> dict[str, Any]:
@@ -127,7 +68,7 @@ def with_sites(columns: dict[str, Any], model: Model, part: Solution, plate: str
     values = part.posterior.values
     derived = model.worker_columns(values) if plate == WORKERS else model.task_columns(values)
     own: Values = dict(derived)
-    answers = ("truth",) if part.problem.kind == "categorical" else ("truth", "consensus")
+    answers = ("truth", "consensus") if part.problem.label_kind.consensus_site else ("truth",)
     for site in part.sites:
         if site.plate == plate and site.name in values and site.name not in answers:
             own.setdefault(site.name, np.moveaxis(values[site.name], site.axis, 0))
@@ -156,7 +97,7 @@ def axis_ticks(
         "term": (*(data.attributes or ()), "intercept"),
         "feature": None if data.features is None else data.features.columns,
     }
-    own = site in ("truth", "consensus", "label")
+    own = data.attributes and site in ("truth", "consensus", "label")
     names = ("attribute",) if own else model and model.axes.get(site)
     ticks = {}
     for i, size in enumerate(shape):
@@ -166,25 +107,67 @@ def axis_ticks(
     return ticks
 
 
-def covariance_table(
-    problem: Problem, parts: Sequence[Solution], tasks: pd.DataFrame
-) -> pd.DataFrame:
-    attributes, spread = problem.data.attributes, parts[0].posterior.spread
-    if not attributes or problem.units is None or spread is None:
+def covariance_table(result: Result) -> pd.DataFrame:
+    """`Fit.covariance`."""
+    problem, tasks, spread = result.problem, result.tasks, result.parts[0].posterior.spread
+    if not (attributes := problem.data.attributes) or problem.units is None or spread is None:
         raise DataError("Only labels with several attributes have a covariance; see tasks.sd.")
     if spread.covariance is None:
-        rows = tasks["sd"].to_numpy()[:, None] ** 2 * np.tile(
-            np.eye(len(attributes)), (problem.n_tasks, 1)
+        matrices = tasks["sd"].to_numpy().reshape(problem.n_tasks, -1, 1) ** 2 * np.eye(
+            len(attributes)
         )
     else:
-        step = problem.units.step
-        rows = (spread.covariance[: problem.n_tasks] * np.outer(step, step)).reshape(len(tasks), -1)
-    return pd.DataFrame(rows, tasks.index, list(attributes))
+        matrices = spread.covariance[: problem.n_tasks] * np.outer(*[problem.units.step] * 2)
+    return pd.DataFrame(matrices.reshape(len(tasks), -1), tasks.index, list(attributes))
 
 
-def probabilities_table(part: Solution) -> pd.DataFrame | None:
-    problem, probabilities = part.problem, part.probabilities
-    if probabilities is None or problem.data.classes is None:
-        return None
-    classes = problem.data.classes.rename("class")
-    return pd.DataFrame(probabilities[: problem.n_tasks], problem.own.tasks, classes)
+def of_classes(result: Result) -> tuple[np.ndarray, pd.Index]:
+    """The probabilities of every task of the problem, and the classes; or else a refusal."""
+    probabilities, data = result.parts[0].probabilities, result.problem.data
+    if probabilities is None or data.classes is None or data.label.ndim > 1:
+        raise UnsupportedError(
+            "This needs a model of classes: no other has confusion matrices or a prevalence."
+        )
+    return probabilities, data.classes
+
+
+def confusion_table(model: Model | None, result: Result) -> pd.DataFrame:
+    """`Fit.confusion`: the model's own matrices, or else counts against the consensus."""
+    (probabilities, classes), data, part = of_classes(result), result.problem.data, result.parts[0]
+    if (size := 32 * data.n_workers * len(classes) ** 2) > memory.available():
+        raise DataError(
+            f"Confusion matrices for {len(classes):,} classes and {data.n_workers:,} workers need "
+            f"about {size / 1e9:.0f} GB. fit.workers has each worker's summary."
+        )
+    matrices = None if model is None else model.confusion(part.posterior.values, len(classes))
+    if matrices is None:
+        counts = confusion.soft_counts(data, data.label, probabilities, data.task)
+        counts += confusion.crowd_prior(counts) / PRIOR_LABELS
+        matrices = counts / counts.sum(axis=-1, keepdims=True)
+    workers = part.problem.own.workers
+    index = pd.MultiIndex.from_product([workers, classes], names=["worker", "truth"])
+    rows = matrices[: len(workers)].reshape(-1, len(classes))
+    return pd.DataFrame(rows, index, classes.rename("label"))
+
+
+def prevalence_table(result: Result) -> pd.DataFrame:
+    """`Fit.prevalence`."""
+    (probabilities, classes), part = of_classes(result), result.parts[0]
+    draws = part.posterior.draws.get("prevalence")
+    only_own = len(probabilities) == part.problem.n_tasks
+    if only_own and draws is not None and draws.shape[2:] == (len(classes),):
+        share, ends = draws.mean(axis=(0, 1)), np.quantile(draws, TAILS, axis=(0, 1))
+    else:
+        share, ends = _from_probabilities(probabilities[: part.problem.n_tasks])
+    columns = {"prevalence": share, "lower": ends[0], "upper": ends[1]}
+    return pd.DataFrame(columns, index=classes.rename("class"))
+
+
+def _from_probabilities(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Jeffreys' interval, with the tasks counted for less as far as their classes are in doubt."""
+    n, share = len(probabilities), probabilities.mean(axis=0)
+    smoothed = (n * share + 0.5) / (n + 1)
+    doubt = (probabilities * (1 - probabilities)).sum(axis=0) / (smoothed * (1 - smoothed))
+    worth = (n - doubt).clip(0)
+    lower, upper = betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, np.c_[list(TAILS)])
+    return share, np.stack([np.minimum(lower, share), np.maximum(upper, share)])

@@ -1,24 +1,18 @@
 """How each worker's classes relate to the truth, judged against the other workers' consensus."""
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.special import expit, ndtr, softmax, xlogy
+from scipy.special import expit, gammaln, ndtr, softmax
 
 from crowdjax.core.annotations import Annotations
+from crowdjax.core.information import mutual_information
 from crowdjax.core.posterior import likeliest
-from crowdjax.models.confusion.dirichlet import log_beta
-from crowdjax.results.competence import PRIOR_LABELS, others_summer, toward_crowd
+from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
+from crowdjax.kinds.judging.competence import others_summer
 
 _MOST_CLASSES = 32
 _ROUNDS = 2
 _CASELOAD_TASKS = 10.0  # the crowd's shares of the classes count as this many of a worker's tasks
 _GUESSING_ODDS = 1 / 9  # that a worker's labels have nothing to do with the truth, beforehand
-
-
-class Verdict(NamedTuple):
-    competence: np.ndarray
-    p_chance: np.ndarray
 
 
 def soft_counts(
@@ -31,9 +25,12 @@ def soft_counts(
     return np.stack(columns).reshape(n, data.n_workers, n).swapaxes(0, 1)
 
 
-def judge(data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray) -> Verdict:
+def judge(
+    data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray
+) -> dict[str, np.ndarray]:
+    """By worker: `competence` in bits, and `p_chance`, that they do no better than guess."""
     counts = counts_against_others(data, probabilities, is_gold)
-    return Verdict(_information(counts), _p_chance(counts))
+    return {"competence": _information(counts), "p_chance": _p_chance(counts)}
 
 
 def _fold(label: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,17 +101,12 @@ def counts_against_others(
     return soft_counts(data, label, weights, np.arange(data.n_labels))
 
 
-def _mutual_information(joint: np.ndarray) -> np.ndarray:
-    """In nats, of tables over the last two axes that sum to 1."""
-    truth, label = joint.sum(axis=-1), joint.sum(axis=-2)
-    marginal = xlogy(truth, truth).sum(axis=-1) + xlogy(label, label).sum(axis=-1)
-    return np.asarray(xlogy(joint, joint).sum(axis=(-2, -1)) - marginal)
-
-
 def _information(counts: np.ndarray) -> np.ndarray:
     """Each worker's figure, less what chance shows in so few labels, drawn to the crowd's."""
     n = counts.sum(axis=(1, 2))
-    own = _mutual_information(counts / n.clip(1e-9)[:, None, None])
+    truths = counts.sum(axis=2)
+    channel = counts / truths.clip(1e-300)[..., None]
+    own = np.log(2) * mutual_information(truths / n.clip(1e-9)[:, None], channel)
     rows, columns = ((counts.sum(axis=axis) >= 0.5).sum(axis=1) for axis in (2, 1))
     cells = (counts >= 0.5).sum(axis=(1, 2))
     own = (own - (cells - rows - columns + 1) / (2 * n.clip(1))).clip(0, np.log(counts.shape[1]))
@@ -129,6 +121,10 @@ def _p_chance(counts: np.ndarray) -> np.ndarray:
     Either the labels ignore the truth, or each true class has its own row of a confusion matrix.
     The first is weighed apart: an estimate alone would leave a guesser at 50% for ever.
     """
+
+    def log_beta(concentration: np.ndarray) -> np.ndarray:
+        return np.asarray(gammaln(concentration).sum(axis=-1) - gammaln(concentration.sum(axis=-1)))
+
     n = counts.shape[1]
     prior = (1 + n * np.eye(n)) * 2 / n
     evidence = log_beta(counts + prior).sum(axis=-1) - log_beta(prior).sum()

@@ -15,9 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from crowdjax.core.annotations import Annotations, pair_codes
-
-PRIOR_LABELS = 4.0
-"""The crowd's figure counts as this many of a worker's own labels."""
+from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
 
 _ROUNDS = 5
 _MOST_EXPLAINED = 0.9999
@@ -103,12 +101,6 @@ def _shrunk(r: np.ndarray, n: np.ndarray, reliability: np.ndarray) -> np.ndarray
     freedom = (n - 2).clip(0)
     unbiased = (1 - (1 - r**2) * (n - 1) / freedom.clip(1)) / reliability.clip(1e-3)
     return toward_crowd(unbiased.clip(0, _MOST_EXPLAINED), freedom / (freedom + PRIOR_LABELS))
-
-
-def toward_crowd(own: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Each worker's `own` figure with that `weight`, and the crowd's for the rest."""
-    crowd = weight @ own / weight.sum() if weight.any() else 0.0
-    return np.asarray(weight * own + (1 - weight) * crowd)
 
 
 def normal_scores(values: np.ndarray) -> np.ndarray:

@@ -15,17 +15,6 @@ _SURPRISE = 0.02  # at most this share of steady workers is flagged
 _FEWEST_LABELS = 10
 
 
-def class_agreement(data: Annotations, probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(probabilities[data.task, data.label] / probabilities.max(axis=1)[data.task])
-
-
-def number_agreement(data: Annotations, labels: np.ndarray, consensus: np.ndarray) -> np.ndarray:
-    """Between 0 and 1, so that one wild label is no trend."""
-    gaps = np.abs(labels.reshape(data.n_labels, -1) - consensus[data.task])
-    usual = [np.median(gap[gap > 0]) if (gap > 0).any() else 1.0 for gap in gaps.T]
-    return np.asarray(np.nanmean(1 / (1 + (gaps / usual / 2) ** 2), axis=1))
-
-
 def judge(data: Annotations, agreement: np.ndarray) -> dict[str, Any]:
     """`drift_p`: how often a steady worker would seem to fall as far; `drifted`: that is rare."""
     assert data.time is not None

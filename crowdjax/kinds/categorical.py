@@ -1,0 +1,142 @@
+"""Labels that are classes, in no order."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.arrays import Values
+from crowdjax.core.posterior import likeliest
+from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
+from crowdjax.core.protocols.registry import register
+from crowdjax.core.solution import Result, Solution
+from crowdjax.errors import DataError, listing
+from crowdjax.io.cells import (
+    class_key,
+    class_numbers,
+    encode,
+    loose_key,
+    means_no_number,
+    positions_in,
+)
+from crowdjax.io.notes import note
+from crowdjax.kinds import encoding, recoding, scores
+from crowdjax.kinds.continuous import measure_breach
+from crowdjax.kinds.judging import confusion, departure, flags
+
+if TYPE_CHECKING:
+    from crowdjax.core.model_data import ModelData
+    from crowdjax.core.program import Site
+
+
+@register
+class Categorical(LabelKind):
+    """One class of several. Labels are positions in `classes`, and so is the truth."""
+
+    name = "categorical"
+    options = ("classes", "positive")
+    consensus_site = False
+    shows = ("confidence", "classes")
+    alpha_levels = ("nominal",)
+
+    def encode(self, cells: Cells) -> Encoded:
+        declared = encoding.declared_classes(cells.classes, None)
+        return encoding.encode_classes(cells, declared, ordered=False)
+
+    def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
+        """A class that only the truths mention is real, though no worker chose it."""
+        assert data.classes is not None
+        table, column = encoding.respelled(
+            cells, cells.labels[0], bool(class_numbers(data.classes))
+        )
+        found = [
+            value for value in encode(column, loose_key)[1].tolist() if not means_no_number(value)
+        ]
+        if new := recoding.unknown_classes(data.classes, found):
+            if len(new) == len(found) > 1 and len(data.classes) > 1:
+                ratings = data.guessed and class_numbers([*data.classes, *new]) is not None
+                raise DataError(
+                    f"The {what} has the classes {listing(new)} but the labels have "
+                    f"{listing(data.classes)}. Spell them the same way."
+                    + " If they are ratings, set kind (--kind) to ordinal or continuous."
+                    * ratings
+                )
+            data = recoding.recode(data, recoding.classes_with(data, new, f"The {what}"))
+            note(f"The {what} has classes that no worker chose: {listing(new)}.")
+        return data, encoding.known_classes(replace(cells, table=table, respelled=True), data)
+
+    def describe(self, data: Annotations) -> str:
+        return f"in {np.size(data.classes):,} classes: {encoding.some_of(data.classes)}"
+
+    def points(self, data: "ModelData") -> csr_array:
+        """A corner for each class."""
+        return csr_array((np.ones(data.n_labels), (np.arange(data.n_labels), data.label)))
+
+    def profiles(self, data: Annotations, tasks: np.ndarray) -> np.ndarray:
+        """Each class's share of a task's labels."""
+        shape = data.n_tasks, np.size(data.classes)
+        votes = csr_array((np.ones(data.n_labels), (data.task, data.label)), shape)[tasks].toarray()
+        return np.asarray(votes / votes.sum(axis=1, keepdims=True).clip(1))
+
+    def breach(self, truth: "Site", label: "Site") -> str | None:
+        if truth.role != "discrete":
+            return "Its 'truth' must be a class, such as a Categorical over data.n_classes."
+        return measure_breach(self.name, label.counts, True)
+
+    def blank_labels(self, data: Annotations, n_classes: int, n_attributes: int) -> Annotations:
+        return replace(
+            data, label=data.label.astype(np.int32), classes=pd.Index(np.arange(n_classes or 2))
+        )
+
+    def departure(self, solution: Solution) -> tuple[str, str] | None:
+        return (fault, "majority") if (fault := departure.overturned(solution)) else None
+
+    def task_columns(self, solution: Solution) -> dict[str, Any]:
+        return _likeliest(solution, np.asarray(solution.probabilities))
+
+    def uncertainty(self, result: Result) -> np.ndarray:
+        doubt, n = 1 - result.tasks["confidence"].to_numpy(), result.tasks["n_labels"].to_numpy()
+        voted = result.parts[0].posterior.interval_kind == "standard error"
+        return np.asarray((doubt * n + 1) / (n + 2) if voted else doubt)  # 1 of 1 is not certainty
+
+    def answers(self, solution: Solution, draws: Values) -> Values:
+        return {"truth": solution.as_given("truth", draws["truth"])}
+
+    def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:
+        pairs = zip(np.asarray(solution.problem.data.classes, object), moments.T, strict=True)
+        return _likeliest(solution, moments) | {f"probability[{c}]": p for c, p in pairs}
+
+    def distance(self, a: Any, b: Any) -> np.ndarray:
+        return np.asarray(np.asarray(a) != np.asarray(b), float)
+
+    def score(self, result: Result, data: Annotations, truth: np.ndarray, option: Any) -> Values:
+        assert result.data.classes is not None and data.classes is not None  # noqa: PT018
+        # A class that only the truth has was given no probability.
+        known, columns = (
+            ~np.isnan(truth),
+            positions_in(result.data.classes, data.classes, class_key),
+        )
+        chances = np.pad(result.probabilities[known], ((0, 0), (0, 1)))[:, columns]
+        return scores.of_classes(truth[known].astype(int), chances, data.classes, option)
+
+    def judge_workers(self, result: Result) -> dict[str, np.ndarray]:
+        problem, chances = result.problem, np.asarray(result.parts[0].probabilities)
+        return confusion.judge(problem.data, chances, problem.is_gold)
+
+    def flags(self, result: Result) -> list[str]:
+        return flags.of_classes(result)
+
+    def agreement(self, result: Result) -> np.ndarray:
+        data, chances = result.problem.data, np.asarray(result.parts[0].probabilities)
+        return np.asarray(chances[data.task, data.label] / chances.max(axis=1)[data.task])
+
+
+def _likeliest(solution: Solution, probabilities: np.ndarray) -> dict[str, Any]:
+    data, best = solution.problem.data, likeliest(probabilities).argmax(axis=1)
+    return {
+        "consensus": data.label_kind.decode(data, best).array,
+        "confidence": probabilities.max(axis=1),
+    }

@@ -1,0 +1,1 @@
+"""How the built-in kinds judge workers, and fits, from the labels alone."""
