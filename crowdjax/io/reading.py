@@ -19,7 +19,7 @@ from crowdjax.io.layouts.arranging import Long, Request
 from crowdjax.io.layouts.wide import Wide, from_array
 from crowdjax.io.notes import note
 from crowdjax.io.numerals import Decimal
-from crowdjax.io.tables import Source, Table, open_table
+from crowdjax.io.tables import Source, Table, open_table, refuse_encoding
 from crowdjax.io.times import read_times
 
 Repeats = Literal["keep", "first", "last"]
@@ -52,6 +52,7 @@ def read(
     wide: Wide | None = None,
     sheet: str | None = None,
     decimal: Decimal | None = None,
+    encoding: str | None = None,
 ) -> Annotations:
     """Read labels from a file, a platform's export or a table in memory.
 
@@ -78,6 +79,11 @@ def read(
             task. `label` then picks those columns, by a list or a pattern such as `Q*`.
         sheet: the sheet of a workbook.
         decimal: the labels' decimal mark, `.` or `,`, where the numbers do not show it.
+        encoding: the encoding of a text file, such as `cp1251`. By default it is detected among
+            UTF-8, UTF-16, UTF-32 and Windows-1252.
+
+    Returns:
+        The labels, checked and encoded.
 
     Raises:
         DataError: naming the file, row, column and remedy.
@@ -104,7 +110,7 @@ def read(
         raise layout.cannot("task column, and so no task, wide, repeats or columns of features")
     with notes.gathering() as notices:
         request = Request(task, worker, named, wide, [*others, *layout.columns])
-        long = _open(source, request, groups, sheet, layout.by_task)
+        long = _open(source, request, groups, layout.by_task, sheet=sheet, encoding=encoding)
         ends = guessing.declared_scale(scale, long.labels)
         with ThreadPoolExecutor(2) as pool:  # Arrow hashes the ids while the labels are parsed
             hashed = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
@@ -134,7 +140,7 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple | pd.Index | range | np.ndarray)
 
 
-def _open(source: Any, request: Request, groups: Any, sheet: str | None, by_task: bool) -> Long:
+def _open(source: Any, request: Request, groups: Any, by_task: bool, **file: Any) -> Long:
     """The source as a long table, with none but the columns that are needed."""
 
     def with_groups(header: Iterable[Any]) -> Request:
@@ -144,13 +150,11 @@ def _open(source: Any, request: Request, groups: Any, sheet: str | None, by_task
     if isinstance(source, Table):
         table = source
     elif hasattr(source, "__array_namespace__") or isinstance(source, np.ndarray):
+        refuse_encoding(file["encoding"], "An array")
         table, request = from_array(source), replace(request, wide=request.wide or "workers")
     else:
         table = open_table(
-            source,
-            hints=request.names,
-            sheet=sheet,
-            needed=lambda header: with_groups(header).needed(header),
+            source, hints=request.names, needed=lambda h: with_groups(h).needed(h), **file
         )
     request = with_groups(table.frame.columns)
     long = arranging.arrange(table if by_task else table.having("task", 0), request)

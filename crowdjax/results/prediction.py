@@ -13,8 +13,6 @@ from crowdjax.engines import predictive
 from crowdjax.errors import DataError, listing
 from crowdjax.io import keyed
 from crowdjax.kinds.inputs import model_data, standardise_features
-from crowdjax.models.crossed import ridge
-from crowdjax.models.crossed.program import Crossed
 from crowdjax.results.storage import Contents
 from crowdjax.results.tables import by_task
 
@@ -40,16 +38,10 @@ def predict(contents: Contents, source: keyed.Keyed) -> pd.DataFrame:
 def _moments(model: Model, part: Solution, features: pd.DataFrame) -> np.ndarray:
     """Task by class probabilities, or the first two moments of each truth."""
     problem, program = part.problem, Program(model, part.sites)
-    fitted, given = model_data(problem), standardise_features(features, problem)
-    if isinstance(model, Crossed):  # its truths are fixed effects, with no prior to predict from
-        line = ridge.regress(fitted.features, part.posterior.reported)
-        mean = line.predict(given).clip(
-            *(fitted.bounds if fitted.bounds is not None else (None, None))
-        )
-        moments = np.stack([mean, mean**2 + line.variance])
-    else:
-        data = replace(predictive.one_label(fitted), features=given, n_tasks=len(features))
-        draws = predictive.flatten(program, part.posterior.sample(_DRAWS, 0), new_labels=True)
-        shared = {k: d for k, d in draws.items() if program[k].plate not in (TASKS, LABELS)}
-        moments = predictive.truth_before_labels(program, data, shared)
-    return moments
+    given = standardise_features(features, problem)
+    if (moments := model.predict_moments(part, given)) is not None:
+        return moments
+    data = replace(predictive.one_label(model_data(problem)), features=given, n_tasks=len(given))
+    draws = predictive.flatten(program, part.posterior.sample(_DRAWS, 0), new_labels=True)
+    shared = {k: d for k, d in draws.items() if program[k].plate not in (TASKS, LABELS)}
+    return predictive.truth_before_labels(program, data, shared)
