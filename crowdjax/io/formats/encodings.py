@@ -66,6 +66,7 @@ def _detect(content: bytes) -> str | None:
 def _is_text(content: bytes, encoding: str) -> bool:
     """Whether the file starts as text does. Most bytes are valid UTF-16, but make no table."""
     start = content[:1024].decode(encoding, "replace")
-    if codecs.lookup(encoding).name.startswith("utf-16") and not re.search(r"[\n\r\t,;|]", start):
+    is_wide = codecs.lookup(encoding).name.startswith("utf-16")
+    if is_wide and start and not re.search(r"[\n\r\t,;|]", start):
         return False
     return len(_CONTROL.findall(start)) <= _MOST_CONTROL * len(start)
