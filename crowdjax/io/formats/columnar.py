@@ -18,6 +18,7 @@ from crowdjax.io.tables import Table
 
 OPTIONS = ()
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_HIVE_KEY = re.compile(r"([^/=]*)=([^/]*)/")  # a folder named key=value
 
 
 def to_frame(header: Sequence[str], columns: Sequence[Any], first: int) -> pd.DataFrame:
@@ -34,16 +35,14 @@ def to_frame(header: Sequence[str], columns: Sequence[Any], first: int) -> pd.Da
 def check_lengths(table: pa.Table, name: str, first: int) -> None:
     """Refuse a cell that is too long. The table's first row has the number `first`."""
     for column in table.columns:
-        for chunk in column.chunks:
-            coded = pa.types.is_dictionary(chunk.type)
-            text = chunk.dictionary if coded else chunk
-            if not is_text(text.type) or text.nbytes <= limits.CELL_BYTES:
-                continue
-            if pc.max(pc.binary_length(text)).as_py() > limits.CELL_BYTES:
-                if coded:
-                    raise limits.long_cell(name)
-                long = pc.greater(pc.binary_length(column), limits.CELL_BYTES)
-                raise limits.long_cell(f"{name}, row {first + pc.index(long, True).as_py()}")
+        coded = pa.types.is_dictionary(column.type)
+        texts = [chunk.dictionary if coded else chunk for chunk in column.chunks]
+        large = (t for t in texts if is_text(t.type) and t.nbytes > limits.CELL_BYTES)
+        if any(pc.max(pc.binary_length(text)).as_py() > limits.CELL_BYTES for text in large):
+            if coded:
+                raise limits.long_cell(name)
+            long = pc.greater(pc.binary_length(column), limits.CELL_BYTES)
+            raise limits.long_cell(f"{name}, row {first + pc.index(long, True).as_py()}")
 
 
 def from_stream(source: object) -> pd.DataFrame:
@@ -116,11 +115,7 @@ def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
     if others := sorted(set(shown) - set(parts)):
         note(f"Left out {count(len(others), 'file')} in {name}, not Parquet: {listing(others, 3)}.")
     parts.sort(key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
-    keys = [(s.split("=", 1) for s in path.parent.parts if "=" in s) for path in parts]
-    return [
-        (folder / path, {key: unquote(value) for key, value in pairs})
-        for path, pairs in zip(parts, keys, strict=True)
-    ]
+    return [(folder / part, dict(_HIVE_KEY.findall(part.as_posix()))) for part in parts]
 
 
 def _common_header(parts: Iterable[tuple[pa.Schema, dict[str, str]]], name: str) -> list[str]:
@@ -146,7 +141,7 @@ def _part(file: Any, keys: dict[str, str], wanted: list[str]) -> pa.Table:
         own = set(file.schema_arrow.names)
         table = file.read([name for name in wanted if name in own])
     for key in (name for name in wanted if name not in own):
-        value = None if keys[key] == "__HIVE_DEFAULT_PARTITION__" else keys[key]
+        value = None if keys[key] == "__HIVE_DEFAULT_PARTITION__" else unquote(keys[key])
         cells = pa.repeat(pa.scalar(value, pa.string()), table.num_rows)
         table = table.append_column(key, cells.dictionary_encode())
     return table

@@ -16,18 +16,23 @@ from crowdjax.io.platforms.base import Platform, recognise
 from crowdjax.io.tables import Table
 
 _ROLES = ("task", "worker", "label")
+_Chosen = dict[str, list[Hashable]]  # the columns of each role
 _WIDE_REMEDY = " If it has a column for each worker or task, set wide (--wide) to workers or tasks."
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user said of the columns. `others` are wanted as times, groups or features."""
+    """What the user said of the columns. `others` are wanted as times, groups or features.
+
+    `arrange` adds the `platform` whose export the table is, which says the rest.
+    """
 
     task: Hashable = None
     worker: Hashable = None
     labels: Sequence[Hashable] | None = None
     wide: Wide | None = None
     others: Sequence[Hashable] = ()
+    platform: Platform | None = None
 
     def given(self, role: str) -> list[Hashable]:
         """The columns that the user named for a role."""
@@ -64,13 +69,11 @@ class Long:
 def arrange(table: Table, request: Request) -> Long:
     """Find the labels in a table of any layout."""
     table = _with_index(table, request)
-    platform = recognise(table.frame.columns)
-    if platform is not None:
+    if platform := recognise(table.frame.columns):
         note(f"Read {table.name} as {platform.title}.")
-        table = platform.prepare(table)
-    if request.wide is None and not _is_own_layout(table, request):
-        request = replace(request, wide=_evident_wide(table, request, platform))
-    long = (_from_wide if request.wide else _from_long)(table, request, platform)
+        table, request = platform.prepare(table), replace(request, platform=platform)
+    layout = request.wide or _evident_wide(table, request)
+    long = _from_wide(table, request, layout) if layout else _from_long(table, request)
     return replace(long, dates=platform.dates if platform else None)
 
 
@@ -96,14 +99,14 @@ def _is_own_layout(table: Table, request: Request) -> bool:
     return all(name in columns for role in _ROLES for name in request.given(role) or [role])
 
 
-def _from_long(table: Table, request: Request, platform: Platform | None) -> Long:
-    chosen: dict[str, list[Hashable]] = {}
-    own = _is_own_layout(table, request)
+def _from_long(table: Table, request: Request) -> Long:
+    chosen: _Chosen = {}
+    own, platform = _is_own_layout(table, request), request.platform
     for role in _ROLES:
         asked = request.given(role) or ([role] if own else [])
         chosen[role] = [table.column(name, _remedy(role)).name for name in asked]
     for role in (role for role in _ROLES if not chosen[role]):
-        found = _candidates(table, role, [*request.others, *_all(chosen)], platform, chosen["task"])
+        found = _candidates(table, request, role, chosen)
         if len(found) > 1 and not (role == "label" and platform and platform.has_attributes):
             raise _which(table, role, found)
         remedy = _remedy(role) + _WIDE_REMEDY * (role != "label")
@@ -121,30 +124,21 @@ def _remedy(role: str) -> str:
     return f"Name the {role} column with {role}= (--{role})."
 
 
-def _all(chosen: dict[str, list[Hashable]]) -> list[Hashable]:
+def _all(chosen: _Chosen) -> list[Hashable]:
     return [name for columns in chosen.values() for name in columns]
 
 
-def _candidates(
-    table: Table,
-    role: str,
-    taken: Sequence[Hashable],
-    platform: Platform | None,
-    task: Sequence[Hashable],
-) -> list[Hashable]:
+def _candidates(table: Table, request: Request, role: str, chosen: _Chosen) -> list[Hashable]:
+    """The columns that could have a role: by the platform, by name, or as the one that is left."""
+    taken, platform = [*request.others, *_all(chosen)], request.platform
     free = list(dict.fromkeys(name for name in table.frame.columns if name not in taken))
-    if platform is not None:
-        if role == "label":
-            own = [name for name in platform.answers(table, task[0]) if name in free]
-        else:
-            own = names.matching(free, getattr(platform, role)) if getattr(platform, role) else []
-        if own:
-            return own
-    found = names.candidates(free, role)
-    if role == "label" and not found:  # the one column that is left
-        left = [name for name in wide.label_columns(table, None, taken) if not names.role_of(name)]
-        return left if len(left) == 1 else []
-    return found
+    if role != "label":
+        own = platform and getattr(platform, role)
+        return (own and names.matching(free, own)) or names.candidates(free, role)
+    answers = platform.answers(table, chosen["task"][0]) if platform else []
+    left = [name for name in wide.label_columns(table, None, taken) if not names.role_of(name)]
+    found = [name for name in answers if name in free] or names.candidates(free, role)
+    return found or (left if len(left) == 1 else [])
 
 
 def _which(table: Table, role: str, found: Sequence[Hashable]) -> DataError:
@@ -155,7 +149,7 @@ def _which(table: Table, role: str, found: Sequence[Hashable]) -> DataError:
     )
 
 
-def _tell(table: Table, request: Request, chosen: dict[str, list[Hashable]]) -> None:
+def _tell(table: Table, request: Request, chosen: _Chosen) -> None:
     free = [name for name in table.frame.columns if name not in [*_all(chosen), *request.others]]
     told = []
     for role in (role for role in _ROLES if not request.given(role)):
@@ -169,10 +163,12 @@ def _tell(table: Table, request: Request, chosen: dict[str, list[Hashable]]) -> 
         note(f"Took the column {', '.join(told)}.")
 
 
-def _evident_wide(table: Table, request: Request, platform: Platform | None) -> Wide | None:
+def _evident_wide(table: Table, request: Request) -> Wide | None:
     """The table is wide if it has ids of one kind, each once, and then columns that are alike."""
-    if platform is not None:
-        return "tasks" if platform.task is None and request.task is None else None
+    if _is_own_layout(table, request):
+        return None
+    if request.platform is not None:
+        return "tasks" if request.platform.task is None and request.task is None else None
     columns = list(table.frame.columns)
     found = {role: request.given(role) or names.candidates(columns, role) for role in _ROLES}
     headed = names.role_of(table.frame.columns.name) or _numbered_role(columns[1:])
@@ -203,16 +199,15 @@ def _numbered_role(columns: Sequence[Hashable]) -> str | None:
     return roles.pop() if len(roles) == 1 and len(columns) > 1 else None
 
 
-def _from_wide(table: Table, request: Request, platform: Platform | None) -> Long:
-    assert request.wide is not None
-    role = "task" if request.wide == "workers" else "worker"
-    if request.wide == "workers" and request.worker is not None:
+def _from_wide(table: Table, request: Request, layout: Wide) -> Long:
+    role, platform = "task" if layout == "workers" else "worker", request.platform
+    if layout == "workers" and request.worker is not None:
         raise DataError("With wide='workers' the header names the workers, so leave out worker.")
     others = [table.column(name, "Check the spelling.").name for name in request.others]
     batch = None
-    if request.wide == "tasks" and (named := request.task or (platform and platform.task)):
+    if layout == "tasks" and (named := request.task or (platform and platform.task)):
         batch = table.column(named, "Name the column of batches with task= (--task).").name
-    table, ids = _row_ids(table, request, role, platform)
+    table, ids = _row_ids(table, request, role)
     table = wide.without_summary(table, ids)
     carried = [ids, *others, *([] if batch is None else [batch])]
     columns = wide.label_columns(table, request.labels, carried)
@@ -230,20 +225,18 @@ def _from_wide(table: Table, request: Request, platform: Platform | None) -> Lon
     if table.name != "the array":
         note(
             f"Took each row of {table.name} as a {role}, named by {quote(ids)}, and "
-            f"{count(len(columns), 'column')} as {request.wide}: {listing(columns, 4)}."
+            f"{count(len(columns), 'column')} as {layout}: {listing(columns, 4)}."
             + (f" Left out {count(len(unused), 'column')}: {listing(unused, 4)}." if unused else "")
         )
-    table, label, header = wide.stacked(table, request.wide, columns, carried, batch)
+    table, label, header = wide.stacked(table, layout, columns, carried, batch)
     task, worker = (ids, header) if role == "task" else (header, ids)
     return Long(table, task, worker, [label])
 
 
-def _row_ids(
-    table: Table, request: Request, role: str, platform: Platform | None
-) -> tuple[Table, Hashable]:
+def _row_ids(table: Table, request: Request, role: str) -> tuple[Table, Hashable]:
     """The column that names each row of a wide table; a new one, if only its position does."""
     columns = list(table.frame.columns)
-    found = request.given(role) or _candidates(table, role, request.others, platform, [])
+    found = request.given(role) or _candidates(table, request, role, {})
     if len(found) > 1:
         raise _which(table, role, found)
     found = found or [name for name in columns[:1] if name == "" or _is_bare_id([name])]
