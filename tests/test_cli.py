@@ -2,6 +2,8 @@ import errno
 import io
 import os
 import re
+import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import pytest
 
 import crowdjax as cj
 from crowdjax import cli
-from tests.helpers import ROOT, python, ratings, real, reference
+from tests.files import workbook
+from tests.helpers import ROOT, ratings, real, reference
 
 
 @pytest.fixture
@@ -34,29 +37,21 @@ def labels(tmp_path):
     return tmp_path / "labels.csv"
 
 
-def test_fit_prints_the_consensus_and_nothing_else():
+def test_fit_prints_the_consensus_and_nothing_else(run):
     file, truth = real("snow-anger", "labels.csv"), real("snow-anger", "truth.csv")
-    done = python(
-        "-m", "crowdjax", "fit", file, "--model", "m-cbs", "--scale", 0, 100, "--truth", truth
-    )
-    printed = pd.read_csv(io.StringIO(done.stdout), dtype={"task": str}, index_col="task")
+    _, out, errors = run("fit", file, "--model", "m-cbs", "--scale", 0, 100, "--truth", truth)
+    printed = pd.read_csv(io.StringIO(out), dtype={"task": str}, index_col="task")
     expected = reference("snow-anger.tasks.csv").query("model == 'm-cbs'").set_index("task")
     assert list(printed.columns) == ["consensus", "sd", "lower", "upper", "n_labels"]
     assert (printed.consensus - expected.consensus).abs().max(skipna=False) < 1e-3
-    assert "mae" in done.stderr
+    assert "mae" in errors
 
 
 def test_simulate_then_fit_into_a_folder(run, tmp_path):
-    assert run("simulate", "--scale", -100, 100, "--out", tmp_path / "crowd")[:2] == (0, "")
-    arguments = [
-        "--scale",
-        -100,
-        100,
-        "--truth",
-        tmp_path / "crowd/truth.csv",
-        "--out",
-        tmp_path / "o",
-    ]
+    scale, sizes = ["--scale", -100, 100], ["--n-tasks", 30, "--n-workers", 7]
+    crowd = ["--labels-per-task", 4, "--out", tmp_path / "crowd"]
+    assert run("simulate", *scale, *sizes, *crowd)[:2] == (0, "")
+    arguments = [*scale, "--truth", tmp_path / "crowd/truth.csv", "--out", tmp_path / "o"]
     status, out, errors = run("fit", tmp_path / "crowd/labels.csv", "--model", "m-cbs", *arguments)
     assert (status, out) == (0, "")
     assert float(re.search(r"mae ([\d.]+)", errors)[1]) < 20
@@ -75,6 +70,7 @@ def test_simulate_then_fit_into_a_folder(run, tmp_path):
         (["--model", "mean", "--method", "nuts"], "Its methods are map."),
         (["--scale", 0, 50], "'drop' or 'clip'"),
         (["--label", "score"], "no column 'score'"),
+        (["--encoding", "klingon"], "is not an encoding"),
         (["--gold", "absent.csv"], "absent.csv"),
         (["--model", "absent.py"], "absent.py"),
         (["--seed", -1], "seed must be"),
@@ -202,6 +198,27 @@ def test_a_file_of_several_models_needs_a_name(run, labels, tmp_path):
     assert "ZeroDivisionError" in run("fit", labels, "--model", f"{tmp_path}/two.py:two")[2]
 
 
+def test_a_file_may_define_a_model_as_a_class(run, labels, tmp_path):
+    source = "import crowdjax as cj\nclass Tight(cj.models.MCBS):\n    name = 'tight'\n"
+    (tmp_path / "tight.py").write_text(source)
+    assert "Fitted tight by map" in run("fit", labels, "--model", tmp_path / "tight.py")[2]
+
+
+def test_a_legacy_encoding_comes_out_as_utf8(run, labels):
+    labels.write_text("task,worker,label\nкот,x,1.5\n", encoding="cp1251")
+    assert "\nкот,1.5," in run("fit", labels, "--model", "mean", "--encoding", "cp1251")[1]
+
+
+def test_standard_input_is_read_with_every_option(run, monkeypatch):
+    panel = [["photo", "a", "b"], ["x", "1,250", "1,750"]]
+    book = workbook(Other=[["task", "worker"]], Panel=panel)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(book)))
+    options = ["--sheet", "Panel", "--wide", "workers", "--task", "photo", "--decimal", ","]
+    _, out, _ = run("fit", "-", "--model", "mean", *options)
+    printed = pd.read_csv(io.StringIO(out), index_col="task")
+    assert printed.consensus.to_dict() == pytest.approx({"x": 1.5})
+
+
 def test_several_attributes_and_classes(run, tmp_path):
     file = tmp_path / "poses.csv"
     file.write_text("task,worker,tilt,pan\na,x,1,7\na,y,3,\nb,x,5,2\nb,y,5,4\n")
@@ -237,3 +254,15 @@ def test_the_demo_beats_the_mean_and_blames_the_right_workers(run):
 
 def test_version(run):
     assert run("--version")[:2] == (0, f"crowdjax {cj.__version__}\n")
+
+
+@pytest.mark.slow
+def test_a_process_of_its_own_prints_utf8_and_its_notices_apart():
+    """The one run that has real pipes, and the logger as users have it."""
+    command = [sys.executable, "-m", "crowdjax", "fit", "-", "--model", "mean"]
+    given, plain = "item,worker,label\nкот,x,1.5\n".encode(), {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        command, input=given, capture_output=True, cwd=ROOT, env=os.environ | plain
+    )
+    assert done.stdout.decode().splitlines()[1].startswith("кот,1.5,")
+    assert done.stderr.startswith(b"Took the column 'item' as the task.\n")

@@ -128,8 +128,8 @@ def test_one_accent_at_the_end_of_a_long_file_decides_its_encoding():
 )
 def test_an_encoding_can_be_named(encoding, word, caplog):
     for text in (f"{HEADER}\n{word},x,1.5\n", f'{{"task": "{word}", "worker": "x", "label": 1.5}}'):
-        data = READ(gzip.compress(text.encode(encoding)), encoding=encoding)
-        assert data == [word]
+        data = read(gzip.compress(text.encode(encoding)), encoding=encoding)
+        assert data.tasks.tolist() == [word]
     assert not caplog.text
 
 
@@ -153,12 +153,13 @@ def test_an_encoding_can_be_named(encoding, word, caplog):
 )
 def test_an_encoding_that_does_not_fit_is_refused(source, encoding, message):
     with pytest.raises(cj.DataError, match=message):
-        READ(source, encoding=encoding)
+        read(source, encoding=encoding)
 
 
-def READ(content, **options):
-    content = content.encode() if isinstance(content, str) else content
-    return open_table(io.BytesIO(content), **options).frame.task.tolist()
+@pytest.mark.parametrize("source", [LONG, pa.table(LONG), np.ones((2, 2)), io.StringIO(CLEAN)])
+def test_what_is_in_memory_takes_no_encoding(source):
+    with pytest.raises(cj.DataError, match="has no encoding to choose"):
+        cj.read(source, encoding="utf-8")
 
 
 @pytest.mark.parametrize("form", ["tabs", "gzip", "parquet", "xlsx", "jsonl"])
@@ -273,6 +274,7 @@ def test_lists_of_choices_are_not_numbers():
         (JSONL + '\n{"task": "a", "label": 1}\n', "row 11, column 'worker': the cell is empty"),
         (JSONL + '{"task": "a", "task": "b"}', "line 10, has the key 'task' twice"),
         (JSONL + '{"task": "a", "worker": "x", "label": [1]}', "Row 10, column 'label' holds a"),
+        ("".encode("utf-16"), "is empty"),
         ("[[1, 2]]", "not a record"),
         ("[]", "an empty list"),
     ],

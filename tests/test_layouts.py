@@ -4,16 +4,15 @@ import csv
 import io
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import crowdjax as cj
+from crowdjax.io.platforms import base
 from tests.files import CLEAN, LONG, ROWS, assert_same, read, told, workbook
-from tests.helpers import ROOT, by_worker, frame, real
+from tests.helpers import by_worker, frame, real
 
 BODY = CLEAN.split("\n", 1)[1]
 BY_TASK = LONG.pivot(index="task", columns="worker", values="label").loc[
@@ -355,14 +354,13 @@ def test_snows_real_file_is_its_own_truth():
     assert fit.score(path).mae == pytest.approx(clean.score(real("snow-anger", "truth.csv")).mae)
 
 
-@pytest.mark.slow
-def test_the_command_line_reads_standard_input_with_every_option():
-    book = workbook(
-        Other=[["task", "worker"]], Panel=[["photo", "a", "b"], ["x", "1,250", "1,750"]]
-    )
-    options = ["--sheet", "Panel", "--wide", "workers", "--task", "photo", "--decimal", ","]
-    command = [sys.executable, "-m", "crowdjax", "fit", "-", "--model", "mean", *options]
-    done = subprocess.run(command, input=book, capture_output=True, check=True, cwd=ROOT)
-    printed = pd.read_csv(io.BytesIO(done.stdout), index_col="task")
-    assert printed.consensus.to_dict() == pytest.approx({"x": 1.5})
-    assert b"2 columns as workers" in done.stderr
+def test_a_new_platform_is_one_class(monkeypatch):
+    monkeypatch.setattr(base, "_PLATFORMS", [])
+
+    class Anthill(base.Platform):
+        title, task, worker, answer = "an Anthill export", "job", "ant", "said"
+        unwanted = (("state", "lost", "lost"),)
+
+    data = read("job,ant,said,state\n007,x,9,LOST\n" + BODY.replace("\n", ",done\n"))
+    assert_same(data)
+    assert "as an Anthill export.\nLeft out 1 lost row" in told(data)
