@@ -120,7 +120,7 @@ def simulate(
         return Simulation(
             crowd, pd.DataFrame(truth, blank.tasks, blank.attributes), workers, values
         )
-    truth = truth if truth.ndim == 1 else kind.decode(crowd, truth)
+    truth = kind.decode(crowd, truth) if levels is None else truth  # which may lie between levels
     return Simulation(crowd, pd.Series(truth, blank.tasks, name="truth"), workers, values)
 
 

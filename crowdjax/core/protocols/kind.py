@@ -225,6 +225,13 @@ class LabelKind(Extension):
         """
         return None
 
+    def first_guess(self, data: "ModelData") -> np.ndarray | None:
+        """Where general engines start `truth`, as the model sees it.
+
+        With None they start from each task's mean label, if that has the truth's shape.
+        """
+        return None
+
     def truth_shape(self, data: "ModelData") -> tuple[int, ...] | None:
         """The shape that a program's site `truth` must have; None allows any."""
         return (data.n_tasks,)
