@@ -44,7 +44,7 @@ def test_a_campaign_goes_on_from_its_file(path):
     again = cj.Campaign(path=path)
     assert again.labels.equals(live.labels)
     assert pairs(again.pending) == pairs(waiting)
-    assert again._tracker.model == cj.models.OneCoin(accuracy_prior=(3, 1))
+    assert again._cache.model == cj.models.OneCoin(accuracy_prior=(3, 1))
     more = again.ask(99)
     assert len(more) == 6
     assert pairs(live.pending) == pairs(waiting) | pairs(more)
@@ -135,19 +135,19 @@ def test_format_1_opens_whole(path):
     """The file was written by the first version with campaigns, and is never remade."""
     shutil.copy(ROOT / "tests/fixtures/campaign-1/ratings.db", path)
     live = cj.Campaign(path=path)
-    books = live._books
+    state = live._state
     assert live.labels.to_numpy().tolist() == [
         ["a", "ann", 2.0, 10.0],
         ["a", "bo", 3.5, 20.0],
         [7, "ann", 9.0, 20.0],
     ]
     assert (live.tasks.tolist(), live.workers.tolist()) == (["a", "b", 7], ["ann", "bo"])
-    assert (len(live.pending), live.spent, books.money) == (1, 0.5, 10.5)
+    assert (len(live.pending), live.spent, state.money) == (1, 0.5, 10.5)
     assert live.pending.worker.isna().all()
-    assert live._tracker.policy == cj.active.policy("o-cbs+", tau=12)
-    assert live._tracker.model == cj.models.MSH(scale_strength=30.0)
-    assert (books.acceptance, books.settings["cap"]) == ({1: 0.5}, 5)
-    data = live._tracker.data(books)
+    assert live._cache.policy == cj.active.policy("o-cbs+", tau=12)
+    assert live._cache.model == cj.models.MSH(scale_strength=30.0)
+    assert (state.acceptance, state.settings["cap"]) == ({1: 0.5}, 5)
+    data = live._cache.data(state)
     assert (data.scale.tolist(), data.groups["bo"]) == ([0, 10], "night")
     asked = live.ask(9)
     assert pairs(asked) == {("b", "ann"), (7, "bo")}

@@ -8,14 +8,14 @@ import pytest
 from scipy.stats import entropy
 
 import crowdjax as cj
-from crowdjax.active.replay import market
-from crowdjax.active.scores.base import Sizes
-from crowdjax.active.scores.derived import derive
+from crowdjax.active import beliefs
+from crowdjax.active.policies import market
+from crowdjax.core.protocols.score import Sizes
 from tests.helpers import frame, ratings, votes, workbench
 
 
 def believed(live):
-    return live._tracker.state(live._books)
+    return live._cache.belief(live._state)
 
 
 def all_gains(score, belief, n_tasks, n_workers):
@@ -28,7 +28,8 @@ def all_gains(score, belief, n_tasks, n_workers):
 def derived_gains(fit, draws=32):
     shape = fit.data.n_tasks, fit.data.n_workers
     with jax.enable_x64(True):
-        score, belief = derive(cj.active.Information(draws), fit, Sizes(*shape, 0, 0), 0)
+        score = cj.active.Information(draws)
+        belief = beliefs.of_fit(score, fit, Sizes(*shape, 0, 0), 0)
     return all_gains(score, belief, *shape)
 
 
@@ -49,7 +50,7 @@ def test_lindleys_gains_follow_from_bayes_rule_and_the_variational_fit():
     data = cj.read(votes(n_tasks=12)[0], kind="categorical")
     rules, belief = believed(cj.Campaign(labels=data, policy="lindley-avg"))
     fit = cj.fit(data, "one-coin")
-    priors, accuracies = belief.tasks["consensus"][:12], belief.workers["score"][:6]
+    priors, accuracies = belief.consensus[:12], belief.workers["score"][:6]
     assert np.allclose(priors, fit.probabilities, atol=5e-3)
     assert np.allclose(accuracies, fit.workers.accuracy, atol=5e-3)
     average = [[one_coin_gain(p, a) for a in accuracies] for p in priors]

@@ -84,7 +84,7 @@ def test_a_policy_never_sees_a_label_that_it_has_not_bought(policy):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMED)
 def test_every_policy_learns_and_stops(name):
-    data, truth = numbers() if NAMED[name].score._kind == "continuous" else classes()
+    data, truth = numbers() if NAMED[name].score.kind == "continuous" else classes()
     model = "one-coin" if name == "information" else "auto"
     result = cj.replay(data, name, truth=truth, model=model)
     assert result.stops.error[0] < result.curve.error[0] / 3

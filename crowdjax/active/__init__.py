@@ -5,12 +5,13 @@
 
 from crowdjax.active.policies.named import Policy, policy
 from crowdjax.active.policies.rules import AtRandom, BestPair, InTurn, Stop, WorstTask
-from crowdjax.active.scores.cautious import Cautious
-from crowdjax.active.scores.derived import Information
+from crowdjax.active.scores.cautious import Auto, Cautious
+from crowdjax.active.scores.information import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
 
 __all__ = [
     "AtRandom",
+    "Auto",
     "BestPair",
     "Cautious",
     "Honesty",

@@ -152,8 +152,8 @@ def _value(text: str) -> Any:
 
 def _read(file: Path, reading: Reading, model: Any, rules: "cj.active.Policy") -> "cj.Annotations":
     """A published policy says what kind of label to expect, as a model does."""
-    like = {"continuous": "m-cbs", "categorical": "one-coin"}.get(rules.score._kind or "")
-    return read_labels(file, reading, [like if like and model == "auto" else model])
+    own = rules.score.models if rules.score.kind and model == "auto" else [model]
+    return read_labels(file, reading, list(own[:1]))
 
 
 def _ids(file: Path | None, role: str) -> Any:

@@ -4,6 +4,7 @@ from crowdjax.models.baselines.program import Mean, Median
 from crowdjax.models.caseload.lean import CaseloadLean
 from crowdjax.models.caseload.ordinal import CaseloadOrdinal
 from crowdjax.models.caseload.program import Caseload
+from crowdjax.models.cautious.program import CautiousClasses, CautiousNumbers
 from crowdjax.models.confusion.program import EBCC, DawidSkene, OneCoin, TwoCoin
 from crowdjax.models.crossed.program import Crossed
 from crowdjax.models.difficulty import GLAD, Welinder
@@ -14,6 +15,7 @@ from crowdjax.models.hierarchical.program import (
     HierarchicalDifficulty,
     HierarchicalSpammer,
 )
+from crowdjax.models.honesty.program import HonestyMixture
 from crowdjax.models.kara.binary import MBinary
 from crowdjax.models.kara.program import MABS, MAH, MCBS, MSH, Raykar
 from crowdjax.models.multivariate.program import (
@@ -34,6 +36,8 @@ __all__ = [
     "Caseload",
     "CaseloadLean",
     "CaseloadOrdinal",
+    "CautiousClasses",
+    "CautiousNumbers",
     "Classifier",
     "Crossed",
     "DawidSkene",
@@ -41,6 +45,7 @@ __all__ = [
     "HierarchicalDifficulty",
     "HierarchicalDrift",
     "HierarchicalSpammer",
+    "HonestyMixture",
     "MBinary",
     "Majority",
     "Mean",

@@ -3,7 +3,7 @@
 One call of a campaign is one transaction, so it is on disk whole or not at all. A process reads
 the events that others have added before it adds its own, under the same lock.
 
-Format 1 is the table below, with the events that `books.py` lists. A change to either needs a new
+Format 1 is the table below, with the events that `state.py` lists. A change to either needs a new
 version and a migration.
 """
 

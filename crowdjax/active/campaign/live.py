@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
-from crowdjax.active import costs as terms
 from crowdjax.active.campaign import serialization, validation
-from crowdjax.active.campaign.cache import Tracker
+from crowdjax.active.campaign.cache import Cache
 from crowdjax.active.campaign.journal import Journal
-from crowdjax.active.campaign.recommend import Advice, Adviser
-from crowdjax.active.campaign.state import ANYONE, Books
-from crowdjax.active.policies import named as policies
+from crowdjax.active.campaign.recommend import Recommendation, Recommender
+from crowdjax.active.campaign.state import ANYONE, CampaignState
+from crowdjax.active.costs import check_amount, read_ids
+from crowdjax.active.policies import named
 from crowdjax.active.policies.named import Policy
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.options import check_whole
+from crowdjax.core.protocols.score import Score
 from crowdjax.engines.runtime.processes import several
 from crowdjax.errors import DataError, count
 from crowdjax.fitting.placement import flat_mesh
@@ -39,8 +40,8 @@ class Campaign:
             workers at all, the campaign chooses tasks alone.
         available: a frame of the task and worker pairs on offer. Without it every pair is.
         labels: those already in hand, as `tell` takes them or from `read`. They cost nothing.
-        model: that of `fit`, and of the policy `information`.
-        policy: a name, or a policy from `crowdjax.active`.
+        model: that of `fit`, and of the policies `auto` and `information`.
+        policy: a name, a policy from `crowdjax.active`, or a `Score`.
         kind, scale, classes: as for `read`.
         budget: how many labels to buy at most; or how much money, given `costs`.
         costs: one price, a Series or dict by worker, or a frame of task, worker and cost.
@@ -48,6 +49,7 @@ class Campaign:
         max_per_worker: the most labels that one worker gives in all.
         path: an SQLite file to keep the campaign in. If it exists the campaign goes on from there,
             with any other arguments added to it.
+        seed: for the random choices.
         mesh: devices among which to share the scoring of pairs.
 
     Example:
@@ -67,7 +69,7 @@ class Campaign:
         available: Source | None = None,
         labels: Annotations | Source | None = None,
         model: ModelLike = "auto",
-        policy: str | Policy = "auto",
+        policy: str | Policy | Score = "auto",
         kind: Kind | None = None,
         scale: Any = None,
         classes: Any = None,
@@ -85,27 +87,27 @@ class Campaign:
         check_whole("seed", seed, 0)
         settings: dict[str, Any] = {}
         if budget is not None:
-            settings["budget"] = terms.check_amount("budget", budget)
+            settings["budget"] = check_amount("budget", budget)
         if max_per_worker is not None:
             check_whole("max_per_worker", max_per_worker, 1)
             settings["cap"] = int(max_per_worker)
-        chosen, rules = catalogue.resolve(model), policies.policy(policy)
+        chosen, rules = catalogue.resolve(model), named.policy(policy)
         nothing = DataError("A new campaign needs tasks, available pairs or labels to start from.")
         is_empty = tasks is None and available is None and labels is None
         if is_empty and (path is None or not os.path.exists(os.path.expanduser(path))):
             raise nothing
-        self._books, self._lock = Books(), threading.RLock()
+        self._state, self._lock = CampaignState(), threading.RLock()
         self._journal = None if path is None else Journal(path)
-        with self._changing() as books:
-            if not books.settings:
+        with self._changing() as state:
+            if not state.settings:
                 if is_empty:
                     raise nothing
-                books.record("settings", **_opening(tasks, workers, available, labels, int(seed)))
+                state.record("settings", **_opening(tasks, workers, available, labels, int(seed)))
             if chosen is None:
-                chosen = serialization.read(books.settings.get("model"), "model")
+                chosen = serialization.read(state.settings.get("model"), "model")
             if policy == "auto":
-                rules = policies.policy(
-                    serialization.read(books.settings.get("policy", rules), "policy")
+                rules = named.policy(
+                    serialization.read(state.settings.get("policy", rules), "policy")
                 )
             else:
                 settings["policy"] = (
@@ -113,18 +115,18 @@ class Campaign:
                 )
             settings |= {"model": serialization.write(chosen)}
             settings |= {} if workers is None else {"chooses": True}
-            if changed := {k: v for k, v in settings.items() if books.settings.get(k) != v}:
-                books.record("settings", **changed)
-            self._tracker = Tracker(rules, chosen)
-            validation.declare_labels(books, kind, scale, classes)
+            if changed := {k: v for k, v in settings.items() if state.settings.get(k) != v}:
+                state.record("settings", **changed)
+            self._cache = Cache(rules, chosen)
+            validation.declare_labels(state, kind, scale, classes)
             given = {"tasks": tasks, "workers": workers, "available": available}
             validation.add(
-                books, given | {"costs": costs, "acceptance": acceptance}, "unless removed"
+                state, given | {"costs": costs, "acceptance": acceptance}, "unless removed"
             )
             if labels is not None:
-                self._take(books, labels, starting=True)
-            self._tracker.check(books)
-            validation.check_prices(books)
+                self._take(state, labels, starting=True)
+            self._cache.check(state)
+            validation.check_prices(state)
 
     def ask(self, n: int = 1, *, worker: Any = None, anyone: bool = False) -> pd.DataFrame:
         """Up to `n` requests, as task, worker and score. They are pending until told or cancelled.
@@ -140,18 +142,18 @@ class Campaign:
         if anyone and worker is not None:
             raise DataError("Ask either for one worker or for anyone, not both.")
         if self._journal is not None:  # the slow part, while other processes may still write
-            self._tracker.state(self._current())
-        with self._changing() as books:
-            who = ANYONE if anyone or not books.settings["chooses"] else None
+            self._cache.belief(self._current())
+        with self._changing() as state:
+            who = ANYONE if anyone or not state.settings["chooses"] else None
             if worker is not None:
-                ids = terms.read_ids([worker], "worker")
-                who = int(validation.enrol(books, "worker", ids, activate="unless removed")[0])
-                validation.check_prices(books)
-            requests = self._advise(books, n, who).requests
+                ids = read_ids([worker], "worker")
+                who = int(validation.enrol(state, "worker", ids, activate="unless removed")[0])
+                validation.check_prices(state)
+            requests = self._recommend(state, n, who).requests
             task, chosen, cost, score = ([request[i] for request in requests] for i in range(4))
             if requests:
-                books.record("ask", task=task, worker=chosen, cost=cost)
-        return _pairs(books, task, chosen).assign(score=np.array(score, float))
+                state.record("ask", task=task, worker=chosen, cost=cost)
+        return _pairs(state, task, chosen).assign(score=np.array(score, float))
 
     def tell(self, frame: Annotations | Source) -> None:
         """Take answers: task, worker, label (or a column for each attribute) and optionally time.
@@ -161,14 +163,14 @@ class Campaign:
         Raises:
             DataError: if any row is bad, in which case none is taken.
         """
-        with self._changing() as books:
-            self._take(books, frame, starting=False)
-            self._tracker.check(books)
+        with self._changing() as state:
+            self._take(state, frame, starting=False)
+            self._cache.check(state)
 
     def cancel(self, requests: Source | None = None, *, reopen: bool = True) -> None:
         """Withdraw pending requests, or all of them. Unless `reopen`, a pair is not asked again."""
-        with self._changing() as books:
-            validation.cancel(books, requests, not reopen)
+        with self._changing() as state:
+            validation.cancel(state, requests, not reopen)
 
     def add(
         self,
@@ -181,35 +183,35 @@ class Campaign:
         budget: float | None = None,
     ) -> None:
         """Let tasks or workers join or return, offer pairs, set prices, or add to the budget."""
-        with self._changing() as books:
-            if workers is not None and not books.settings["chooses"]:
-                books.record("settings", chooses=True)
+        with self._changing() as state:
+            if workers is not None and not state.settings["chooses"]:
+                state.record("settings", chooses=True)
             given = {"tasks": tasks, "workers": workers, "available": available}
-            validation.add(books, given | {"costs": costs, "acceptance": acceptance}, True)
-            validation.check_prices(books)
+            validation.add(state, given | {"costs": costs, "acceptance": acceptance}, True)
+            validation.check_prices(state)
             if budget is not None:
-                if "budget" not in books.settings:
+                if "budget" not in state.settings:
                     raise DataError("This campaign has no budget to add to; it is unlimited.")
-                more = terms.check_amount("budget", budget)
-                books.record("settings", top_up=books.settings.get("top_up", 0) + more)
+                more = check_amount("budget", budget)
+                state.record("settings", top_up=state.settings.get("top_up", 0) + more)
 
     def remove(self, tasks: Any = None, workers: Any = None) -> None:
         """Ask no more of these tasks or workers, and cancel their requests. Their labels stay."""
-        with self._changing() as books:
+        with self._changing() as state:
             for column, (role, ids) in enumerate({"task": tasks, "worker": workers}.items()):
                 if ids is None:
                     continue
-                gone = validation.known_positions(books, role, terms.read_ids(ids, role))
-                books.record("activate", role=role, positions=gone, active=False)
-                pending = np.array([r[:2] for r in books.pending], int).reshape(-1, 2)
+                gone = validation.known_positions(state, role, read_ids(ids, role))
+                state.record("activate", role=role, positions=gone, active=False)
+                pending = np.array([r[:2] for r in state.pending], int).reshape(-1, 2)
                 task, worker = pending[np.isin(pending[:, column], gone)].T
-                books.record("cancel", task=task, worker=worker, closed=False)
+                state.record("cancel", task=task, worker=worker, closed=False)
 
     @property
     def fit(self) -> Fit:
         """The model's fit to the labels so far. It is worked out when first asked for."""
         with self._lock:
-            return self._tracker.fit(self._current())
+            return self._cache.fit(self._current())
 
     @property
     def done(self) -> bool:
@@ -220,23 +222,23 @@ class Campaign:
     def stop_reason(self) -> str | None:
         """`settled`, `budget`, `worker_cap`, or `exhausted` if no pair is left; None until done."""
         with self._lock:
-            if (books := self._current()).pending:
+            if (state := self._current()).pending:
                 return None
-            return self._advise(books, 1, None if books.settings["chooses"] else ANYONE).reason
+            return self._recommend(state, 1, None if state.settings["chooses"] else ANYONE).reason
 
     @property
     def labels(self) -> pd.DataFrame:
         """The labels so far, in the order that they came."""
         with self._lock:
-            if not (books := self._current()).n_labels:
+            if not (state := self._current()).n_labels:
                 return pd.DataFrame(columns=["task", "worker", "label"])
-            return self._tracker.data(books).to_frame()
+            return self._cache.data(state).to_frame()
 
     @property
     def pending(self) -> pd.DataFrame:
         """The requests that are neither answered nor cancelled."""
-        books = self._current()
-        return _pairs(books, *([request[i] for request in books.pending] for i in (0, 1)))
+        state = self._current()
+        return _pairs(state, *([request[i] for request in state.pending] for i in (0, 1)))
 
     @property
     def spent(self) -> float:
@@ -256,45 +258,45 @@ class Campaign:
         return cells.as_index(roster.ids)[roster.active].rename("worker")
 
     def __repr__(self) -> str:
-        books = self._books
+        state = self._state
         return (
-            f"<Campaign: {count(books.n_labels, 'label')}, {len(books.pending):,} pending, "
-            f"{count(int(books.tasks.active.sum()), 'task')}, "
-            f"{count(int(books.workers.active.sum()), 'worker')}>"
+            f"<Campaign: {count(state.n_labels, 'label')}, {len(state.pending):,} pending, "
+            f"{count(int(state.tasks.active.sum()), 'task')}, "
+            f"{count(int(state.workers.active.sum()), 'worker')}>"
         )
 
-    def _take(self, books: Books, labels: Annotations | Source, *, starting: bool) -> None:
-        validation.tell(books, labels, self._tracker.expected, starting=starting)
+    def _take(self, state: CampaignState, labels: Annotations | Source, *, starting: bool) -> None:
+        validation.tell(state, labels, self._cache.expected, starting=starting)
         if isinstance(labels, Annotations):
-            validation.describe(books, labels)
-            self._tracker.guessed(labels)
+            validation.describe(state, labels)
+            self._cache.guessed(labels)
 
-    def _advise(self, books: Books, n: int, worker: int | None) -> Advice:
-        rules, belief = self._tracker.state(books)
+    def _recommend(self, state: CampaignState, n: int, worker: int | None) -> Recommendation:
+        rules, belief = self._cache.belief(state)
         with jax.enable_x64(True):
-            return Adviser(
-                rules if books.priced else rules._unpriced(), belief, books, worker, self._mesh
-            ).advise(n)
+            return Recommender(
+                rules if state.priced else rules.unpriced(), belief, state, worker, self._mesh
+            ).recommend(n)
 
-    def _current(self) -> Books:
-        with self._changing(write=False) as books:
-            return books
+    def _current(self) -> CampaignState:
+        with self._changing(write=False) as state:
+            return state
 
     @contextmanager
-    def _changing(self, *, write: bool = True) -> Iterator[Books]:
-        """A draft of the books, which takes their place only once its events are saved."""
+    def _changing(self, *, write: bool = True) -> Iterator[CampaignState]:
+        """A draft of the state, which takes their place only once its events are saved."""
         saving: Any = nullcontext(([], []))
         with self._lock:
             if self._journal is not None:
                 saving = self._journal.transaction(write=write)
             with saving as (unread, new):
-                self._books = self._books.draft()
+                self._state = self._state.draft()
                 for event in unread:
-                    self._books.apply(event)
-                draft = self._books.draft()
+                    self._state.apply(event)
+                draft = self._state.draft()
                 yield draft
                 new += draft.unsaved
-            self._books = draft
+            self._state = draft
 
 
 def _opening(tasks: Any, workers: Any, available: Any, labels: Any, seed: int) -> dict[str, Any]:
@@ -309,7 +311,7 @@ def _opening(tasks: Any, workers: Any, available: Any, labels: Any, seed: int) -
     }
 
 
-def _pairs(books: Books, task: list[Any], worker: list[Any]) -> pd.DataFrame:
-    workers = [None if j == ANYONE else books.workers.ids[j] for j in worker]
-    tasks = cells.as_index(books.tasks.ids[i] for i in task)
+def _pairs(state: CampaignState, task: list[Any], worker: list[Any]) -> pd.DataFrame:
+    workers = [None if j == ANYONE else state.workers.ids[j] for j in worker]
+    tasks = cells.as_index(state.tasks.ids[i] for i in task)
     return pd.DataFrame({"task": tasks, "worker": cells.as_index(workers)})

@@ -1,40 +1,40 @@
 """A policy at work on a live campaign: warm refits, a shortlist, and then a batch."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
+from numpy.typing import ArrayLike
 
-from crowdjax.active import fits
-from crowdjax.active.campaign.state import ANYONE, Books
+from crowdjax.active import beliefs
+from crowdjax.active.campaign.state import ANYONE, CampaignState
 from crowdjax.active.costs import pair_keys
 from crowdjax.active.policies import selection
+from crowdjax.active.policies.market import Tally, market
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View, WorstTask
 from crowdjax.active.policies.selection import BUDGET, CAPPED, EXHAUSTED, SETTLED, SLACK
-from crowdjax.active.replay.market import Tally, market
-from crowdjax.active.scores.base import Belief, Evidence, Score, Sizes
-from crowdjax.active.scores.derived import Derived
 from crowdjax.core.annotations import Annotations
+from crowdjax.core.arrays import Array
 from crowdjax.core.options import Options
-from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.score import Belief, Sizes, WarmStart
 from crowdjax.core.units import Units
-from crowdjax.engines.runtime.loop import iterate, largest_change, to_device, to_host
+from crowdjax.engines.runtime.loop import iterate, to_device, to_host
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import pad
+from crowdjax.models.warm import Refresh, buffered
 
 MOST_PAIRS = 1 << 20
 """Beyond this many pairs, only those of the neediest tasks are scored."""
-_MOST_DERIVED_PAIRS = 1 << 12
-_SLOTS = 256
+_MOST_NUMBERS = 1 << 24  # pairs times their cost, which leaves `Information` 4,096 pairs
+_SLOTS = 256  # requests from one compiled call
 _ANCHORS = 16  # labelled tasks kept on a shortlist, for a new worker's second label
 _LABELS_SWEPT = 4_000_000, 100_000  # by a cold and a warm refit; the next one carries on
-_REFIT = Options(progress=False)
+_QUIET = Options(progress=False)
 
 
 def room_for(n: int, least: int = 64) -> int:
@@ -45,61 +45,45 @@ def room_for(n: int, least: int = 64) -> int:
     return size
 
 
-def sizes_of(books: Books, width: int) -> Sizes:
+def sizes_of(state: CampaignState, width: int) -> Sizes:
     """There is always a spare worker, who stands for anyone."""
-    n_tasks, n_workers = room_for(len(books.tasks)), room_for(len(books.workers) + 1)
-    return Sizes(n_tasks, n_workers, room_for(books.n_labels, 1024), width)
+    n_tasks, n_workers = room_for(len(state.tasks)), room_for(len(state.workers) + 1)
+    return Sizes(n_tasks, n_workers, room_for(state.n_labels, 1024), width)
 
 
-class Refit(NamedTuple):
-    """A belief, with what it was made from."""
+class Warm(NamedTuple):
+    """A warm start's belief, with what it was made from."""
 
-    score: Score
+    algorithm: WarmStart
     belief: Belief
     n_labels: int
-    reading: Any
+    classes: list[object] | None
+    width: int
 
 
-@dataclass(frozen=True)
-class _Sweep:
-    score: Score
-
-    def __call__(self, inputs: tuple[Evidence, Any], state: tuple[Belief, Any]) -> Stepped:
-        (evidence, fresh), (old, first) = inputs, state
-        new = self.score._sweep(self.score._forget(old, fresh & first), evidence)
-        new = self.score._finish(new, evidence)
-        change = largest_change((old.tasks, old.workers), (new.tasks, new.workers))
-        return Stepped((new, jnp.zeros((), bool)), 0.0, change)
-
-
-def refit(score: Score, books: Books, data: Annotations, units: Units | None, last: Any) -> Refit:
-    """From the last refit's state, if that read the labels in the same way."""
-    sizes = sizes_of(books, fits.width_for(score, data))
+def refresh(
+    algorithm: WarmStart, sizes: Sizes, data: Annotations, units: Units | None, last: Warm | None
+) -> Warm:
+    """Sweep until the belief stands still: from the last, if that read the labels the same way."""
     reading = None if data.classes is None else data.classes.tolist(), sizes.width
-    belief, seen = score._start(sizes), 0
-    if last is not None and (last.score, last.reading) == (score, reading):
+    belief, seen = algorithm.prior_belief(sizes), 0
+    if last is not None and (last.algorithm, (last.classes, last.width)) == (algorithm, reading):
         belief, seen = jax.tree.map(_grown, last.belief, belief), last.n_labels
-    label = fits.labels_for(score, data)
-    evidence = Evidence(
-        pad(data.task, sizes.n_labels),
-        pad(data.worker, sizes.n_labels),
-        pad(label if units is None else units.standardise(label), sizes.n_labels),
-        pad(np.ones(data.n_labels), sizes.n_labels),
-        None if data.time is None else pad(data.time, sizes.n_labels),
-        _counts(data.task, sizes.n_tasks),
-        _counts(data.worker, sizes.n_workers),
+        belief = algorithm.restart(belief, _counts(data.worker[seen:], sizes.n_workers) > 0)
+    label = beliefs.label_array(algorithm.model, data)
+    evidence = buffered(
+        data, label if units is None else units.standardise(label), sizes, data.time
     )
-    inputs = evidence, _counts(data.worker[seen:], sizes.n_workers) > 0
     cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, 15, 200))
-    (belief, _), _ = iterate(_Sweep(score), inputs, (belief, True), _REFIT, cap=cap, tolerance=1e-3)
-    return Refit(score, to_host(belief), data.n_labels, reading)
+    belief, _ = iterate(Refresh(algorithm), evidence, belief, _QUIET, cap=cap, tolerance=1e-3)
+    return Warm(algorithm, to_host(belief), data.n_labels, *reading)
 
 
 def _grown(old: np.ndarray, start: np.ndarray) -> np.ndarray:
     return old if old.shape == start.shape else np.concatenate([old, start[len(old) :]])
 
 
-def _counts(owner: Any, n: int) -> np.ndarray:
+def _counts(owner: ArrayLike, n: int) -> np.ndarray:
     return np.bincount(np.asarray(owner, int), minlength=n).astype(float)
 
 
@@ -107,41 +91,43 @@ _standing = jax.jit(selection.standing, static_argnums=0)
 
 
 @partial(jax.jit, static_argnums=0)
-def _select(policy: Policy, view: View, wanted: Any, seed: Any, n: Any) -> selection.Batch:
+def _select(
+    policy: Policy, view: View, wanted: jax.Array, seed: Array, n: Array
+) -> selection.Batch:
     return selection.select(policy, view, wanted, SplitMix(seed), n, slots=_SLOTS, tries=n)
 
 
-class Advice(NamedTuple):
+class Recommendation(NamedTuple):
     """Requests as task, worker, cost and score; and why there are no more, if that is so."""
 
     requests: list[tuple[int, int, float, float]]
     reason: str | None
 
 
-class Adviser:
+class Recommender:
     """Works out one batch. `worker` is a position, `ANYONE`, or None to choose among them all."""
 
     def __init__(
         self,
         policy: Policy,
         belief: Belief,
-        books: Books,
+        state: CampaignState,
         worker: int | None,
         mesh: Mesh | None = None,
     ) -> None:
         if worker == ANYONE and isinstance(policy.choice, WorstTask):  # nobody to try out
             policy = replace(policy, choice=replace(policy.choice, exploration=0.0))
-        self.policy, self.books, self.worker, self.mesh = policy, books, worker, mesh
+        self.policy, self.state, self.worker, self.mesh = policy, state, worker, mesh
         self.belief = to_device(belief._replace(labels={}))
-        self.n_tasks, self.n_workers = sizes_of(books, 0)[:2]
-        self.random = np.random.default_rng([books.settings["seed"], books.n_asks, books.n_labels])
-        self.task_labels = _counts(books.labels["task"], self.n_tasks)
-        self.worker_labels = _counts(books.labels["worker"], self.n_workers)
-        self.used = np.append(pair_keys(books.labels["task"], books.labels["worker"]), books.closed)
+        self.n_tasks, self.n_workers = sizes_of(state, 0)[:2]
+        self.random = np.random.default_rng([state.settings["seed"], state.n_asks, state.n_labels])
+        self.task_labels = _counts(state.labels["task"], self.n_tasks)
+        self.worker_labels = _counts(state.labels["worker"], self.n_workers)
+        self.used = np.append(pair_keys(state.labels["task"], state.labels["worker"]), state.closed)
         self.requests: list[tuple[int, int, float, float]] = []
 
-    def advise(self, n: int) -> Advice:
-        untried, reasons = pad(self.books.tasks.active, self.n_tasks), [SETTLED]
+    def recommend(self, n: int) -> Recommendation:
+        untried, reasons = pad(self.state.tasks.active, self.n_tasks), [SETTLED]
         while len(self.requests) < n:
             tally, taken = self._tally()
             need, settled, admitted = to_host(
@@ -151,7 +137,7 @@ class Adviser:
                 break
             workers, obstacle = self._workers(tally, admitted)
             if obstacle:
-                return Advice(self.requests, obstacle)
+                return Recommendation(self.requests, obstacle)
             keys = self.random.random(len(tasks)), -need[tasks], self.task_labels[tasks] > 0
             shortlist = self._shortlist(
                 tasks[np.lexsort((*keys, tally.task_pending[tasks]))], workers
@@ -163,45 +149,47 @@ class Adviser:
             untried[shortlist] = live[shortlist]
             reasons.append(reason)
         order = [SETTLED, EXHAUSTED, CAPPED, BUDGET]
-        return Advice(self.requests, None if self.requests else max(reasons, key=order.index))
+        return Recommendation(
+            self.requests, None if self.requests else max(reasons, key=order.index)
+        )
 
     def _tally(self) -> tuple[Tally, np.ndarray]:
         """Also the keys of the pairs that cannot be asked."""
-        pending = [*self.books.pending, *(request[:3] for request in self.requests)]
+        pending = [*self.state.pending, *(request[:3] for request in self.requests)]
         task, worker = (np.array([request[i] for request in pending], int) for i in (0, 1))
         tally = Tally(
-            None,
+            np.zeros(0, bool),
             self.task_labels,
             _counts(task, self.n_tasks),
             self.worker_labels,
             _counts(worker[worker != ANYONE], self.n_workers),
-            np.float64(self.books.money - sum(request[2] for request in self.requests)),
+            np.float64(self.state.money - sum(request[2] for request in self.requests)),
         )
         return tally, np.append(self.used, pair_keys(task, worker))
 
     def _workers(self, tally: Tally, admitted: np.ndarray) -> tuple[np.ndarray, str | None]:
         """Those who can be asked, and the obstacle if nobody can."""
-        books = self.books
+        state = self.state
         if self.worker == ANYONE:
-            affordable = books.dearest * (1 - SLACK) <= tally.money
-            return np.array([len(books.workers)]), None if affordable else BUDGET
-        workers = np.flatnonzero(books.workers.active & admitted[: len(books.workers)])
+            affordable = state.dearest * (1 - SLACK) <= tally.money
+            return np.array([len(state.workers)]), None if affordable else BUDGET
+        workers = np.flatnonzero(state.workers.active & admitted[: len(state.workers)])
         if not len(workers := workers if self.worker is None else workers[workers == self.worker]):
             return workers, EXHAUSTED
-        workers = workers[tally.worker_load[workers] < books.settings.get("cap", np.inf)]
+        workers = workers[tally.worker_load[workers] < state.settings.get("cap", np.inf)]
         if not len(workers):
             return workers, CAPPED
-        own = books.costs(np.full(len(workers), -1), workers)
-        cheapest = np.nanmin(np.append(books.pair_costs, own))
+        own = state.costs(np.full(len(workers), -1), workers)
+        cheapest = np.nanmin(np.append(state.pair_costs, own))
         return workers, None if cheapest * (1 - SLACK) <= tally.money else BUDGET
 
     @property
     def _restricted(self) -> bool:
-        return bool(self.books.settings["restricted"]) and self.worker != ANYONE
+        return bool(self.state.settings["restricted"]) and self.worker != ANYONE
 
     @property
     def _most_pairs(self) -> int:
-        return _MOST_DERIVED_PAIRS if isinstance(self.policy.score, Derived) else MOST_PAIRS
+        return min(MOST_PAIRS, max(_MOST_NUMBERS // self.policy.score.cost, 1))
 
     @property
     def _n_anchors(self) -> int:
@@ -210,44 +198,44 @@ class Adviser:
     def _shortlist(self, tasks: np.ndarray, workers: np.ndarray) -> np.ndarray:
         each = np.full(self.n_tasks, len(self._considered(workers)))
         if self._restricted:
-            each = np.bincount(self.books.offered >> 32, minlength=self.n_tasks)
+            each = np.bincount(self.state.offered >> 32, minlength=self.n_tasks)
         room = self._most_pairs - self._n_anchors * each.max()
         return tasks[: max(int(np.searchsorted(np.cumsum(each[tasks]), room, "right")), 1)]
 
     def _pairs(self, tasks: np.ndarray, workers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self._restricted:
             return np.repeat(tasks, len(workers)), np.tile(workers, len(tasks))
-        task, worker = np.divmod(self.books.offered, 1 << 32)
+        task, worker = np.divmod(self.state.offered, 1 << 32)
         wanted = np.isin(task, tasks) & np.isin(worker, workers)
         return task[wanted], worker[wanted]
 
     def _considered(self, workers: np.ndarray) -> np.ndarray:
         """Workers at their cap stay in the market, which can then tell that the cap is why."""
-        return np.flatnonzero(self.books.workers.active) if self.worker is None else workers
+        return np.flatnonzero(self.state.workers.active) if self.worker is None else workers
 
     def _round(
         self, shortlist: np.ndarray, workers: np.ndarray, tally: Tally, taken: np.ndarray, n: int
     ) -> tuple[np.ndarray, str]:
         """Pick up to `n` among the shortlist. Returns which tasks could take more, or why not."""
-        books, anyone = self.books, self.worker == ANYONE
-        labelled = np.flatnonzero(pad(books.tasks.active, self.n_tasks) & (tally.task_load > 0))
+        state, anyone = self.state, self.worker == ANYONE
+        labelled = np.flatnonzero(pad(state.tasks.active, self.n_tasks) & (tally.task_load > 0))
         anchors = self.random.permutation(labelled)[: self._n_anchors]
         considered = self._considered(workers)
         task, worker = self._pairs(np.union1d(shortlist, anchors), considered)
         if not len(task):
             return np.zeros(self.n_tasks, bool), EXHAUSTED
-        cost = np.full(len(task), books.dearest) if anyone else books.costs(task, worker)
+        cost = np.full(len(task), state.dearest) if anyone else state.costs(task, worker)
         is_open = ~np.isnan(cost) & ~np.isin(pair_keys(task, worker), taken)
         acceptance = np.ones(self.n_workers)
-        acceptance[list(books.acceptance)] = list(books.acceptance.values())
+        acceptance[list(state.acceptance)] = list(state.acceptance.values())
         # The market keeps its size as tasks settle, so that it does not compile again.
-        whole = len(books.offered) if self._restricted else len(books.tasks) * len(considered)
+        whole = len(state.offered) if self._restricted else len(state.tasks) * len(considered)
         floor = min(whole, self._most_pairs)
         offers = market(
             (task, worker, np.nan_to_num(cost, nan=1.0)),
             self.n_tasks,
             acceptance,
-            None if anyone else books.settings.get("cap"),
+            None if anyone else state.settings.get("cap"),
             room_for,
             room_for(floor),
         )

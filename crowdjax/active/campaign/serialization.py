@@ -3,16 +3,22 @@
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from crowdjax import active, models
-from crowdjax.core.protocols.model import FunctionModel
+from crowdjax import active
+from crowdjax.core.protocols.model import FunctionModel, Model
+from crowdjax.core.protocols.registry import registered
+from crowdjax.core.protocols.score import Score
 from crowdjax.errors import ModelError
 
-_CLASSES = {name: getattr(home, name) for home in (active, models) for name in home.__all__}
+
+def _classes() -> dict[str, Any]:
+    """What a file can name, by class name. Of two with one name, the built-in or earlier wins."""
+    known = *(getattr(active, n) for n in active.__all__), *registered(Model), *registered(Score)
+    return {own.__name__: own for own in reversed(known)}
 
 
 def write(value: Any) -> Any:
     name = type(value).__name__
-    if is_dataclass(value) and _CLASSES.get(name) is type(value):
+    if is_dataclass(value) and _classes().get(name) is type(value):
         settings = {field.name: write(getattr(value, field.name)) for field in fields(value)}
         return {"class": name, "settings": settings}
     if isinstance(value, tuple):
@@ -28,9 +34,9 @@ def read(value: Any, argument: str) -> Any:
         return tuple(read(one, argument) for one in value)
     if not isinstance(value, dict):
         return value
-    if "code" in value:
+    if (own := _classes().get(value.get("class", ""))) is None:
         raise ModelError(
-            f"This campaign's {argument} uses {value['code']}, and its file holds no code. Pass "
-            f"{argument}= again."
+            f"This campaign's {argument} uses {value.get('code') or value['class']}, and its file "
+            f"holds no code. Pass {argument}= again, or register its class first."
         )
-    return _CLASSES[value["class"]](**{k: read(v, argument) for k, v in value["settings"].items()})
+    return own(**{name: read(setting, argument) for name, setting in value["settings"].items()})

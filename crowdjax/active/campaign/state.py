@@ -2,7 +2,7 @@
 
 Events are plain JSON, and name tasks and workers by their position in order of joining:
 
-    settings   any of `Books.settings`
+    settings   any of `CampaignState.settings`
     join       role, ids: new tasks or workers, not yet open to requests
     activate   role, positions, active
     offer      task, worker: pairs that are available
@@ -48,7 +48,7 @@ class Roster:
         return np.array([self.lookup.get(cells.id_key(one), -1) for one in ids.tolist()], int)
 
 
-class Books:
+class CampaignState:
     """An event replaces the containers that it changes, so a shallow copy is a safe draft."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class Books:
         self.n_asks = 0
         self.unsaved: list[Event] = []
 
-    def draft(self) -> "Books":
+    def draft(self) -> "CampaignState":
         draft = copy(self)
         draft.tasks, draft.workers, draft.unsaved = copy(self.tasks), copy(self.workers), []
         return draft

@@ -1,4 +1,4 @@
-"""From what a user tells a campaign to events in its books, or else to a refusal."""
+"""From what a user tells a campaign to events in its state, or else to a refusal."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from crowdjax.active import costs as terms
-from crowdjax.active.campaign.state import ANYONE, Books
-from crowdjax.active.costs import Ids, pair_keys
+from crowdjax.active.campaign.state import ANYONE, CampaignState
+from crowdjax.active.costs import (
+    Ids,
+    Prices,
+    id_column,
+    pair_keys,
+    read_acceptance,
+    read_costs,
+    read_ids,
+    read_pairs,
+)
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.io import cells, notes
@@ -18,85 +26,87 @@ from crowdjax.io.tables import Table, open_table
 _NOT_ATTRIBUTES = ("task", "worker", "score", "time", "cost")
 
 
-def enrol(books: Books, role: str, ids: Ids | pd.Index, *, activate: Any = False) -> np.ndarray:
+def enrol(
+    state: CampaignState, role: str, ids: Ids | pd.Index, *, activate: Any = False
+) -> np.ndarray:
     """Positions, with unknown ids joining. `activate` may be "unless removed"."""
-    roster, distinct = books.roster(role), ids.distinct if isinstance(ids, Ids) else ids
+    roster, distinct = state.roster(role), ids.distinct if isinstance(ids, Ids) else ids
     if (new := roster.positions(distinct) < 0).any():
-        books.record("join", role=role, ids=[cells.for_json(one) for one in distinct[new].tolist()])
+        state.record("join", role=role, ids=[cells.for_json(one) for one in distinct[new].tolist()])
     known = roster.positions(distinct)
     idle = ~roster.active[known] & (~roster.removed[known] | (activate is True))
     if activate and idle.any():
-        books.record("activate", role=role, positions=known[idle], active=True)
+        state.record("activate", role=role, positions=known[idle], active=True)
     return roster.positions(ids)
 
 
-def known_positions(books: Books, role: str, ids: Ids | pd.Index) -> np.ndarray:
+def known_positions(state: CampaignState, role: str, ids: Ids | pd.Index) -> np.ndarray:
     distinct = ids.distinct if isinstance(ids, Ids) else ids
-    if (unknown := books.roster(role).positions(distinct) < 0).any():
+    if (unknown := state.roster(role).positions(distinct) < 0).any():
         raise DataError(
             f"The campaign has no {role} {listing(distinct[unknown])}. Check the spelling, or let "
             f"it join with add({role}s=...)."
         )
-    return books.roster(role).positions(ids)
+    return state.roster(role).positions(ids)
 
 
-def add(books: Books, given: dict[str, Any], activate: Any) -> None:
+def add(state: CampaignState, given: dict[str, Any], activate: Any) -> None:
     """Tasks, workers, available pairs, costs and acceptance, each if it is not None."""
     for role in ("task", "worker"):
         if (ids := given[f"{role}s"]) is not None:
-            enrol(books, role, terms.read_ids(ids, role), activate=activate)
+            enrol(state, role, read_ids(ids, role), activate=activate)
     if given["available"] is not None:
-        if not books.settings["restricted"]:
+        if not state.settings["restricted"]:
             raise DataError("Every pair of this campaign is open, so it takes no available pairs.")
         task, worker = (
-            enrol(books, role, ids, activate=given[f"{role}s"] is None and "unless removed")
+            enrol(state, role, ids, activate=given[f"{role}s"] is None and "unless removed")
             for role, ids in zip(
-                ("task", "worker"), terms.read_pairs(given["available"], "available"), strict=True
+                ("task", "worker"), read_pairs(given["available"], "available"), strict=True
             )
         )
-        if (new := ~np.isin(pair_keys(task, worker), books.offered)).any():
-            books.record("offer", task=task[new], worker=worker[new])
+        if (new := ~np.isin(pair_keys(task, worker), state.offered)).any():
+            state.record("offer", task=task[new], worker=worker[new])
     if given["costs"] is not None:
-        _price(books, terms.read_costs(given["costs"]))
+        _price(state, read_costs(given["costs"]))
     if given["acceptance"] is not None:
-        chances = terms.read_acceptance(given["acceptance"])
-        books.record("accept", worker=enrol(books, "worker", chances.worker), chance=chances.values)
+        chances = read_acceptance(given["acceptance"])
+        state.record("accept", worker=enrol(state, "worker", chances.worker), chance=chances.values)
 
 
-def _price(books: Books, prices: float | terms.Prices) -> None:
-    if not books.priced and (books.spent or books.pending) and "budget" in books.settings:
+def _price(state: CampaignState, prices: float | Prices) -> None:
+    if not state.priced and (state.spent or state.pending) and "budget" in state.settings:
         raise DataError("This campaign has spent a budget in labels, so it cannot take costs now.")
-    if not isinstance(prices, terms.Prices):
-        books.record("settings", cost=prices)
+    if not isinstance(prices, Prices):
+        state.record("settings", cost=prices)
         return
-    task = None if prices.task is None else enrol(books, "task", prices.task)
-    books.record(
-        "price", task=task, worker=enrol(books, "worker", prices.worker), cost=prices.values
+    task = None if prices.task is None else enrol(state, "task", prices.task)
+    state.record(
+        "price", task=task, worker=enrol(state, "worker", prices.worker), cost=prices.values
     )
 
 
-def check_prices(books: Books) -> None:
-    if not books.priced or "cost" in books.settings or not books.settings["chooses"]:
+def check_prices(state: CampaignState) -> None:
+    if not state.priced or "cost" in state.settings or not state.settings["chooses"]:
         return
-    unpriced = books.workers.active.copy()
-    unpriced[list(books.worker_costs)] = unpriced[books.pair_costs.index & 0xFFFFFFFF] = False
+    unpriced = state.workers.active.copy()
+    unpriced[list(state.worker_costs)] = unpriced[state.pair_costs.index & 0xFFFFFFFF] = False
     if unpriced.any():
-        names = listing(books.workers.ids[i] for i in np.flatnonzero(unpriced))
+        names = listing(state.workers.ids[i] for i in np.flatnonzero(unpriced))
         raise DataError(
             f"costs has no price for {names}. Give every worker one, as add(costs=...)."
         )
 
 
-def declare(books: Books, **declared: Any) -> None:
+def declare(state: CampaignState, **declared: Any) -> None:
     """The kind, scale, classes or attributes, which cannot change once they are set."""
     for name, value in declared.items():
-        if value is not None and books.settings.get(name, value) != value:
-            raise DataError(f"This campaign has the {name} {books.settings[name]}, not {value}.")
-    if new := {n: v for n, v in declared.items() if v is not None and n not in books.settings}:
-        books.record("settings", **new)
+        if value is not None and state.settings.get(name, value) != value:
+            raise DataError(f"This campaign has the {name} {state.settings[name]}, not {value}.")
+    if new := {n: v for n, v in declared.items() if v is not None and n not in state.settings}:
+        state.record("settings", **new)
 
 
-def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
+def declare_labels(state: CampaignState, kind: Any, scale: Any, classes: Any) -> None:
     """Check a declaration by reading one label under it."""
     attributes = [str(name) for name in scale] if isinstance(scale, dict) else []
     try:
@@ -113,7 +123,7 @@ def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
     if ends.ndim == 2 and (ends == ends[0]).all():
         ends = ends[0]
     declare(
-        books,
+        state,
         kind=kind or ("categorical" if classes else None if scale is None else "continuous"),
         scale=None if scale is None else ends.tolist(),
         classes=None if classes is None else [cells.for_json(one) for one in classes],
@@ -121,61 +131,61 @@ def declare_labels(books: Books, kind: Any, scale: Any, classes: Any) -> None:
     )
 
 
-def adopt(books: Books, data: Annotations) -> pd.DataFrame:
+def adopt(state: CampaignState, data: Annotations) -> pd.DataFrame:
     """Take over how the labels were read, and give them as a frame."""
     if not data.guessed:
         scale = data.scale
-        classes = data.classes if data._classes_declared and "scale" not in books.settings else None
-        declare_labels(books, data.kind, None if scale is None else scale.tolist(), classes)
-    declare(books, attributes=list(data.attributes) if data.attributes else None)
+        classes = data.classes if data._classes_declared and "scale" not in state.settings else None
+        declare_labels(state, data.kind, None if scale is None else scale.tolist(), classes)
+    declare(state, attributes=list(data.attributes) if data.attributes else None)
     return data.to_frame()
 
 
-def describe(books: Books, data: Annotations) -> None:
+def describe(state: CampaignState, data: Annotations) -> None:
     """Take the features and the groups, and any tasks and workers that have no label."""
     for role, ids in (("task", data.tasks), ("worker", data.workers)):
-        if not books.settings[f"{role}s_listed"]:
-            enrol(books, role, ids, activate="unless removed")
+        if not state.settings[f"{role}s_listed"]:
+            enrol(state, role, ids, activate="unless removed")
     if data.features is not None:
-        where, names = enrol(books, "task", data.tasks), list(data.features.columns)
+        where, names = enrol(state, "task", data.tasks), list(data.features.columns)
         values = data.features.to_numpy()
-        books.record("describe", role="task", positions=where, values=values, names=names)
+        state.record("describe", role="task", positions=where, values=values, names=names)
     if data.groups is not None:
-        where = enrol(books, "worker", data.workers)
-        books.record("describe", role="worker", positions=where, values=data.groups.tolist())
+        where = enrol(state, "worker", data.workers)
+        state.record("describe", role="worker", positions=where, values=data.groups.tolist())
 
 
-def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) -> None:
+def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: bool) -> None:
     """Starting labels cost nothing, and may repeat a pair or name tasks that are not on offer."""
     is_read = isinstance(source, Annotations)
-    table = open_table(adopt(books, source) if is_read else source, "labels")
+    table = open_table(adopt(state, source) if is_read else source, "labels")
     if table.frame.empty:
         return
     usual = {
         c: str(c).lower() for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)
     }
     table = replace(table, frame=table.frame.rename(columns=usual))
-    names = _label_columns(books, table)
-    _refuse_blanks(table, names, books.settings.get("classes", ()))
+    names = _label_columns(state, table)
+    _refuse_blanks(table, names, state.settings.get("classes", ()))
     time = "time" if "time" in table.frame.columns else None
     checked = is_read and source.scale is not None
-    batch = _read(books, replace(table, expected=expected), names, time, checked=checked)
+    batch = _read(state, replace(table, expected=expected), names, time, checked=checked)
     where = {}
     for role in ("task", "worker"):
-        ids, listed = terms.id_column(table, role), books.settings[f"{role}s_listed"]
+        ids, listed = id_column(table, role), state.settings[f"{role}s_listed"]
         if listed and not starting:
-            where[role] = known_positions(books, role, ids)
+            where[role] = known_positions(state, role, ids)
         else:
-            where[role] = enrol(books, role, ids, activate=not listed and "unless removed")
+            where[role] = enrol(state, role, ids, activate=not listed and "unless removed")
     values = _values(batch)
-    new = _news(books, table, pair_keys(where["task"], where["worker"]), values, starting)
+    new = _news(state, table, pair_keys(where["task"], where["worker"]), values, starting)
     if not new:
         return
     task, worker = where["task"][new], where["worker"][new]
-    promised = {(i, j): cost for i, j, cost in books.pending}
-    costs = np.nan_to_num(books.costs(task, worker), nan=books.dearest)
+    promised = {(i, j): cost for i, j, cost in state.pending}
+    costs = np.nan_to_num(state.costs(task, worker), nan=state.dearest)
     cost = sum(promised.get((i, j), c) for i, j, c in zip(task, worker, costs, strict=True))
-    books.record(
+    state.record(
         "tell",
         task=task,
         worker=worker,
@@ -185,11 +195,11 @@ def tell(books: Books, source: Any, expected: Kind | None, *, starting: bool) ->
     )
 
 
-def _label_columns(books: Books, table: Table) -> list[Any]:
+def _label_columns(state: CampaignState, table: Table) -> list[Any]:
     others = [name for name in table.frame.columns if name not in _NOT_ATTRIBUTES]
-    if "label" not in others and len(others) > 1 and not books.n_labels:
-        declare(books, attributes=books.settings.get("attributes", [str(n) for n in others]))
-    names = books.settings.get("attributes", ["label"])
+    if "label" not in others and len(others) > 1 and not state.n_labels:
+        declare(state, attributes=state.settings.get("attributes", [str(n) for n in others]))
+    names = state.settings.get("attributes", ["label"])
     remedy = f"A campaign is told task, worker and {', '.join(names)}."
     return [table.column(name, remedy).name for name in names]
 
@@ -208,13 +218,13 @@ def _refuse_blanks(table: Table, names: list[Any], classes: Any) -> None:
 
 
 def _read(
-    books: Books, table: Table, names: list[Any], time: str | None, *, checked: bool
+    state: CampaignState, table: Table, names: list[Any], time: str | None, *, checked: bool
 ) -> Annotations:
     """As `read`, but an attribute may have no label yet.
 
     Numbers that are `checked` are not held to the scale again: simulated ones may lie outside it.
     """
-    kind, scale, classes = (books.settings.get(name) for name in ("kind", "scale", "classes"))
+    kind, scale, classes = (state.settings.get(name) for name in ("kind", "scale", "classes"))
     ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
     unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
     filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
@@ -236,12 +246,14 @@ def _values(batch: Annotations) -> list[Any]:
     return list(values.tolist())
 
 
-def _news(books: Books, table: Table, keys: np.ndarray, values: Any, starting: bool) -> list[int]:
+def _news(
+    state: CampaignState, table: Table, keys: np.ndarray, values: Any, starting: bool
+) -> list[int]:
     """The rows that are not yet known. Another answer for a known pair is refused."""
     answers: dict[int, list[str]] = {}
-    old = pair_keys(books.labels["task"], books.labels["worker"])
+    old = pair_keys(state.labels["task"], state.labels["worker"])
     for row in np.flatnonzero(np.isin(old, keys)).tolist():
-        answers.setdefault(old[row], []).append(cells.class_key(books.labels["label"][row]))
+        answers.setdefault(old[row], []).append(cells.class_key(state.labels["label"][row]))
     new = []
     for row, (key, value) in enumerate(zip(keys.tolist(), values, strict=True)):
         if key not in answers:
@@ -258,40 +270,40 @@ def _news(books: Books, table: Table, keys: np.ndarray, values: Any, starting: b
     return new
 
 
-def cancel(books: Books, source: Any, closed: bool) -> None:
+def cancel(state: CampaignState, source: Any, closed: bool) -> None:
     """The requests in a frame, or all of them. One that is not pending is passed over."""
     if source is None:
-        task, worker = (np.array([request[i] for request in books.pending], int) for i in (0, 1))
+        task, worker = (np.array([request[i] for request in state.pending], int) for i in (0, 1))
     else:
         table = open_table(source, "the requests")
         if table.frame.empty:
             return
-        task = known_positions(books, "task", terms.id_column(table, "task"))
+        task = known_positions(state, "task", id_column(table, "task"))
         worker = np.full(len(task), ANYONE)
         if "worker" in table.frame.columns:
-            worker = known_positions(books, "worker", terms.id_column(table, "worker", blanks=True))
+            worker = known_positions(state, "worker", id_column(table, "worker", blanks=True))
     if len(task):
-        books.record("cancel", task=task, worker=worker, closed=closed)
+        state.record("cancel", task=task, worker=worker, closed=closed)
 
 
-def annotations(books: Books, expected: Kind | None) -> Annotations:
-    """All the labels, with every task and worker of the books, in the books' order."""
-    names, labels = books.settings.get("attributes", ["label"]), books.labels
+def annotations(state: CampaignState, expected: Kind | None) -> Annotations:
+    """All the labels, with every task and worker of the state, in the state' order."""
+    names, labels = state.settings.get("attributes", ["label"]), state.labels
     frame = pd.DataFrame(labels["label"], columns=names)
     frame = frame.astype(float) if len(names) > 1 else frame
     frame = frame.assign(task=labels["task"], worker=labels["worker"])
     table = Table(frame, "The campaign's labels", expected=expected)
     time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
-    tasks = cells.as_index(books.tasks.ids).rename("task")
-    workers = cells.as_index(books.workers.ids).rename("worker")
+    tasks = cells.as_index(state.tasks.ids).rename("task")
+    workers = cells.as_index(state.workers.ids).rename("worker")
     features = groups = None
-    if books.tasks.described and len(books.tasks.described) == len(tasks):
-        features = pd.DataFrame([books.tasks.described[i] for i in range(len(tasks))], tasks)
-    if named := books.workers.described:
+    if state.tasks.described and len(state.tasks.described) == len(tasks):
+        features = pd.DataFrame([state.tasks.described[i] for i in range(len(tasks))], tasks)
+    if named := state.workers.described:
         each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(workers)]
         groups = pd.Series(each, workers, name="group")
     return replace(
-        _read(books, table, names, None, checked=True),
+        _read(state, table, names, None, checked=True),
         task=np.array(labels["task"], np.int32),
         worker=np.array(labels["worker"], np.int32),
         tasks=tasks,

@@ -4,20 +4,23 @@ import copy
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from crowdjax.active.policies.rules import AtRandom, BestPair, Choice, InTurn, Stop, WorstTask
-from crowdjax.active.scores.base import Score
-from crowdjax.active.scores.cautious import Cautious
-from crowdjax.active.scores.derived import Information
+from crowdjax.active.policies.rules import AtRandom, BestPair, ChoiceRule, InTurn, Stop, WorstTask
+from crowdjax.active.scores.cautious import Auto, Cautious
+from crowdjax.active.scores.information import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
-from crowdjax.core.annotations import Annotations
-from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import by_name
+from crowdjax.core.protocols.score import Score
 from crowdjax.errors import ModelError, quote, suggestion
-from crowdjax.kinds import recoding
 
 
 @dataclass(frozen=True)
 class Policy:
     """Which task to buy a label for, from which worker, and when to stop.
+
+    Args:
+        score: what a label would be worth.
+        choice: `BestPair`, `WorstTask`, `AtRandom` or `InTurn`.
+        stop: when a task needs no more labels.
 
     Example:
         >>> Policy(Kara(), WorstTask(suppression=5, exploration=0.75), Stop(tau=10)) == policy(
@@ -27,50 +30,40 @@ class Policy:
     """
 
     score: Score
-    choice: Choice
+    choice: ChoiceRule
     stop: Stop = Stop()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
-        for name, base in (("score", Score), ("choice", Choice), ("stop", Stop)):
+        for name, base in (("score", Score), ("choice", ChoiceRule), ("stop", Stop)):
             if not isinstance(part := getattr(self, name), base):
-                raise ModelError(f"A policy's {name} must be one from cj.active, not {part!r}.")
+                raise ModelError(f"A policy's {name} must be a {base.__name__}, not {part!r}.")
 
-    def bind(self, data: Annotations, model: Model | None) -> tuple["Policy", Annotations]:
-        """The policy made ready for these labels, and the labels as its score takes them."""
-        score, name = self.score.bind(data.kind, model), f"The score {type(self.score).__name__}"
-        if data.attributes and not score._several_attributes:
-            raise ModelError(f"{name} takes one attribute. For several, use the policy auto.")
-        data = recoding.as_kind(data, score._kind or data.kind, name)
-        own, other = ("tau", "delta") if score._kind == "continuous" else ("delta", "tau")
-        only_other = getattr(self.stop, own) is None and getattr(self.stop, other) is not None
-        if only_other and self.score._kind is not None:
-            raise ModelError(f"{name} reads these labels as {score._kind}: stop by {own}.")
-        return replace(self, score=score), data
-
-    def _unpriced(self) -> "Policy":
+    def unpriced(self) -> "Policy":
         """Where there are no costs, a label counts 1 toward the budget and takes off no reward."""
         if not isinstance(self.choice, BestPair):
             return self
         return replace(self, choice=replace(self.choice, cost_weight=None))
 
-    def _dialled(self) -> dict[str, float]:
+    def traced(self) -> dict[str, float]:
         """The settings that can change without compiling again."""
-        dials = ((part, name) for part in (self.choice, self.stop) for name in part._dials)
-        return {name: float(value) for part, name in dials if (value := getattr(part, name))}
+        each = ((part, name) for part in (self.choice, self.stop) for name in part.traced)
+        return {name: float(value) for part, name in each if (value := getattr(part, name))}
 
-    def _with(self, dials: dict[str, Any]) -> "Policy":
+    def with_traced(self, settings: dict[str, Any]) -> "Policy":
         """With those settings replaced unchecked, by placeholders or by traced values."""
         choice, stop = copy.copy(self.choice), copy.copy(self.stop)
         for part in (choice, stop):
-            vars(part).update({name: dials[name] for name in part._dials if name in dials})
+            vars(part).update({name: settings[name] for name in part.traced if name in settings})
         return replace(self, choice=choice, stop=stop)
 
 
+# Set with the cautious models' priors. A precision of 30 leaves 18% of the truths' sd, and -0.03
+# bits is 99.7% for one of two classes. One label says nothing of its worker, so a task gets two.
 _ENOUGH = Stop(tau=30.0, delta=-0.03, min_labels=2, max_labels=30)
 _TAU, _DELTA = Stop(tau=10.0), Stop(delta=-0.01)
 
 NAMED = {
-    "auto": Policy(Cautious(), BestPair(epsilon=0.05), _ENOUGH),
+    "auto": Policy(Auto(), BestPair(epsilon=0.05), _ENOUGH),
     "information": Policy(Information(), BestPair(), _ENOUGH),
     "least-confident": Policy(Cautious(), WorstTask("random"), _ENOUGH),
     "random": Policy(Cautious(), AtRandom()),
@@ -89,8 +82,16 @@ NAMED = {
 _OTHER_NAMES = {"lindley": "lindley-avg", "o-cbs-plus": "o-cbs+"}
 
 
-def policy(name: str | Policy = "auto", **settings: Any) -> Policy:
+def policy(name: str | Policy | Score = "auto", **settings: Any) -> Policy:
     """A policy by name, with any settings of its three parts changed.
+
+    Args:
+        name: a named policy or a `Policy`. A `Score`, or the name of a registered one, stands for
+            the policy that buys its best pairs and stops as `auto` does.
+        **settings: new values for fields of the score, the choice rule or the stopping rule.
+
+    Returns:
+        The policy.
 
     Example:
         >>> policy("o-cbs+", exploration=0.5, tau=12).stop.tau
@@ -111,11 +112,16 @@ def policy(name: str | Policy = "auto", **settings: Any) -> Policy:
     )
 
 
-def _named(given: Any) -> Policy:
-    name = str(given).strip().lower().replace("_", "-")
-    if (name := _OTHER_NAMES.get(name, name)) not in NAMED:
-        raise ModelError(
-            f"There is no policy {quote(given)}. {suggestion(name, NAMED)}"
-            f"The policies are {', '.join(NAMED)}."
-        )
-    return NAMED[name]
+def _named(given: object) -> Policy:
+    if isinstance(given, Score):
+        return Policy(given, BestPair(), _ENOUGH)
+    name, scores = str(given).strip().lower().replace("_", "-"), by_name(Score)
+    if (name := _OTHER_NAMES.get(name, name)) in NAMED:
+        return NAMED[name]
+    if score := scores.get(str(getattr(given, "name", given)), scores.get(name)):
+        return _named(score())
+    known = [*NAMED, *(own for own in scores if own not in NAMED)]
+    raise ModelError(
+        f"There is no policy {quote(given)}. {suggestion(name, known)}"
+        f"The policies are {', '.join(known)}."
+    )

@@ -3,20 +3,22 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from crowdjax.active.replay.market import Market, Tally, best, gains
-from crowdjax.active.scores.base import Belief, Part, Score
-from crowdjax.core.arrays import Values
-from crowdjax.core.protocols.settings import Constraint
+from crowdjax.active.policies.market import Market, Tally, best, gains
+from crowdjax.core.arrays import Array, Values
+from crowdjax.core.protocols.score import Belief, Score
+from crowdjax.core.protocols.settings import Configured, Constraint, Count, NonNegative, Probability
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.errors import ModelError
 
 _FREE = 1e-9  # what a label that costs nothing is divided by
-_BENEFIT_OF_THE_DOUBT = 2  # in labels
+# A new worker counts as having given this many labels. At 0 they would get one request a batch, and
+# with many they would get as much of it as one who is known.
+_PRIOR_LABELS = 2
 
 
 class View(NamedTuple):
@@ -25,36 +27,42 @@ class View(NamedTuple):
     belief: Belief
     market: Market
     tally: Tally
-    reward: Any = None
-    priority: Any = None
+    reward: jax.Array | None = None
+    priority: jax.Array | None = None
 
 
 @dataclass(frozen=True)
-class Choice(Part):
-    """The second part of a policy. Higher values go first, and ties are broken at random."""
+class ChoiceRule(Configured):
+    """The second part of a policy. Higher values go first, and ties are broken at random.
 
-    def _admits(self, belief: Belief) -> jax.Array:
+    Attributes:
+        traced: settings that a replay passes to its compiled step as values, unless they are 0 or
+            None, so that changing them does not compile it again.
+    """
+
+    traced: ClassVar[tuple[str, ...]] = ()
+
+    def admits(self, belief: Belief) -> jax.Array:
         """Which workers may be asked."""
         return jnp.ones(len(belief.workers["score"]), bool)
 
-    def _need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
+    def need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
         """Each task's priority before any worker is considered."""
         return -quality
 
-    def _appraise(self, score: Score, view: View, usable: jax.Array) -> View:
+    def appraise(self, score: Score, view: View, usable: jax.Array) -> View:
         """Once for each batch: the view with the pairs' rewards, if the rule goes by them."""
         return view
 
-    def _tasks(self, view: View, prng: SplitMix) -> jax.Array:
+    def rank_tasks(self, view: View, prng: SplitMix) -> jax.Array:
+        """The preference among tasks, for one request."""
         return jnp.asarray(view.priority)
 
-    def _workers(
-        self, view: View, pairs: jax.Array, usable: jax.Array, prng: SplitMix
-    ) -> jax.Array:
+    def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
         """The preference among one task's pairs."""
         return jnp.zeros(len(pairs))
 
-    def _owed(self, view: View, usable: jax.Array, prng: SplitMix) -> jax.Array | None:
+    def owed(self, view: View, usable: jax.Array, prng: SplitMix) -> jax.Array | None:
         """A pair that goes before any other, or -1."""
         return None
 
@@ -64,12 +72,12 @@ def _scaled(value: jax.Array, factor: jax.Array) -> jax.Array:
     return jnp.where(value > 0, value * factor, value / factor)
 
 
-def _shown_bad(belief: Belief) -> jax.Array:
-    return jnp.asarray(belief.workers.get("verdict", 0 * belief.workers["score"]) < 0)
+def _verdicts(belief: Belief) -> jax.Array:
+    return jnp.asarray(belief.workers.get("verdict", 0 * belief.workers["score"]))
 
 
 @dataclass(frozen=True)
-class BestPair(Choice):
+class BestPair(ChoiceRule):
     """The pair with the highest reward: its gain for its cost, times the chance of acceptance.
 
     Within a batch a worker's reward falls with their pending requests, and the faster the fewer
@@ -81,17 +89,12 @@ class BestPair(Choice):
             the cost, as Raykar and Agrawal have it. With None it is the gain over the cost.
     """
 
-    epsilon: float = 0.1
-    cost_weight: float | None = None
+    epsilon: Probability = 0.1
+    cost_weight: NonNegative | None = None
 
-    _dials = ("epsilon", "cost_weight")
+    traced = ("epsilon", "cost_weight")
 
-    def __post_init__(self) -> None:
-        Constraint(lambda chance: 0 <= chance <= 1, "from 0 to 1").check(self, "epsilon")
-        if self.cost_weight is not None:
-            Constraint(lambda bits: 0 <= bits < math.inf, "0 or more").check(self, "cost_weight")
-
-    def _appraise(self, score: Score, view: View, usable: jax.Array) -> View:
+    def appraise(self, score: Score, view: View, usable: jax.Array) -> View:
         market = view.market
         gain = jnp.nan_to_num(gains(score, view.belief, market.task, market.worker))
         if self.cost_weight is None:
@@ -103,20 +106,20 @@ class BestPair(Choice):
         priority = jax.ops.segment_max(offered, market.task, len(market.first))
         return view._replace(reward=reward, priority=priority)
 
-    def _tasks(self, view: View, prng: SplitMix) -> jax.Array:
-        return jnp.where(prng.uniform(0) < self.epsilon, 0, view.priority)
+    def rank_tasks(self, view: View, prng: SplitMix) -> jax.Array:
+        return jnp.where(prng.uniform(0) < self.epsilon, 0, jnp.asarray(view.priority))
 
-    def _workers(
-        self, view: View, pairs: jax.Array, usable: jax.Array, prng: SplitMix
-    ) -> jax.Array:
+    def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
         worker = view.market.worker[pairs]
-        known = view.tally.worker_labels[worker] + _BENEFIT_OF_THE_DOUBT
-        reward = _scaled(view.reward[pairs], known / (known + view.tally.worker_pending[worker]))
+        known = view.tally.worker_labels[worker] + _PRIOR_LABELS
+        reward = _scaled(
+            jnp.asarray(view.reward)[pairs], known / (known + view.tally.worker_pending[worker])
+        )
         return jnp.where(prng.uniform(0) < self.epsilon, 0, reward)
 
 
 @dataclass(frozen=True)
-class WorstTask(Choice):
+class WorstTask(ChoiceRule):
     """The task with the lowest score, unlabelled ones first; then its best known worker.
 
     A worker's score is multiplied by N^(-suppression J / K), for their N of the K labels that J
@@ -133,16 +136,15 @@ class WorstTask(Choice):
     `score`, `n_labels`, `position`, and the score's own estimates, such as `consensus` or `bias`.
     """
 
-    worker_score: str | Callable[[Values], Any] = "best"
-    task_score: Callable[[Values], Any] | None = None
-    suppression: float = 0.0
-    exploration: float = 0.0
+    worker_score: str | Callable[[Values], Array] = "best"
+    task_score: Callable[[Values], Array] | None = None
+    suppression: NonNegative = 0.0
+    exploration: Probability = 0.0
 
-    _dials = ("suppression", "exploration")
+    traced = ("suppression", "exploration")
 
     def __post_init__(self) -> None:
-        Constraint(lambda phi: 0 <= phi < math.inf, "0 or more").check(self, "suppression")
-        Constraint(lambda chance: 0 <= chance <= 1, "from 0 to 1").check(self, "exploration")
+        super().__post_init__()
         named = ("best", "random", "least-loaded")
         if not callable(self.worker_score) and self.worker_score not in named:
             raise ModelError(f"worker_score must be {', '.join(named)} or a function.")
@@ -153,18 +155,17 @@ class WorstTask(Choice):
     def _explores(self) -> bool:
         return isinstance(self.exploration, jax.Array) or self.exploration > 0
 
-    def _need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
+    def need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
         if self.task_score is not None:
-            return -_own_score(self.task_score, belief.tasks | {"score": quality}, n_labels)
+            known = belief.tasks | {"score": quality, "consensus": belief.consensus}
+            return -_own_score(self.task_score, known, n_labels)
         return -quality
 
-    def _tasks(self, view: View, prng: SplitMix) -> jax.Array:
+    def rank_tasks(self, view: View, prng: SplitMix) -> jax.Array:
         first = (view.tally.task_labels == 0) & (self.task_score is None)
-        return jnp.where(first, 1e300, view.priority)
+        return jnp.where(first, 1e300, jnp.asarray(view.priority))
 
-    def _workers(
-        self, view: View, pairs: jax.Array, usable: jax.Array, prng: SplitMix
-    ) -> jax.Array:
+    def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
         if self.worker_score == "random" and not self._explores:
             return jnp.zeros(len(pairs))
         market, load = view.market, view.tally.worker_load
@@ -183,7 +184,7 @@ class WorstTask(Choice):
         named = {"best": view.belief.workers["score"], "least-loaded": 1 / load.clip(1)}
         return jnp.asarray(named.get(self.worker_score, 0 * load))
 
-    def _owed(self, view: View, usable: jax.Array, prng: SplitMix) -> jax.Array | None:
+    def owed(self, view: View, usable: jax.Array, prng: SplitMix) -> jax.Array | None:
         if not self._explores:
             return None
         market, tally = view.market, view.tally
@@ -191,7 +192,9 @@ class WorstTask(Choice):
         return jnp.where(owed.any(), best(-tally.task_pending[market.task], owed, prng), -1)
 
 
-def _own_score(function: Callable[[Values], Any], known: Values, n_labels: jax.Array) -> jax.Array:
+def _own_score(
+    function: Callable[[Values], Array], known: Values, n_labels: jax.Array
+) -> jax.Array:
     given = {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in known.items()}
     given |= {"n_labels": n_labels, "position": jnp.arange(len(n_labels))}
     try:
@@ -205,7 +208,7 @@ def _own_score(function: Callable[[Values], Any], known: Values, n_labels: jax.A
 
 
 @dataclass(frozen=True)
-class AtRandom(Choice):
+class AtRandom(ChoiceRule):
     """A random task, and a random worker for it.
 
     Args:
@@ -214,32 +217,29 @@ class AtRandom(Choice):
 
     screen: bool = False
 
-    def _admits(self, belief: Belief) -> jax.Array:
-        return ~(_shown_bad(belief) & self.screen)
+    def admits(self, belief: Belief) -> jax.Array:
+        return ~((_verdicts(belief) < 0) & self.screen)
 
-    def _need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
+    def need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
         return jnp.zeros(len(quality))
 
 
 @dataclass(frozen=True)
-class InTurn(Choice):
+class InTurn(ChoiceRule):
     """One task until it stops, and then the next. Good workers go first, and bad ones never."""
 
-    def _admits(self, belief: Belief) -> jax.Array:
-        return ~_shown_bad(belief)
+    def admits(self, belief: Belief) -> jax.Array:
+        return _verdicts(belief) >= 0
 
-    def _need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
+    def need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
         return 1.0 * n_labels
 
-    def _workers(
-        self, view: View, pairs: jax.Array, usable: jax.Array, prng: SplitMix
-    ) -> jax.Array:
-        workers = view.belief.workers
-        return jnp.asarray(workers.get("verdict", 0 * workers["score"])[view.market.worker[pairs]])
+    def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
+        return _verdicts(view.belief)[view.market.worker[pairs]]
 
 
 @dataclass(frozen=True)
-class Stop(Part):
+class Stop(Configured):
     """The third part of a policy: when a task needs no more labels.
 
     Args:
@@ -248,29 +248,16 @@ class Stop(Part):
         min_labels, max_labels: the fewest labels that can settle a task, and the most it gets.
     """
 
-    tau: float | None = None
-    delta: float | None = None
-    min_labels: int = 1
-    max_labels: int | None = None
+    tau: Annotated[float, Constraint(lambda tau: tau > 0, "above 0")] | None = None
+    delta: Annotated[float, Constraint(lambda delta: delta < 0, "below 0")] | None = None
+    min_labels: Count = 1
+    max_labels: Count | None = None
 
-    _dials = ("tau", "delta", "min_labels", "max_labels")
+    traced = ("tau", "delta", "min_labels", "max_labels")
 
-    def __post_init__(self) -> None:
-        Constraint(lambda n: n >= 1 and n % 1 == 0, "a whole number, 1 or more").check(
-            self, "min_labels"
-        )
-        if self.tau is not None:
-            Constraint(lambda tau: tau > 0, "above 0").check(self, "tau")
-        if self.delta is not None:
-            Constraint(lambda delta: delta < 0, "below 0").check(self, "delta")
-        if self.max_labels is not None:
-            Constraint(lambda n: n >= 1 and n % 1 == 0, "a whole number above 0").check(
-                self, "max_labels"
-            )
-
-    def _reached(self, score: Score, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
-        enough = self.tau if score._kind == "continuous" else self.delta
-        known = (quality >= (math.inf if enough is None else enough)) & (
-            n_labels >= self.min_labels
-        )
-        return known | (n_labels >= (math.inf if self.max_labels is None else self.max_labels))
+    def reached(self, belief: Belief, quality: jax.Array, n_labels: Array) -> jax.Array:
+        """Whether tasks of this quality, with this many labels, need no more."""
+        enough = self.delta if belief.discrete else self.tau
+        known = quality >= (math.inf if enough is None else enough)
+        full = n_labels >= (math.inf if self.max_labels is None else self.max_labels)
+        return (known & (n_labels >= self.min_labels)) | full

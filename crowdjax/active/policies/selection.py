@@ -1,14 +1,15 @@
 """One batch of requests from a policy. Campaigns and replays both come through here."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from crowdjax.active.policies.market import Market, Tally, best, qualities
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View
-from crowdjax.active.replay.market import Market, Tally, best, qualities
-from crowdjax.active.scores.base import Belief
+from crowdjax.core.arrays import Array
+from crowdjax.core.protocols.score import Belief
 from crowdjax.engines.runtime.prng import SplitMix
 
 SLACK = 1e-9
@@ -20,9 +21,9 @@ SETTLED, BUDGET, CAPPED, EXHAUSTED = REASONS = ("settled", "budget", "worker_cap
 class Standing(NamedTuple):
     """By task: its priority, and whether it is settled once its pending labels are in."""
 
-    need: Any
-    settled: Any
-    admitted: Any  # by worker
+    need: jax.Array
+    settled: jax.Array
+    admitted: jax.Array  # by worker
 
 
 class Batch(NamedTuple):
@@ -33,24 +34,31 @@ class Batch(NamedTuple):
         reason: if nothing could be picked, its position in `REASONS`; else -1.
     """
 
-    pairs: Any
-    scores: Any
+    pairs: jax.Array
+    scores: jax.Array
     tally: Tally
-    live: Any
-    reason: Any
+    live: jax.Array
+    reason: jax.Array
 
 
 def standing(policy: Policy, belief: Belief, n_labels: jax.Array, pending: jax.Array) -> Standing:
     quality = qualities(policy.score, belief, pending)
     return Standing(
-        policy.choice._need(belief, quality, n_labels),
-        policy.stop._reached(policy.score, quality, n_labels + pending),
-        policy.choice._admits(belief),
+        policy.choice.need(belief, quality, n_labels),
+        policy.stop.reached(belief, quality, n_labels + pending),
+        policy.choice.admits(belief),
     )
 
 
 def select(
-    policy: Policy, view: View, wanted: jax.Array, prng: SplitMix, n: Any, *, slots: int, tries: Any
+    policy: Policy,
+    view: View,
+    wanted: jax.Array,
+    prng: SplitMix,
+    n: Array,
+    *,
+    slots: int,
+    tries: Array | int,
 ) -> Batch:
     """Pick up to `n` pairs among the `wanted` tasks, in `tries` of at most `slots` attempts.
 
@@ -63,7 +71,7 @@ def select(
     usable, unsettled = _usable(market, tally, slice(None)), wanted & ~settled
     live = unsettled & (jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0)
     reason = jnp.where(live.any(), -1, _reason(market, tally, unsettled))
-    view = policy.choice._appraise(policy.score, view._replace(priority=need), usable)
+    view = policy.choice.appraise(policy.score, view._replace(priority=need), usable)
 
     def attempt(slot: jax.Array, carry: tuple[Batch, jax.Array]) -> tuple[Batch, jax.Array]:
         batch, left = carry
@@ -79,7 +87,7 @@ def select(
     return batch
 
 
-def _usable(market: Market, tally: Tally, pairs: Any) -> jax.Array:
+def _usable(market: Market, tally: Tally, pairs: jax.Array | slice) -> jax.Array:
     room = tally.worker_load[market.worker[pairs]] < market.cap
     return jnp.asarray(tally.open[pairs] & room & (market.cost[pairs] * (1 - SLACK) <= tally.money))
 
@@ -102,13 +110,13 @@ def _pick(
     """A task, and a pair or -1 if the task has none left."""
     choice, market, pending = policy.choice, view.market, view.tally.task_pending
     due = live & (pending == jnp.where(live, pending, jnp.inf).min())
-    task = best(choice._tasks(view, prng.split(0)), due, prng.split(1))
+    task = best(choice.rank_tasks(view, prng.split(0)), due, prng.split(1))
     place = jnp.arange(market.width)
     pairs = (market.first[task] + place).clip(max=len(market.task) - 1)
     usable = _usable(market, view.tally, pairs) & (place < market.length[task])
-    preference = choice._workers(view, pairs, usable, prng.split(0))
+    preference = choice.rank_workers(view, pairs, usable, prng.split(0))
     pair = jnp.where(usable.any(), pairs[best(preference, usable, prng.split(2))], -1)
-    owed = choice._owed(view, _usable(market, view.tally, slice(None)), prng.split(3))
+    owed = choice.owed(view, _usable(market, view.tally, slice(None)), prng.split(3))
     return task, pair if owed is None else jnp.where(owed >= 0, owed, pair)
 
 
@@ -121,10 +129,10 @@ def _request(policy: Policy, view: View, batch: Batch, slot: jax.Array, pair: ja
         worker_pending=tally.worker_pending.at[worker].add(taken),
         money=tally.money - jnp.where(taken, market.cost[pair], 0),
     )
-    hoped = policy.score._quality(view.belief, task, tally.task_pending[task])
-    enough = taken & policy.stop._reached(policy.score, hoped, tally.task_load[task])
+    hoped = policy.score.quality(view.belief, task, tally.task_pending[task])
+    enough = taken & policy.stop.reached(view.belief, hoped, tally.task_load[task])
     if view.reward is None:
-        score = policy.score._gain(view.belief, task, worker)
+        score = policy.score.gain(view.belief, task, worker)
     else:
         score = view.reward[pair]
     return batch._replace(

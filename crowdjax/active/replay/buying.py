@@ -3,18 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.active.policies.market import Market, Tally
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View
 from crowdjax.active.policies.selection import select
-from crowdjax.active.replay.market import Market, Tally
-from crowdjax.active.scores.base import Belief, Evidence
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.protocols.algorithm import Stepped
+from crowdjax.core.protocols.score import Belief, Evidence, WarmStart
 from crowdjax.engines.runtime.prng import SplitMix
 
 _FIRST_SWEEPS = 200  # for the labels that a run starts from
@@ -25,27 +26,29 @@ class Record(NamedTuple):
 
     Attributes:
         label, time: by pair; class indices, or numbers by attribute in the user's units.
-        truth: task by attribute, or a column of class indices; NaN where unknown.
+        truth: numbers, shape (n_tasks, n_attributes); or class indices, shape (n_tasks,). NaN
+            where unknown.
         levels: the number that each ordinal level stands for, if the score takes them as classes.
         most: how many labels a run may buy.
         threshold: what numbers are binarised at before they are measured, or NaN.
-        dials: the policy's numeric settings.
+        settings: the policy's traced settings.
     """
 
     market: Market
-    label: Any
-    time: Any
-    truth: Any
-    levels: Any
-    most: Any
-    threshold: Any
-    dials: dict[str, Any]
+    label: Array
+    time: Array | None
+    truth: Array
+    levels: Array | None
+    most: Scalar
+    threshold: Scalar
+    settings: dict[str, float]
 
 
-class Run(NamedTuple):
+class RunState(NamedTuple):
     """One run.
 
     Attributes:
+        consensus: numbers in the user's units, or the probabilities of classes.
         bought: the pairs in order of purchase, in its first `n` slots.
         errors: the error at each number of labels; NaN where there was no refit.
         fresh: the workers with labels that the belief has not seen.
@@ -54,68 +57,77 @@ class Run(NamedTuple):
     """
 
     belief: Belief
+    consensus: Array
     tally: Tally
-    bought: Any
-    n: Any
-    n_start: Any
-    errors: Any
-    fresh: Any
-    centre: Any
-    step: Any
-    seed: Any
-    reason: Any
+    bought: Array
+    n: Array
+    n_start: Array
+    errors: Array
+    fresh: Array
+    centre: Array
+    step: Array
+    seed: Array
+    reason: Array
 
 
 @dataclass(frozen=True)
 class Buy:
-    """A step for the loop driver. With `refit` off, the caller supplies each belief."""
+    """A step for the loop driver. With no `algorithm`, the caller supplies each belief."""
 
     policy: Policy
     batch: int
-    refit: bool = True
+    algorithm: WarmStart | None
 
     def __post_init__(self) -> None:
         # The record has the numbers, so policies that differ in those alone are equal here.
-        blanks = dict.fromkeys(self.policy._dialled(), math.inf)
-        object.__setattr__(self, "policy", self.policy._with(blanks))
+        blanks = dict.fromkeys(self.policy.traced(), math.inf)
+        object.__setattr__(self, "policy", self.policy.with_traced(blanks))
 
-    def __call__(self, record: Record, state: tuple[Run, jax.Array]) -> Stepped:
+    def __call__(self, record: Record, state: tuple[RunState, jax.Array]) -> Stepped:
         runs, turn = state
         runs = jax.vmap(lambda run: self._advance(record, run, turn, runs.n.max()))(runs)
         return Stepped((runs, turn + 1), 0.0, (runs.reason < 0).any())
 
-    def _advance(self, record: Record, run: Run, turn: jax.Array, longest: jax.Array) -> Run:
+    def _advance(
+        self, record: Record, run: RunState, turn: jax.Array, longest: jax.Array
+    ) -> RunState:
         going = run.reason < 0
-        if self.refit:
-            # A score that keeps nothing by label need only read the filled end of the buffer.
+        if self.algorithm is not None:
+            # A belief that keeps nothing by label need only read the filled end of the buffer.
             lengths = [-(-len(run.bought) // k) for k in ((1,) if run.belief.labels else (4, 2, 1))]
-            refits = [partial(self._refitted, record, run, turn, length) for length in lengths]
+            refits = [partial(_swept, self.algorithm, record, run, turn, n) for n in lengths]
             belief = jax.lax.switch((longest > np.array(lengths)).sum(), refits)
             kept = jax.tree.map(lambda new, old: jnp.where(going, new, old), belief, run.belief)
-            run = run._replace(belief=kept)
+            run = run._replace(belief=kept, consensus=_reported(record, run, kept))
         errors = run.errors.at[run.n].set(error(record, run))
         room = jnp.minimum(record.most + run.n_start - run.n, self.batch) * going
         money = jnp.where(room > 0, run.tally.money, -1)
         view = View(run.belief, record.market, run.tally._replace(money=money))
         prng, wanted = SplitMix(run.seed).split(turn), record.market.length > 0
-        policy = self.policy._with(record.dials)
+        policy = self.policy.with_traced(record.settings)
         batch = select(policy, view, wanted, prng, room, slots=self.batch, tries=self.batch)
         reason = jnp.where(going, batch.reason, run.reason)
         return _paid(record.market, run, batch.pairs)._replace(errors=errors, reason=reason)
 
-    def _refitted(self, record: Record, run: Run, turn: jax.Array, length: int) -> Belief:
-        score = self.policy.score
-        evidence = _evidence(record, run._replace(bought=run.bought[:length]))
-        belief = jax.lax.fori_loop(
-            0,
-            jnp.where(turn == 0, _FIRST_SWEEPS, score._sweeps),
-            lambda _, belief: score._sweep(belief, evidence),
-            score._forget(run.belief, run.fresh),
-        )
-        return score._finish(belief, evidence)
+
+def _swept(algorithm: WarmStart, record: Record, run: RunState, turn: Array, length: int) -> Belief:
+    evidence = _evidence(record, run._replace(bought=run.bought[:length]))
+    belief = jax.lax.fori_loop(
+        0,
+        jnp.where(turn == 0, _FIRST_SWEEPS, algorithm.sweeps),
+        lambda _, belief: algorithm.sweep(belief, evidence),
+        algorithm.restart(run.belief, run.fresh),
+    )
+    return algorithm.summarise(belief, evidence)
 
 
-def _evidence(record: Record, run: Run) -> Evidence:
+def _reported(record: Record, run: RunState, belief: Belief) -> Array:
+    if not belief.discrete:
+        return run.centre + run.step * belief.consensus
+    return belief.consensus if record.levels is None else belief.consensus @ record.levels[:, None]
+
+
+def _evidence(record: Record, run: RunState) -> Evidence:
     """The bought labels. Spare slots are blanked, so that no other label can reach a score."""
     real = jnp.arange(len(run.bought)) < run.n
     label = record.label[run.bought]
@@ -134,7 +146,7 @@ def _evidence(record: Record, run: Run) -> Evidence:
     )
 
 
-def _paid(market: Market, run: Run, pairs: jax.Array) -> Run:
+def _paid(market: Market, run: RunState, pairs: jax.Array) -> RunState:
     taken, tally = pairs >= 0, run.tally
     slots = jnp.where(taken, run.n + taken.cumsum() - 1, len(run.bought))
     by_worker = jnp.zeros_like(tally.worker_labels).at[market.worker[pairs]].add(taken)
@@ -148,19 +160,13 @@ def _paid(market: Market, run: Run, pairs: jax.Array) -> Run:
     return run._replace(tally=tally, bought=bought, n=run.n + taken.sum(), fresh=by_worker > 0)
 
 
-def error(record: Record, run: Run) -> jax.Array:
+def error(record: Record, run: RunState) -> jax.Array:
     """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
-    consensus, truth = run.belief.tasks["consensus"], record.truth
-    if record.label.ndim == 2:
-        return _number_error(run.centre + run.step * consensus, truth, record.threshold)
-    if record.levels is not None:
-        return _number_error(consensus @ record.levels, truth[:, 0], record.threshold)
-    top = consensus >= consensus.max(axis=1, keepdims=True) - 1e-10
-    right = (top & (jnp.arange(top.shape[1]) == truth)).sum(axis=1) / top.sum(axis=1)
-    return 1 - jnp.mean(right, where=~jnp.isnan(truth[:, 0]))
-
-
-def _number_error(consensus: jax.Array, truth: jax.Array, threshold: jax.Array) -> jax.Array:
+    consensus, truth, threshold = run.consensus, record.truth, record.threshold
+    if truth.ndim == 1:
+        top = consensus >= consensus.max(axis=1, keepdims=True) - 1e-10
+        right = (top & (jnp.arange(top.shape[1]) == truth[:, None])).sum(axis=1) / top.sum(axis=1)
+        return 1 - jnp.mean(right, where=~jnp.isnan(truth))
     wrong = (consensus > threshold) != (truth > threshold)
     errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)
     return jnp.mean(errors, where=~jnp.isnan(truth))

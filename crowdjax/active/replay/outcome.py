@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crowdjax.active.policies.selection import REASONS
-from crowdjax.active.replay.buying import Record, Run
+from crowdjax.active.replay.buying import Record, RunState
 from crowdjax.core.annotations import Annotations
 from crowdjax.errors import count
 from crowdjax.kinds import recoding
@@ -61,7 +60,7 @@ class Replay:
         )
 
 
-def tabulate(data: Annotations, record: Record, runs: list[Run]) -> Replay:
+def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
     curves, bought, consensus = [], [], {}
     for index, run in enumerate(runs):
         rows, labels = run.bought[: run.n], np.flatnonzero(~np.isnan(run.errors))
@@ -71,7 +70,9 @@ def tabulate(data: Annotations, record: Record, runs: list[Run]) -> Replay:
         curves.append(pd.DataFrame(curve))
         bought.append(recoding.take(data, rows).to_frame().assign(start=given))
         bought[-1].insert(0, "run", index, allow_duplicates=True)
-        consensus[index] = _consensus(data, record, run)
+        consensus[index] = run.consensus.ravel()
+        if record.truth.ndim == 1 and data.classes is not None:
+            consensus[index] = data.classes.take(run.consensus.argmax(axis=1)).array
     whole = pd.concat(curves, ignore_index=True)
     stops = whole.groupby("run").last().assign(reason=[REASONS[run.reason] for run in runs])
     tasks = data.tasks
@@ -85,13 +86,3 @@ def tabulate(data: Annotations, record: Record, runs: list[Run]) -> Replay:
         _data=data,
         _rows=[run.bought[: run.n] for run in runs],
     )
-
-
-def _consensus(data: Annotations, record: Record, run: Run) -> Any:
-    consensus = run.belief.tasks["consensus"]
-    if record.label.ndim == 2:
-        return (run.centre + run.step * consensus).ravel()
-    if record.levels is not None:
-        return consensus @ record.levels
-    assert data.classes is not None
-    return data.classes.take(consensus.argmax(axis=1)).array

@@ -1,7 +1,6 @@
 """`replay`: a policy run against recorded labels."""
 
 import math
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,18 +8,23 @@ import jax
 import numpy as np
 import pandas as pd
 
-from crowdjax.active import costs as terms
-from crowdjax.active import fits
-from crowdjax.active.policies import named as policies
+from crowdjax.active import beliefs
+from crowdjax.active.costs import (
+    Prices,
+    check_amount,
+    pair_keys,
+    read_costs,
+    read_pairs,
+    spread_over,
+)
+from crowdjax.active.policies import named
+from crowdjax.active.policies.market import Market, Tally, market
 from crowdjax.active.policies.named import Policy
-from crowdjax.active.replay.buying import Buy, Record, Run
-from crowdjax.active.replay.market import Market, Tally, market
+from crowdjax.active.replay.buying import Buy, Record, RunState
 from crowdjax.active.replay.outcome import Replay, tabulate
-from crowdjax.active.scores.base import Sizes
-from crowdjax.active.scores.cautious import Cautious
-from crowdjax.active.scores.derived import Information, derive
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options, check_whole
+from crowdjax.core.protocols.score import Score, Sizes, WarmStart
 from crowdjax.engines.runtime.loop import iterate, repeat, to_host
 from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.fitting.choosing import choose
@@ -34,13 +38,14 @@ from crowdjax.kinds.truths import read_truths
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 
-_REFITS = 1000  # at most, by default
-_MODEL_REFITS = 20
+# By default a run refreshes its belief at most this often: enough for a smooth curve. A whole refit
+# costs far more than a warm start's sweeps, so there are fewer of those.
+_REFITS, _MODEL_REFITS = 1000, 20
 
 
 def replay(
     data: Annotations | Source,
-    policy: str | Policy = "auto",
+    policy: str | Policy | Score = "auto",
     *,
     truth: Keyed | None = None,
     budget: float | None = None,
@@ -60,15 +65,23 @@ def replay(
 
     Args:
         data: what `read` returned, or a path or DataFrame for it to read.
-        policy: a name, or a policy from `crowdjax.active`.
+        policy: a name, a policy from `crowdjax.active`, or a `Score`.
         truth: known truths by task. Without them, the consensus of all the labels stands in.
         budget: how many labels a run may buy beyond `start`; or how much money, given `costs`.
         runs: how many, each with random choices of its own.
+        seed: for those choices.
         start: labels to begin with: so many at random for each task, or a frame of task and worker.
-        batch: labels bought between refits. By default 1 for each 1,000 recorded.
-        costs, max_per_worker: as for `Campaign`.
-        model: for the policy `information`, for Kara's, and for the stand-in for `truth`.
+        batch: labels bought between refits. By default 1 for each 1,000 recorded, or a 20th of
+            the budget if the model has no warm start.
+        costs: as for `Campaign`.
+        max_per_worker: as for `Campaign`.
+        model: for the policies `auto` and `information`, for Kara's, and for the stand-in for
+            `truth`.
         threshold: for numbers, make the error the share of tasks on the wrong side of this.
+        progress: whether a long replay shows a bar when standard error is a terminal.
+
+    Returns:
+        Each run's purchases and errors.
 
     Example:
         >>> import crowdjax as cj
@@ -79,72 +92,67 @@ def replay(
     for name, value in (("runs", runs), ("batch", batch), ("max_per_worker", max_per_worker)):
         check_whole(name, 1 if value is None and name != "runs" else value, 1)
     options = Options(seed=seed, progress=progress)
-    rules, chosen = policies.policy(policy), catalogue.resolve(model)
+    rules, chosen = named.policy(policy), catalogue.resolve(model)
     if not isinstance(data, Annotations):
-        data = read(expecting(rules.score._kind or (chosen.kind if chosen else None), data))
-    informed = rules.score if isinstance(rules.score, Information) else None
-    if informed:
-        chosen = chosen or choose(data).model
-        data = recoding.as_kind(data, chosen.kind, chosen.name)
-    rules, data = (replace(rules, score=Cautious()) if informed else rules).bind(data, chosen)
-    rules = rules if costs is not None else rules._unpriced()
-    data = _one_label_a_pair(recoding.with_rival_class(data))
+        data = read(expecting(rules.score.kind or (chosen.kind if chosen else None), data))
+    bound = beliefs.bind(rules, data.kind, chosen, attributes=bool(data.attributes))
+    chosen = bound.model or choose(data).model
+    bound = bound._replace(
+        model=chosen, policy=bound.policy.unpriced() if costs is None else bound.policy
+    )
+    data = _one_label_a_pair(recoding.with_rival_class(bound.labels(data)))
+    first, algorithm = bound.before_labels(data.kind)
     offers = _offers(data, costs, max_per_worker)
-    money = math.inf if budget is None else terms.check_amount("budget", budget)
+    money = math.inf if budget is None else check_amount("budget", budget)
     most = int(min(data.n_labels, money if costs is None else math.inf))
-    cut = _threshold(data, threshold)
     answers = _answers(data, fit(data, model, seed=seed) if truth is None else None, truth)
-    labels = fits.labels_for(rules.score, data)
-    record = Record(offers, labels, data.time, answers, None, most, cut, rules._dialled())
-    record = _as_classes(record, data) if rules.score._kind == "categorical" else record
+    cut = _threshold(answers, threshold)
+    levels = (
+        None if data.classes is None or answers.ndim == 1 else recoding.level_numbers(data.classes)
+    )
+    labels = beliefs.label_array(algorithm.model, data)
+    record = Record(offers, labels, data.time, answers, levels, most, cut, first.traced())
     firsts = [_first_rows(data, start, np.random.default_rng([seed, run])) for run in range(runs)]
-    state = _begin(rules, data, record, firsts, math.inf if costs is None else money, seed)
+    state = _begin(algorithm, data, record, firsts, math.inf if costs is None else money, seed)
     with jax.enable_x64(True):
-        if informed:
-            step = Buy(rules, batch or -(-most // _MODEL_REFITS) or 1)
-            return _informed(step, informed, chosen, data, record, state, options)
-        step = Buy(rules, batch or -(-data.n_labels // _REFITS))
+        if bound.algorithm is None:
+            step = Buy(first, batch or -(-most // _MODEL_REFITS) or 1, algorithm)
+            return tabulate(data, record, _refitting(step, bound, data, record, state, seed))
+        step = Buy(first, batch or -(-data.n_labels // _REFITS), algorithm)
         return tabulate(data, record, _runs_of(_drive(step, data, record, state, options)))
 
 
-def _threshold(data: Annotations, threshold: Any) -> float:
+def _threshold(answers: np.ndarray, threshold: object) -> float:
     if threshold is None:
         return math.nan
-    if data.kind == "categorical":
+    if answers.ndim == 1:
         raise DataError("threshold is for numbers, and this policy reads the labels as classes.")
     if not isinstance(threshold, Real) or not math.isfinite(threshold):
         raise DataError(f"threshold must be a number, not {threshold!r}.")
     return float(threshold)
 
 
-def _as_classes(record: Record, data: Annotations) -> Record:
-    """Ordinal levels that a score takes as classes are still measured as numbers."""
-    if data.kind != "ordinal" or data.classes is None:
-        return record
-    return record._replace(label=data.label, levels=recoding.level_numbers(data.classes))
-
-
 def _one_label_a_pair(data: Annotations) -> Annotations:
     """Sorted by task, as the market is."""
-    _, rows = np.unique(terms.pair_keys(data.task, data.worker), return_index=True)
+    _, rows = np.unique(pair_keys(data.task, data.worker), return_index=True)
     if repeated := data.n_labels - len(rows):
         notice(f"A pair is bought once, so the replay leaves out {count(repeated, 'repeat')}.")
     return recoding.take(data, rows)
 
 
 def _offers(data: Annotations, costs: Any, cap: int | None) -> Market:
-    prices = 1.0 if costs is None else terms.read_costs(costs)
-    if not isinstance(prices, terms.Prices):
+    prices = 1.0 if costs is None else read_costs(costs)
+    if not isinstance(prices, Prices):
         cost = np.full(data.n_labels, prices)
     elif prices.task is None:
-        cost = terms.spread_over(prices, data.workers, np.nan)[data.worker]
+        cost = spread_over(prices, data.workers, np.nan)[data.worker]
     else:
         task, worker = (
             prices.task.positions_in(data.tasks),
             prices.worker.positions_in(data.workers),
         )
-        by_pair = pd.Series(prices.values, terms.pair_keys(task, worker)).groupby(level=0).last()
-        cost = by_pair.reindex(terms.pair_keys(data.task, data.worker)).to_numpy()
+        by_pair = pd.Series(prices.values, pair_keys(task, worker)).groupby(level=0).last()
+        cost = by_pair.reindex(pair_keys(data.task, data.worker)).to_numpy()
     if (unpriced := np.isnan(cost)).any():
         workers = listing(data.workers[np.unique(data.worker[unpriced])])
         raise DataError(f"costs has no price for labels of {workers}. Price every recorded label.")
@@ -152,7 +160,7 @@ def _offers(data: Annotations, costs: Any, cap: int | None) -> Market:
 
 
 def _answers(data: Annotations, whole: Any, truth: Keyed | None) -> np.ndarray:
-    """Task by attribute: numbers, or class indices with -1 for a class that nobody chose."""
+    """Numbers, task by attribute; or a class index for each task, -1 if nobody chose that class."""
     if truth is None and data.kind != "categorical":
         return np.array(whole.tasks["consensus"], float).reshape(data.n_tasks, -1)
     wider, known = read_truths(whole.tasks["consensus"] if truth is None else truth, data, "truth")
@@ -160,7 +168,7 @@ def _answers(data: Annotations, whole: Any, truth: Keyed | None) -> np.ndarray:
         values = cells.positions_in(data.classes, wider.classes, cells.class_key)
         values = recoding.level_numbers(data.classes) if data.kind == "ordinal" else values
         known = np.append(values, np.nan)[np.nan_to_num(known, nan=-1).astype(int)]
-    return known.reshape(data.n_tasks, -1)
+    return known if data.kind == "categorical" else known.reshape(data.n_tasks, -1)
 
 
 def _first_rows(data: Annotations, start: Any, random: np.random.Generator) -> np.ndarray:
@@ -168,27 +176,33 @@ def _first_rows(data: Annotations, start: Any, random: np.random.Generator) -> n
         check_whole("start", start or 0, 0)
         order = random.permutation(data.n_labels)
         return order[pd.Series(order).groupby(data.task[order]).cumcount() < (start or 0)]
-    task, worker = terms.read_pairs(start, "start")
-    wanted = terms.pair_keys(task.positions_in(data.tasks), worker.positions_in(data.workers))
-    rows = pd.Index(terms.pair_keys(data.task, data.worker)).get_indexer(pd.unique(wanted))
+    task, worker = read_pairs(start, "start")
+    wanted = pair_keys(task.positions_in(data.tasks), worker.positions_in(data.workers))
+    rows = pd.Index(pair_keys(data.task, data.worker)).get_indexer(pd.unique(wanted))
     if absent := int((rows < 0).sum()):
         raise DataError(f"start has {count(absent, 'pair')} with no recorded label. Remove them.")
     return np.asarray(rows)
 
 
 def _begin(
-    rules: Policy, data: Annotations, record: Record, firsts: list[Any], money: float, seed: int
-) -> Run:
+    algorithm: WarmStart,
+    data: Annotations,
+    record: Record,
+    firsts: list[Any],
+    money: float,
+    seed: int,
+) -> RunState:
     slots = max(min(len(firsts[0]) + record.most, data.n_labels), 1)
-    sizes = Sizes(data.n_tasks, data.n_workers, slots, fits.width_for(rules.score, data))
-    runs = []
+    sizes = Sizes(data.n_tasks, data.n_workers, slots, beliefs.width(algorithm.model, data))
+    runs, belief = [], algorithm.prior_belief(sizes)
     for run, rows in enumerate(firsts):
         by_task = 1.0 * np.bincount(data.task[rows], minlength=data.n_tasks)
         by_worker = 1.0 * np.bincount(data.worker[rows], minlength=data.n_workers)
         unbought = np.bincount(rows, minlength=data.n_labels) == 0
         runs.append(
-            Run(
-                rules.score._start(sizes),
+            RunState(
+                belief,
+                belief.consensus if record.truth.ndim == 1 else np.zeros(record.truth.shape),
                 Tally(unbought, by_task, 0 * by_task, by_worker, 0 * by_worker, money),
                 np.pad(rows, (0, slots - len(rows))),
                 len(rows),
@@ -204,60 +218,63 @@ def _begin(
     return _stacked(runs)
 
 
-def _stacked(runs: list[Run]) -> Run:
-    stacked: Run = jax.tree.map(lambda *leaves: np.stack(leaves), *runs)
+def _stacked(runs: list[RunState]) -> RunState:
+    stacked: RunState = jax.tree.map(lambda *leaves: np.stack(leaves), *runs)
     return stacked
 
 
-def _runs_of(runs: Run) -> list[Run]:
+def _runs_of(runs: RunState) -> list[RunState]:
     return [jax.tree.map(lambda leaf, i=i: leaf[i], runs) for i in range(len(runs.n))]
 
 
-def _drive(step: Buy, data: Annotations, record: Record, runs: Run, options: Options) -> Run:
+def _drive(
+    step: Buy, data: Annotations, record: Record, runs: RunState, options: Options
+) -> RunState:
     """Without a scale, units come from the first labels bought, just as in a campaign."""
     state = runs, 0
     while record.label.ndim == 2:
-        runs = _standardised(step.policy, data, to_host(state[0]))
+        runs = _standardised(step, data, to_host(state[0]))
         state = runs, state[1]
-        if fits.has_scale(data) or ((runs.n >= fits.LABELS_FOR_UNITS) | (runs.reason >= 0)).all():
+        if (
+            beliefs.has_scale(data)
+            or ((runs.n >= beliefs.LABELS_FOR_UNITS) | (runs.reason >= 0)).all()
+        ):
             break
         state = repeat(step, record, state, 1, None)[0]
     state, _ = iterate(step, record, state, options, cap=data.n_labels + 2, tolerance=0.5)
-    finished: Run = to_host(state[0])
+    finished: RunState = to_host(state[0])
     return finished
 
 
-def _standardised(rules: Policy, data: Annotations, runs: Run) -> Run:
+def _standardised(step: Buy, data: Annotations, runs: RunState) -> RunState:
+    model = step.algorithm.model
     for index, (rows, n) in enumerate(zip(runs.bought, runs.n, strict=True)):
-        first = recoding.take(data, rows[: min(n, max(fits.LABELS_FOR_UNITS, runs.n_start[index]))])
-        runs.centre[index], runs.step[index], _ = fits.units(first, rules.score.observed_range)
+        first = recoding.take(
+            data, rows[: min(n, max(beliefs.LABELS_FOR_UNITS, runs.n_start[index]))]
+        )
+        if units := beliefs.units(first, model.kind, model.observed_range):
+            runs.centre[index], runs.step[index], _ = units
     return runs
 
 
-def _informed(
-    step: Buy,
-    score: Information,
-    model: Any,
-    data: Annotations,
-    record: Record,
-    runs: Run,
-    options: Options,
-) -> Replay:
+def _refitting(
+    first: Buy, bound: beliefs.Bound, data: Annotations, record: Record, runs: RunState, seed: int
+) -> list[RunState]:
     """A program sees exact shapes, so the host refits it between compiled steps."""
     finished, sizes = [], Sizes(data.n_tasks, data.n_workers, 0, 0)
-    for run in _runs_of(runs):
-        turn = 0
+    for run in _runs_of(_standardised(first, data, runs)):
+        step, turn = first, 0
         while run.reason < 0:
-            now, shown = step, record
             if run.n:
-                fitted = fits.provisional(
-                    recoding.take(data, run.bought[: run.n]), model, options.seed
-                )
-                derived, belief = derive(score, fitted, sizes, options.seed)
-                now = Buy(replace(step.policy, score=derived), step.batch, refit=False)
-                run = run._replace(belief=belief, centre=0 * run.centre, step=run.step**0)
-                shown = _as_classes(record, data) if derived._kind == "categorical" else record
-            (after, turn), _ = repeat(now, shown, (_stacked([run]), turn), 1, None)
+                bought = recoding.take(data, run.bought[: run.n])
+                fitted = beliefs.provisional(bought, bound.model, seed, None)
+                belief = beliefs.of_fit(bound.policy.score, fitted, sizes, seed)
+                consensus = belief.consensus
+                if record.truth.ndim == 2:
+                    consensus = np.column_stack([own.consensus for own in fitted._parts])
+                step = Buy(bound.policy, first.batch, None)
+                run = run._replace(belief=belief, consensus=consensus)
+            (after, turn), _ = repeat(step, record, (_stacked([run]), turn), 1, None)
             (run,) = _runs_of(to_host(after))
         finished.append(run)
-    return tabulate(data, shown, finished)
+    return finished

@@ -53,6 +53,11 @@ class Line(NamedTuple):
     intercept: Any
     precision: Any
 
+    @property
+    def information(self) -> Any:
+        """The Fisher information of a label about its truth."""
+        return self.precision * self.slope**2
+
 
 @dataclass(frozen=True, kw_only=True)
 class KaraModel(Model):
@@ -100,8 +105,6 @@ class KaraModel(Model):
             for end in (-HALF_RANGE, HALF_RANGE)
         )
         return (precision * (1 + slope**-2) / (2 * math.pi)) ** 0.5 * (high - low)
-
-    _line, _score = line, worker_score
 
     def worker_columns(self, values: Values) -> Values:
         one = np.ones_like(values["precision"])

@@ -10,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Posterior, Run, Spread, normal_spread, normal_truth
-from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
+from crowdjax.core.protocols.algorithm import Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
+from crowdjax.core.protocols.score import Belief, Evidence, Sizes, WarmStart
 from crowdjax.core.units import HALF_RANGE
 from crowdjax.engines.runtime.loop import largest_change, to_host
 from crowdjax.engines.runtime.rows import Rows, settle
@@ -29,7 +31,9 @@ from crowdjax.models.kara.program import (
     Raykar,
     Worker,
 )
+from crowdjax.models.warm import as_rows
 
+_FRESH = Worker(1.0)._asdict()
 _ROUNDING = 1e-9  # evidence on a sign that is weaker than this is rounding error
 
 
@@ -100,12 +104,17 @@ def label_sums(inputs: Inputs, truth: jax.Array) -> Sums:
 
 
 @register
-class Sweep(Algorithm):
-    """Coordinate ascent: every truth, and then each of every worker's parameters."""
+class Sweep(WarmStart):
+    """Coordinate ascent: every truth, and then each of every worker's parameters.
+
+    As a warm start, its belief has `precision`, `sign`, `scale` and `bias` by worker. A task's
+    `precision` is S_S, and a worker's `score` is S_A.
+    """
 
     name = "map"
     models = (Raykar, MAH, MSH, MABS, MCBS)
-    supports = ("mesh", "float32", "acceleration")
+    supports = ("mesh", "float32", "acceleration", "warm_start")
+    sweeps = 10
 
     model: KaraModel
 
@@ -127,18 +136,15 @@ class Sweep(Algorithm):
         if isinstance(model, MABS):
             values["bias"] = worker.bias
         score = shards.collect(state.task_score)
-        sd = (
-            np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5
-        )  # the prior's, if there is no label
+        sd = np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5  # with no label, the prior's
         if data.gold is None:
             values = model.orient(values)
         else:
             sd[~np.isnan(data.gold)] = 0
         _, lower, upper, _ = normal_spread(values["truth"], sd)
         spread = Spread(sd, lower.clip(min=-HALF_RANGE), upper.clip(max=HALF_RANGE))
-        return Posterior(
-            "conditional", run, values, spread, factors=normal_truth(values["truth"], sd)
-        )
+        factors = normal_truth(values["truth"], sd)
+        return Posterior("conditional", run, values, spread, factors=factors)
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
         truth, task_score = _update_truth(inputs, self.model.line(state.worker))
@@ -155,6 +161,40 @@ class Sweep(Algorithm):
         precision, scale, bias = position.reshape(3, -1)
         worker = Worker(jnp.exp(precision), state.worker.sign, jnp.exp(scale), bias)
         return state._replace(worker=worker)
+
+    def prior_belief(self, sizes: Sizes, /) -> Belief:
+        tasks = {"consensus": np.zeros((sizes.n_tasks, 1)), "precision": np.zeros(sizes.n_tasks)}
+        workers = {
+            name: np.full(sizes.n_workers, v) for name, v in (_FRESH | {"score": 0.0}).items()
+        }
+        return Belief(tasks, workers, {"typical": np.ones(())}, {})
+
+    def restart(self, belief: Belief, workers: Array, /) -> Belief:
+        """Only the workers with new labels start afresh. `kara-warm-starts` tries other ways."""
+        reset = {name: jnp.where(workers, v, belief.workers[name]) for name, v in _FRESH.items()}
+        return belief.updated(workers=reset)
+
+    def sweep(self, belief: Belief, evidence: Evidence, /) -> Belief:
+        y, n, n_tasks = evidence.label[:, 0], evidence.worker_labels, len(evidence.task_labels)
+        by_task, by_worker = as_rows(evidence, evidence.task, n_tasks, y)
+        totals = evidence.by_worker(jnp.stack([y, y * y], axis=1))
+        inputs = Inputs(by_task, by_worker, n, totals[:, 0], totals[:, 1], None, n_tasks, len(n))
+        truth, precision, worker = self.step(inputs, State(None, None, _workers(belief))).state
+        tasks = {"consensus": truth[:, None], "precision": precision}
+        return belief.updated(tasks=tasks, workers=worker._asdict())
+
+    def summarise(self, belief: Belief, evidence: Evidence, /) -> Belief:
+        """Of the two mirror images, take that in which most who have labelled are honest."""
+        worker, seen = _workers(belief), evidence.worker_labels > 0
+        flip = jnp.where(worker.sign @ seen < 0, -1.0, 1.0)
+        worker = worker._replace(
+            sign=jnp.where(seen, flip * worker.sign, 1.0), bias=flip * worker.bias
+        )
+        return belief.updated(
+            tasks={"consensus": flip * belief.consensus},
+            workers=worker._asdict() | {"score": self.model.worker_score(worker)},
+            shared={"typical": evidence.typical(self.model.line(worker).information, 1.0)},
+        )
 
     def update_workers(self, worker: Worker, sums: Sums) -> Worker:
         model = self.model
@@ -184,6 +224,10 @@ class Sweep(Algorithm):
         if isinstance(model, MABS):
             terms += model.bias_prior().log_prob(worker.bias)
         return jnp.sum(terms, where=inputs.real_workers) - inputs.n_tasks * np.log(2 * HALF_RANGE)
+
+
+def _workers(belief: Belief) -> Worker:
+    return Worker(*(belief.workers[name] for name in Worker._fields))
 
 
 def task_sums(inputs: Inputs, line: Line) -> tuple[jax.Array, ...]:

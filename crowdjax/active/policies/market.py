@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from crowdjax.active.scores.base import Belief, Score
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.options import AXIS
+from crowdjax.core.protocols.score import Belief, Score
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import pad
 
-_NUMBERS_A_CHUNK = 1 << 21
-_TIE = 1e-9
+_NUMBERS_A_CHUNK = 1 << 21  # 16 MB of float64
+_TIE = 1e-9  # values this close, relatively, differ by rounding alone
 
 
 @jax.tree_util.register_dataclass
@@ -32,13 +33,13 @@ class Market:
         width: a length that no slice exceeds.
     """
 
-    task: Any
-    worker: Any
-    cost: Any
-    first: Any
-    length: Any
-    acceptance: Any
-    cap: Any
+    task: Array
+    worker: Array
+    cost: Array
+    first: Array
+    length: Array
+    acceptance: Array
+    cap: Scalar
     width: int = field(metadata={"static": True})
 
 
@@ -71,19 +72,19 @@ def market(
 class Tally(NamedTuple):
     """What has been bought and asked for. `open` is by pair, and `money` is what is left."""
 
-    open: Any
-    task_labels: Any
-    task_pending: Any
-    worker_labels: Any
-    worker_pending: Any
-    money: Any
+    open: Array
+    task_labels: Array
+    task_pending: Array
+    worker_labels: Array
+    worker_pending: Array
+    money: Scalar
 
     @property
-    def task_load(self) -> Any:
+    def task_load(self) -> Array:
         return self.task_labels + self.task_pending
 
     @property
-    def worker_load(self) -> Any:
+    def worker_load(self) -> Array:
         return self.worker_labels + self.worker_pending
 
 
@@ -109,9 +110,10 @@ def _gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> 
     """By `vmap` over one chunk at a time, so that memory stays bounded."""
 
     def gain(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
-        return score._gain(belief, *pair)
+        return score.gain(belief, *pair)
 
-    chunk = 1 << max(_NUMBERS_A_CHUNK // score._cost_of_a_pair(belief), 1).bit_length() - 1
+    cost = max(score.cost, belief.consensus.shape[1] ** 2)
+    chunk = 1 << max(_NUMBERS_A_CHUNK // cost, 1).bit_length() - 1
     if len(task) <= chunk:
         return jax.vmap(gain)((task, worker))
     return jnp.asarray(jax.lax.map(gain, (task, worker), batch_size=chunk))
@@ -119,10 +121,10 @@ def _gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> 
 
 def qualities(score: Score, belief: Belief, pending: jax.Array) -> jax.Array:
     """Each task's quality, once its pending labels have come in."""
-    return jax.vmap(score._quality, (None, 0, 0))(belief, jnp.arange(len(pending)), pending)
+    return jax.vmap(score.quality, (None, 0, 0))(belief, jnp.arange(len(pending)), pending)
 
 
-def best(values: Any, allowed: jax.Array, prng: SplitMix) -> jax.Array:
+def best(values: Array, allowed: jax.Array, prng: SplitMix) -> jax.Array:
     """The position of the highest allowed value, with ties broken at random."""
     values = jnp.where(allowed, jnp.nan_to_num(values * 1.0, nan=-1e300).clip(-1e300), -jnp.inf)
     top = values.max()

@@ -1,0 +1,190 @@
+"""Where a score's belief comes from: a model's warm start, or else a refit of that model."""
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from crowdjax.active.policies.named import Policy
+from crowdjax.active.scores.cautious import Auto
+from crowdjax.active.scores.information import Information
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS
+from crowdjax.core.options import Options
+from crowdjax.core.posterior import normal_spread
+from crowdjax.core.problem import pose
+from crowdjax.core.protocols.model import Model
+from crowdjax.core.protocols.registry import registered
+from crowdjax.core.protocols.score import Belief, Score, Sizes, WarmStart
+from crowdjax.core.solution import Solution
+from crowdjax.core.units import Units
+from crowdjax.engines.runtime.rows import pad
+from crowdjax.errors import ConsensusWarning, ConvergenceWarning, ModelError
+from crowdjax.fitting import consensus
+from crowdjax.kinds import recoding
+from crowdjax.models import CautiousClasses, CautiousNumbers
+from crowdjax.results.fitted import Fit
+
+LABELS_FOR_UNITS = 100
+"""Numbers with no declared scale are standardised afresh until there are this many. Fewer would
+fix a poorer scale, and more would let the meaning of the stopping rule drift for longer."""
+
+
+class Bound(NamedTuple):
+    """A policy, with the model that its score reads.
+
+    Attributes:
+        model: None for whichever `auto` chooses.
+        algorithm: the model's warm start, or None if it is to be refitted.
+    """
+
+    policy: Policy
+    model: Model | None
+    algorithm: WarmStart | None
+
+    def before_labels(self, kind: str) -> tuple[Policy, WarmStart]:
+        """Nothing can be fitted to no labels, so a cautious model's prior stands in for a refit."""
+        if self.algorithm is not None:
+            return self.policy, self.algorithm
+        own = kind if self.model is None else self.model.kind
+        stand_in = CautiousClasses() if has_classes(own) else CautiousNumbers()
+        return bind(replace(self.policy, score=Auto()), kind, stand_in).before_labels(kind)
+
+    def labels(self, data: Annotations) -> Annotations:
+        """The labels as the model takes them. Raises `ModelError` if it cannot."""
+        if self.model is None:
+            return data
+        name = f"The score {type(self.policy.score).__name__}, which reads {self.model.name},"
+        if data.attributes and self.algorithm and not self.algorithm.several_attributes:
+            raise ModelError(f"{name} takes one attribute. For several, use the policy auto.")
+        data, stop = recoding.as_kind(data, self.model.kind, name), self.policy.stop
+        own, other = ("delta", "tau") if has_classes(self.model.kind) else ("tau", "delta")
+        if self.policy.score.kind and getattr(stop, own) is None and getattr(stop, other):
+            raise ModelError(f"{name} takes these labels as {self.model.kind}: stop by {own}.")
+        return data
+
+
+def bind(policy: Policy, kind: str, model: Model | None, *, attributes: bool = False) -> Bound:
+    """Make a policy ready for labels of this kind, and for the campaign's or the replay's model."""
+    if not isinstance(policy.score, Auto) or model is None:
+        score, model = policy.score.bind(kind, model)
+        return Bound(
+            replace(policy, score=score), model, _warm_start(model if score.models else None)
+        )
+    warm = _warm_start(model)
+    # A subclass with a program of its own has lost the warm start, and with it its parent's score.
+    for own in registered(Score):
+        serves = isinstance(model, own.models) if warm else type(model) in own.models
+        if serves and not (attributes and warm and not warm.several_attributes):
+            return Bound(replace(policy, score=own().bind(kind, model)[0]), model, warm)
+    return Bound(replace(policy, score=Information()), model, None)
+
+
+def _warm_start(model: Model | None) -> WarmStart | None:
+    offered = model.algorithms().values() if model else ()
+    able = (own for own in offered if issubclass(own, WarmStart) and "warm_start" in own.supports)
+    return next((algorithm(model) for algorithm in able), None)
+
+
+def has_classes(kind: str) -> bool:
+    """Whether a model of this kind sees labels as indices of classes."""
+    return kind != "continuous"
+
+
+def width(model: Model, data: Annotations) -> int:
+    """How many classes, or else attributes, the model sees."""
+    if data.classes is None or not has_classes(model.kind):
+        return len(data.attributes or "1")
+    return len(data.classes)
+
+
+def label_array(model: Model, data: Annotations) -> np.ndarray:
+    """Class indices, shape (n_labels,); or numbers in the user's units, with a column each."""
+    if has_classes(model.kind):
+        return data.label
+    levels = None if data.classes is None else recoding.level_numbers(data.classes)
+    numbers = data.label if levels is None else levels[data.label]
+    return numbers.reshape(data.n_labels, width(model, data))
+
+
+def has_scale(data: Annotations) -> bool:
+    return data.scale is not None or data.classes is not None
+
+
+def units(data: Annotations, kind: str, observed_range: bool) -> Units | None:
+    """From the scale, or else from the labels; an attribute without any is left as it is."""
+    if not has_scale(data):
+        label = np.concatenate([data.label, np.full((1, *data.label.shape[1:]), np.nan)])
+        label[-1] = np.where(np.isnan(label).all(axis=0), 0.0, np.nan)
+        data = replace(data, label=label)
+    return pose(data, kind, None, observed_range).units
+
+
+def fit_in_units(data: Annotations, model: Model | None, seed: int, fixed: Units | None) -> Fit:
+    """`crowdjax.fit`, with the standardisation given if the labels have no scale."""
+    units = None if has_scale(data) else fixed
+    with jax.enable_x64(True):
+        fit = consensus.fit_read(data, model, Options(seed=seed), units=units)
+    consensus.warn_if_unsettled(fit._program, fit.method, fit._parts)
+    return fit
+
+
+def provisional(data: Annotations, model: Model | None, seed: int, fixed: Units | None) -> Fit:
+    """A fit to choose by. With few labels it may not converge, and more are the remedy."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.simplefilter("ignore", ConsensusWarning)
+        return fit_in_units(data, model, seed, fixed)
+
+
+def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:
+    """The belief that a fit stands for. A spare task or worker is given the mean of the real ones.
+
+    Where attributes were fitted in turn, each site has a last axis for them.
+    """
+    solutions, found = tuple(map(_predictive, fit._parts)), dict[str | None, Values]()
+    for site in solutions[0].sites:
+        if site.name in solutions[0].posterior.values and site.plate != LABELS:
+            each = [solution.posterior.values[site.name] for solution in solutions]
+            value = np.stack(each, axis=-1) if each[1:] else np.asarray(each[0])
+            value = np.moveaxis(value, site.axis, 0) if site.plate else value
+            found.setdefault(site.plate, {})[site.name] = value
+    tasks, workers, shared = (found.get(plate, {}) for plate in (TASKS, WORKERS, None))
+    if (probabilities := solutions[0].posterior.probabilities) is not None:
+        tasks["probabilities"], shared["typical"] = probabilities, np.ones(())
+    else:
+        tasks["consensus"] = np.column_stack([own.posterior.reported for own in solutions])
+        tasks["precision"] = np.exp(-np.mean([_log_variance(own) for own in solutions], axis=0))
+        n = np.bincount(fit.data.task, minlength=len(tasks["precision"]))
+        shared["typical"] = np.median(tasks["precision"][n > 0] / (n[n > 0] + 1))
+    tasks, workers = (
+        {name: pad(1.0 * rows, length, rows.mean(axis=0)) for name, rows in part.items()}
+        for part, length in ((tasks, sizes.n_tasks), (workers, sizes.n_workers))
+    )
+    belief = Belief(tasks, {"score": np.zeros(sizes.n_workers)} | workers, shared, {})
+    return score.after_refit(belief, fit._program, solutions, seed)
+
+
+def _predictive(solution: Solution) -> Solution:
+    """A mean or a vote reports no posterior, so take the one with which it predicts labels."""
+    posterior, data = solution.posterior, solution.problem.data
+    if posterior.interval_kind != "standard error":
+        return solution
+    first, *sd = posterior.factors[0].parameters
+    if not sd:
+        return replace(solution, posterior=replace(posterior, probabilities=first))
+    labelled = np.bincount(data.task, minlength=data.n_tasks) > 0
+    spread = normal_spread(first, np.where(labelled, sd[0], sd[0] + 1))  # labels have an sd near 1
+    return replace(solution, posterior=replace(posterior, spread=spread))
+
+
+def _log_variance(solution: Solution) -> np.ndarray:
+    """Of each truth; for several attributes, their covariance's log determinant over d."""
+    if solution.posterior.spread is None:
+        return np.full(solution.problem.data.n_tasks, np.inf)
+    sd, _, _, covariance = solution.posterior.spread
+    if covariance is None:
+        return np.asarray(2 * np.log(sd.reshape(len(sd), -1).clip(1e-100)).mean(axis=1))
+    return np.asarray(np.linalg.slogdet(covariance)[1] / covariance.shape[-1])

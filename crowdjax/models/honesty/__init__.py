@@ -1,0 +1,3 @@
+"""Welinder and Perona's mixture of honest and random numbers."""
+
+from crowdjax.models.honesty import updates
