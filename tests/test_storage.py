@@ -127,3 +127,27 @@ def test_fits_saved_by_earlier_releases_open_whole(path):
         for site in part.sites:
             if site.role in ("continuous", "discrete"):
                 assert draws[site.name].shape[2:] == site.shape
+
+
+def stored_names(path):
+    """The keys of each dict that a class's fields make."""
+
+    def keys(node, where):
+        if isinstance(node, list):
+            return {name for child in node for name in keys(child, where)}
+        items = node.get("$dict", ()) if isinstance(node, dict) else ()
+        if where.endswith(("/values", "/draws", "/stats", "/settings")):
+            return set()
+        return {
+            n for key, child in items for n in {f"{where}/{key}", *keys(child, f"{where}/{key}")}
+        }
+
+    with zipfile.ZipFile(path) as archive:
+        return keys(json.loads(archive.read("manifest.json"))["content"], "")
+
+
+def test_a_change_of_fields_needs_a_new_format(tmp_path):
+    for path in RELEASED:
+        if path.parent.name == f"format-{storage.VERSION}":
+            cj.load(path).save(tmp_path / "again")
+            assert stored_names(tmp_path / "again") == stored_names(path)

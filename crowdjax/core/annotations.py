@@ -91,6 +91,17 @@ class Annotations:
         return len(self.workers)
 
     @property
+    def n_classes(self) -> int:
+        """How many classes or levels there are; 0 if labels are neither."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def by_attribute(self) -> dict[str | None, np.ndarray]:
+        """Each attribute's labels by its name; without attributes, all the labels under None."""
+        columns = zip(self.attributes or (), self.label.T, strict=False)
+        return dict(columns) if self.attributes else {None: self.label}
+
+    @property
     def label_kind(self) -> "LabelKind":
         """The code for these labels."""
         from crowdjax.core.protocols.kind import find_kind  # which imports this module
@@ -101,13 +112,8 @@ class Annotations:
     def task_counts(self) -> np.ndarray:
         """How many labels each task has, shape (n_tasks,) or (n_tasks, n_attributes)."""
         if self.attributes:
-            return np.stack(
-                [
-                    np.bincount(self.task[rows], minlength=self.n_tasks)
-                    for rows in ~np.isnan(self.label.T)
-                ],
-                1,
-            )
+            each = (self.task[~np.isnan(column)] for column in self.label.T)
+            return np.stack([np.bincount(task, minlength=self.n_tasks) for task in each], axis=1)
         tasks = self.extra.get(ITEMS, self.task)
         return np.bincount(tasks[tasks >= 0], minlength=self.n_tasks)
 
@@ -129,28 +135,33 @@ class Annotations:
         return components(task, worker, self.n_tasks, self.n_workers)
 
     def take(self, rows: np.ndarray) -> "Annotations":
-        """Some of the labels, by position or by mask. Every task and worker stays."""
-        return replace(
-            self,
-            task=self.task[rows],
-            worker=self.worker[rows],
-            label=self.label[rows],
-            time=None if self.time is None else self.time[rows],
-            extra={name: values[rows] for name, values in self.extra.items()},
-        )
+        """Some of the labels, by position or by mask. Every task and worker stays.
+
+        Args:
+            rows: positions, or a mask of shape (n_labels,).
+
+        Returns:
+            Those labels, in that order.
+        """
+        time = None if self.time is None else self.time[rows]
+        task, worker, label = self.task[rows], self.worker[rows], self.label[rows]
+        extra = {name: values[rows] for name, values in self.extra.items()}
+        return replace(self, task=task, worker=worker, label=label, time=time, extra=extra)
 
     def to_frame(self) -> pd.DataFrame:
-        """The labels as a long table, in the user's spelling and units."""
+        """The labels as a long table, in the user's spelling and units.
+
+        Returns:
+            A row for each label: `task`, `worker`, `label` or each attribute, and any `time`.
+        """
         ids = {} if ITEMS in self.extra else {"task": self.tasks[self.task]}
         labels = {"worker": self.workers[self.worker]} | self.label_kind.frame(self)
         times = {} if self.time is None else {"time" + "_" * ("time" in labels): self.time}
         return pd.DataFrame(ids | labels | times)
 
     def __repr__(self) -> str:
-        return (
-            f"<Annotations: {count(self.n_labels, f'{self.kind} label')}, "
-            f"{count(self.n_tasks, 'task')}, {count(self.n_workers, 'worker')}>"
-        )
+        ids = f"{count(self.n_tasks, 'task')}, {count(self.n_workers, 'worker')}"
+        return f"<Annotations: {count(self.n_labels, f'{self.kind} label')}, {ids}>"
 
 
 def pair_codes(task: np.ndarray, worker: np.ndarray, n_workers: int) -> np.ndarray:

@@ -81,7 +81,14 @@ class ModelData:
         return numpyro.plate(LABELS, self.n_labels)
 
     def take(self, rows: Any) -> "ModelData":
-        """Some of the labels, by position, mask or slice. Every task and worker stays."""
+        """Some of the labels, by position, mask or slice. Every task and worker stays.
+
+        Args:
+            rows: positions, a mask of shape (n_labels,), or a slice.
+
+        Returns:
+            Those labels, in that order.
+        """
         by_label = {name: getattr(self, name) for name in ("task", *BY_LABEL, "extra")}
         return replace(self, **jax.tree.map(lambda values: values[rows], by_label))
 

@@ -49,13 +49,10 @@ class Problem:
             return data
         tasks = pd.Index(list(data.tasks[: self.n_tasks]), name="task", tupleize_cols=False)
         workers = pd.Index(list(data.workers[: self.n_workers]), name="worker", tupleize_cols=False)
-        return replace(
-            data.take(np.arange(self.n_labels)),
-            tasks=tasks,
-            workers=workers,
-            groups=None if data.groups is None else data.groups[: len(workers)].set_axis(workers),
-            features=None if data.features is None else data.features[: len(tasks)].set_axis(tasks),
-        )
+        groups = None if data.groups is None else data.groups[: len(workers)].set_axis(workers)
+        features = None if data.features is None else data.features[: len(tasks)].set_axis(tasks)
+        data = data.take(np.arange(self.n_labels))
+        return replace(data, tasks=tasks, workers=workers, groups=groups, features=features)
 
     @property
     def levels(self) -> np.ndarray | None:
@@ -100,13 +97,9 @@ class Problem:
         data, given = self.data, ~np.isnan(self.data.label[:, index])
         scale = None if data.scale is None else data.scale[index]
         single = replace(data, label=data.label[:, index], scale=scale, attributes=None)
-        return replace(
-            self,
-            data=single.take(given),
-            units=self.units.attribute(index),
-            gold=None if self.gold is None else self.gold[:, index],
-            n_labels=int(given[: self.n_labels].sum()),
-        )
+        gold, n = None if self.gold is None else self.gold[:, index], given[: self.n_labels].sum()
+        units = self.units.attribute(index)
+        return replace(self, data=single.take(given), units=units, gold=gold, n_labels=int(n))
 
 
 def pose(

@@ -26,7 +26,12 @@ class Site:
     """One site of a program.
 
     Attributes:
-        plate, axis: the contract's plate that it stands in, if any, and that axis of its value.
+        name: as the program gives it.
+        role: whether it is latent (`continuous` or `discrete`), `observed` or `deterministic`.
+        shape: of its whole value.
+        plate: the contract's plate that it stands in, if any.
+        axis: that plate's axis of its value.
+        positive: whether its support is the positive numbers.
         support: the values that each element of a discrete site can take.
         counts: whether its distribution gives probabilities and not densities.
     """
@@ -43,11 +48,7 @@ class Site:
     @property
     def own_shape(self) -> tuple[int, ...]:
         """The shape of one task's, worker's or label's value."""
-        return self.shape if self.plate is None else _without(self.shape, self.axis)
-
-
-def _without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    return shape[:axis] + shape[axis + 1 :]
+        return tuple(n for i, n in enumerate(self.shape) if self.plate is None or i != self.axis)
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,8 @@ def _site(message: dict[str, Any], data: ModelData) -> Site:
         support = support.base_constraint
     site = Site(name, "continuous", shape, counts=bool(support.is_discrete))
     if frames:
-        site = replace(
-            site, plate=frames[0].name, axis=len(distribution.batch_shape) + frames[0].dim
-        )
+        axis = len(distribution.batch_shape) + frames[0].dim
+        site = replace(site, plate=frames[0].name, axis=axis)
     if message["is_observed"] or name == "label":
         role: Role = "observed" if message["is_observed"] else "continuous"
         return replace(site, role=role, shape=tuple(distribution.shape()))

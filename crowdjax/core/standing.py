@@ -4,7 +4,7 @@ A fault must be both large and beyond doubt: among hundreds of workers, chance a
 odd. The limits below are judgements, which trade missed faults against false flags.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,7 +75,7 @@ class Standing(NamedTuple):
         """
         worse = self.below_usual > SURE
         guessing = worse & (self.agreement < POOR * self.usual)
-        rules = [
+        rules: list[tuple[Any, Any]] = [
             (np.bincount(data.worker, minlength=data.n_workers) < _FEWEST, TOO_FEW),
             (habit != "", habit),
             (self.n < _FEWEST, UNSHARED),
@@ -118,9 +118,8 @@ def by_distance(data: Annotations) -> Standing:
     task, labels = data.task[order], np.asarray(kind.decode(data, data.label[order]))
     first, worker = np.searchsorted(task, task), data.worker[order]
     partner = first + (np.arange(len(task)) - first + 1) % np.bincount(task)[task]
-    near, far = (
-        kind.distance(labels, labels[to]) ** 2 for to in (partner, random.permutation(order))
-    )
+    near = kind.distance(labels, labels[partner]) ** 2
+    far = kind.distance(labels, random.permutation(labels)) ** 2
 
     def total(values: np.ndarray | int) -> np.ndarray:
         return np.bincount(worker, values * (worker[partner] != worker), data.n_workers)

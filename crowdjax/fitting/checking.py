@@ -20,6 +20,8 @@ class Check:
     """What `check` returns.
 
     Attributes:
+        simulation: the crowd that was drawn.
+        fit: the fit to it.
         scores: the consensus against the simulated truth, as from `Fit.score`.
         coverage: the share of truths inside their 90% interval; for classes, inside the smallest
             set of classes that holds 90% of the probability. NaN if the kind of label has neither.
@@ -54,7 +56,17 @@ def check(
 ) -> Check:
     """Hold a model to the contract, then simulate from it, fit it, and report the recovery.
 
-    Other keywords, such as `n_classes`, go to `simulate`.
+    Args:
+        model: a name, a configured model, or a NumPyro function.
+        method: as for `fit`.
+        n_tasks: how many tasks.
+        n_workers: how many workers.
+        labels_per_task: how many workers label each task.
+        seed: for every random choice.
+        simulation: other keywords of `simulate`, such as `n_classes`.
+
+    Returns:
+        The simulated crowd, its fit, and how well that recovers it.
 
     Raises:
         ModelError: naming the breaches of the contract.

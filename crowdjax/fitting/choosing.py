@@ -44,14 +44,13 @@ def choose(data: Annotations, method: str = "auto") -> Candidate:
 def _candidates(data: Annotations, method: str) -> list[Candidate]:
     if data.kind not in ("continuous", "ordinal", "categorical"):
         return _for_another_kind(data.label_kind)
-    n_classes = 0 if data.classes is None else len(data.classes)
+    n_classes = data.n_classes
     learner = models.Classifier() if data.kind == "categorical" else models.Regressor()
     others = [] if data.features is None else [Candidate(learner, "")]
     if data.kind == "categorical":
         if n_classes > _MOST_CLASSES:
-            return [
-                Candidate(models.OneCoin(), f"because there are over {_MOST_CLASSES:,} classes")
-            ]
+            reason = f"because there are over {_MOST_CLASSES:,} classes"
+            return [Candidate(models.OneCoin(), reason)]
         if n_classes > _MANY_CLASSES and method in ("svi", "nuts"):
             reason = f"because caseload is too slow by {method} on so many classes"
             return [Candidate(learner if others else models.Pooled(), reason)]
@@ -63,7 +62,7 @@ def _candidates(data: Annotations, method: str) -> list[Candidate]:
         if 1 < n_classes <= _MOST_LEVELS and data.features is None:
             return [Candidate(models.CaseloadOrdinal(), "for ordered levels"), *others]
         return [Candidate(models.Crossed(), "taking the levels as numbers"), *others]
-    columns = data.label.reshape(data.n_labels, data.label[:1].size or 1).T
+    columns = data.by_attribute.values()
     if data.scale is None and all(_errs_in_proportion(data, column) for column in columns):
         reason = "on a log scale, because workers disagree in proportion to the size of the labels"
         return [Candidate(models.Crossed(log=True), reason), *others]

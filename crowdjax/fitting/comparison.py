@@ -26,7 +26,7 @@ from crowdjax.io.reading import expecting, read
 from crowdjax.io.tables import Source
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
-from crowdjax.results import likelihood
+from crowdjax.results.likelihood import pointwise
 
 Entry = ModelLike | tuple[ModelLike, str]
 
@@ -58,7 +58,12 @@ def compare(
     well is evidence for a model, but no proof of a better consensus.
 
     Args:
+        data: what `read` returned, or a path or DataFrame for it to read.
         models: a list of models or of `(model, method)` pairs, or a dict of them by name.
+        method: for the models that are given without one.
+        folds: into how many parts the labels are dealt. Each is held out once.
+        gold: known truths, given to every fit.
+        seed: for every random choice.
         options: passed to every fit, such as `draws`; see `fit`.
 
     Returns:
@@ -138,9 +143,7 @@ def _cross_validate(
             given = rows if len(parts) == 1 else rows[~np.isnan(held.data.label[:, i])]
             if len(given):
                 draws = part.posterior.sample(n, options.seed)
-                logs, measure = likelihood.pointwise(
-                    bound, own, draws, options.seed, new_labels=True
-                )
+                logs, measure = pointwise(bound, own, draws, options.seed, new_labels=True)
                 log_probs[given] += logsumexp(logs, axis=0) - np.log(len(logs))
                 measures.add(measure)
     measure = "mixed" if len(measures) > 1 else measures.pop()

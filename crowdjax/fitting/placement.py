@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -46,10 +46,7 @@ def flat_mesh(mesh: Mesh | None) -> Mesh | None:
 
 @contextmanager
 def running(device: Any, mesh: Mesh | None) -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(jax.enable_x64(True))
-        if device is not None:
-            stack.enter_context(jax.default_device(device))
+    with jax.enable_x64(True), nullcontext() if device is None else jax.default_device(device):
         try:
             yield
         except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -68,26 +65,22 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
         return data
     extras = extras | {name: getattr(data, name) for name in ("groups", "features", "attributes")}
     extras["labels of several columns or items"] = data.extra or None
-    parts = processes.gather_plain(
-        mesh,
-        {
-            "unsupported": [name for name, value in extras.items() if value is not None],
-            "reading": [data.kind, data.guessed, data.scale is not None and data.scale.tolist()],
-            "classes": [] if data.classes is None else _plain(data.classes),
-            "workers": _plain(data.workers),
-            "tasks": sorted(data.tasks.map(cells.id_key), key=_hash)[:_TASKS_COMPARED],
-        },
-    )
+    own = {
+        "unsupported": [name for name, value in extras.items() if value is not None],
+        "reading": [data.kind, data.guessed, data.scale is not None and data.scale.tolist()],
+        "classes": [] if data.classes is None else _plain(data.classes),
+        "workers": _plain(data.workers),
+        "tasks": sorted(data.tasks.map(cells.id_key), key=_hash)[:_TASKS_COMPARED],
+    }
+    parts = processes.gather_plain(mesh, own)
     _check(parts, "scale" in data.label_kind.options and data.label_kind.levels(data) is None)
-    workers = _union([worker for part in parts for worker in part["workers"]], cells.id_key)
+    workers = _union(parts, "workers", cells.id_key)
     position = cells.positions_in(workers, data.workers, cells.id_key).astype(np.int32)
     data = replace(data, worker=position[data.worker], workers=workers.rename("worker"))
     if data.classes is None:
         return data
-    classes = [value for part in parts for value in part["classes"]]
-    return recoding.recode(
-        data, recoding.classes_with(data, _union(classes, cells.class_key), "A part")
-    )
+    classes = _union(parts, "classes", cells.class_key)
+    return recoding.recode(data, recoding.classes_with(data, classes, "A part"))
 
 
 def _plain(values: Any) -> list[Any]:
@@ -98,8 +91,8 @@ def _hash(task: str) -> int:
     return zlib.crc32(task.encode())
 
 
-def _union(values: list[Any], key: cells.Key) -> Any:
-    return cells.as_index({key(value): value for value in values}.values())
+def _union(parts: list[dict[str, Any]], name: str, key: cells.Key) -> Any:
+    return cells.as_index({key(value): value for part in parts for value in part[name]}.values())
 
 
 def _check(parts: list[dict[str, Any]], needs_scale: bool) -> None:
@@ -111,9 +104,7 @@ def _check(parts: list[dict[str, Any]], needs_scale: bool) -> None:
     if needs_scale and not scale:
         raise DataError("Over several processes, numbers need a declared scale to share.")
     # The same hash picks the tasks to compare in every part, so a careless split shows.
-    tasks, counts = np.unique(
-        [task for part in parts for task in part["tasks"]], return_counts=True
-    )
+    tasks, counts = np.unique([t for part in parts for t in part["tasks"]], return_counts=True)
     if (counts > 1).any():
         raise DataError(
             f"Several processes have labels of the tasks {listing(tasks[counts > 1], 3)}. Split "

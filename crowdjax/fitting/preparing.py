@@ -47,7 +47,7 @@ def prepare(
             "hierarchical-drift and one-coin-drift do."
         )
     own["notes"] = tuple(notes)
-    if model.binary and data.classes is not None and len(data.classes) != 2:
+    if model.binary and data.classes is not None and data.n_classes != 2:
         raise ModelError(
             f"{model.name} is for two classes, but there are {len(data.classes)}: "
             f"{listing(data.classes)}. Use dawid-skene or one-coin."

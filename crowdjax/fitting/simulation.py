@@ -63,11 +63,19 @@ def simulate(
     """Draw truths, workers and labels from a model. Each task goes to distinct random workers.
 
     Args:
+        model: a name, a configured model, or a NumPyro function.
+        n_tasks: how many tasks.
+        n_workers: how many workers.
+        labels_per_task: how many workers label each task.
+        seed: for every random choice.
         n_classes: by default 2 classes, or 5 ordinal levels.
         n_attributes, n_features, n_groups, time: for models that use them.
         scale: stretch [-3, 3] to this scale and clip to it. By default numbers stay as the model
             drew them, unclipped, and a fit sees them on that same scale.
         sites: values to use instead of drawing them, such as `{"precision": 4.0}`.
+
+    Returns:
+        The labels, with the truths and the workers that made them.
 
     Example:
         >>> simulate("m-ah", n_tasks=20, n_workers=5, labels_per_task=3).data
@@ -117,10 +125,9 @@ def simulate(
         truth, label = (range_units(*own.T).restore(v).clip(*own.T) for v in (truth, label))
         crowd = replace(crowd, label=label, scale=own)
     if blank.attributes:
-        return Simulation(
-            crowd, pd.DataFrame(truth, blank.tasks, blank.attributes), workers, values
-        )
-    truth = kind.decode(crowd, truth) if levels is None else truth  # which may lie between levels
+        table = pd.DataFrame(truth, blank.tasks, blank.attributes)
+        return Simulation(crowd, table, workers, values)
+    truth = kind.decode(crowd, truth) if levels is None else truth  # it may lie between levels
     return Simulation(crowd, pd.Series(truth, blank.tasks, name="truth"), workers, values)
 
 

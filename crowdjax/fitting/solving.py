@@ -29,9 +29,7 @@ def split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:
 
 def solve(model: Model, problem: Problem, method: str, options: Options) -> tuple[Solution, ...]:
     """Fit the program once, or to each attribute in turn if it takes one at a time."""
-    return tuple(
-        _solve_one(program, single, method, options) for program, single in split(model, problem)
-    )
+    return tuple(_solve_one(*part, method, options) for part in split(model, problem))
 
 
 def _solve_one(program: Program, problem: Problem, method: str, options: Options) -> Solution:

@@ -98,10 +98,8 @@ def _named_column(table: Table, what: str) -> pd.Series:
 def value_columns(table: Table, attributes: Sequence[str] | None) -> list[pd.Series]:
     """The column for each attribute or feature named, or the one column of values."""
     if attributes:
-        return [
-            table.column(name, f"It needs {listing(attributes)}.").rename(name)
-            for name in attributes
-        ]
+        remedy = f"It needs {listing(attributes)}."
+        return [table.column(name, remedy).rename(name) for name in attributes]
     columns = table.frame.columns
     named_so = candidates(columns, "truth") or candidates(columns, "label")
     if len(columns) != 1 and len(named_so) != 1:

@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -27,12 +27,14 @@ Repeats = Literal["keep", "first", "last"]
 _MOST_COMPARED_IDS = 100_000
 
 
-@dataclass(frozen=True)
-class Expected:
-    """A source that is yet to be opened, and the kind of the model that it is read for."""
+class Expected(NamedTuple):
+    """For `read`: a source whose kind, unless declared, is a model's own and needs no guessing."""
 
-    source: Source | Table
     kind: Kind | None
+    source: Source | Table
+
+
+expecting = Expected
 
 
 def read(
@@ -96,14 +98,12 @@ def read(
     """
     _choose("outside", outside, get_args(Outside))
     _choose("repeats", repeats, get_args(Repeats))
-    for name, value, choices in (("wide", wide, Wide), ("decimal", decimal, Decimal)):
-        if value is not None:
-            _choose(name, value, get_args(choices))
-    named = None if label is None else list(label) if _is_list(label) else [label]
+    _choose("wide", wide, get_args(Wide), optional=True)
+    _choose("decimal", decimal, get_args(Decimal), optional=True)
+    several = isinstance(label, list | tuple | pd.Index | range | np.ndarray)
+    named = None if label is None else list(label) if several else [label]
     others = [*([] if time is None else [time]), *(features if isinstance(features, list) else ())]
-    source, expected = (
-        (source.source, source.kind) if isinstance(source, Expected) else (source, None)
-    )
+    expected, source = source if isinstance(source, Expected) else (None, source)
     known = kind or expected or (source.expected if isinstance(source, Table) else None)
     layout = LabelKind() if known is None else find_kind(known)
     if not layout.by_task and (wide or task or repeats != "keep" or isinstance(features, list)):
@@ -126,18 +126,8 @@ def read(
             long = replace(long, table=long.table.keep(kept))
             data = _with_details(data, long, time, groups, features)
         del long, given, labels, ids  # the cells may be most of the memory in use
-        for message in _notices(data, outside, repeats, n_usable - data.n_labels):
-            note(message)
+        _give_notices(data, outside, repeats, n_usable - data.n_labels)
     return replace(data, notices=tuple(notices))
-
-
-def expecting(kind: Kind | None, source: Source | Table) -> Expected:
-    """A source for `read` whose kind, unless declared, is a model's own and needs no guessing."""
-    return Expected(source, kind)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | pd.Index | range | np.ndarray)
 
 
 def _open(source: Any, request: Request, groups: Any, by_task: bool, **file: Any) -> Long:
@@ -165,8 +155,8 @@ def _open(source: Any, request: Request, groups: Any, by_task: bool, **file: Any
     return replace(long, table=replace(long.table, frame=long.table.frame[needed]))
 
 
-def _choose(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
+def _choose(name: str, value: str | None, choices: Sequence[str], optional: bool = False) -> None:
+    if value not in choices and not (optional and value is None):
         raise DataError(f"{name} must be one of {listing(choices)}, not {value!r}.")
 
 
@@ -258,41 +248,37 @@ def _with_details(
         groups = by_id(long.worker, "worker", [groups])
     if isinstance(features, list):
         features = by_id(long.task, "task", features)
-    return replace(
-        data,
-        time=None if time is None else read_times(table, time, long.dates),
-        groups=None if groups is None else keyed.read_groups(groups, long.worker, data.workers),
-        features=None if features is None else keyed.read_features(features, long.task, data.tasks),
-    )
+    groups = None if groups is None else keyed.read_groups(groups, long.worker, data.workers)
+    features = None if features is None else keyed.read_features(features, long.task, data.tasks)
+    times = None if time is None else read_times(table, time, long.dates)
+    return replace(data, time=times, groups=groups, features=features)
 
 
-def _notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: int) -> list[str]:
-    notices = []
+def _give_notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: int) -> None:
     if data.n_empty:
-        notices.append(f"Dropped {count(data.n_empty, 'empty label')}.")
+        note(f"Dropped {count(data.n_empty, 'empty label')}.")
     if data.n_outside:
         verb = "Dropped" if outside == "drop" else "Clipped"
-        notices.append(f"{verb} {count(data.n_outside, 'label')} outside the scale or classes.")
+        note(f"{verb} {count(data.n_outside, 'label')} outside the scale or classes.")
     if n_dropped:
-        notices.append(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")
+        note(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")
     if data.n_repeated:
-        notices.append(
+        note(
             f"Kept {count(data.n_repeated, 'label')} from a worker who had already labelled the "
             "task. Set repeats (--repeats) to 'first' or 'last' to keep one for each pair."
         )
     for role, ids in (("tasks", data.tasks), ("workers", data.workers)):
         if alike := _alike(ids, any_case=role == "workers"):
-            notices.append(
+            note(
                 f"Kept the {role} {listing(alike)} apart, though their ids differ only in letter "
                 "case or in how a character is coded."
             )
     if len(sizes := np.bincount(data.components)) > 1:
-        notices.append(
+        note(
             f"The workers fall into {len(sizes):,} groups that share no task (the largest has "
             f"{count(int(sizes.max()), 'worker')}), so their biases cannot be compared across "
             "groups."
         )
-    return notices
 
 
 def _alike(ids: pd.Index, any_case: bool) -> list[Any]:

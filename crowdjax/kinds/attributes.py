@@ -38,7 +38,7 @@ class Attributes(Continuous):
         return Encoded(label, ~np.isnan(label).all(axis=1), outside, fields=fields)
 
     def frame(self, data: Annotations) -> dict[str, Any]:
-        return dict(zip(data.attributes or (), data.label.T, strict=True))
+        return {str(name): labels for name, labels in data.by_attribute.items()}
 
     def describe(self, data: Annotations) -> str:
         return f"each with numbers for {encoding.some_of(data.attributes)}"

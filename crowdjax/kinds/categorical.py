@@ -14,14 +14,7 @@ from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.solution import Result, Solution
 from crowdjax.errors import DataError, listing
-from crowdjax.io.cells import (
-    class_key,
-    class_numbers,
-    encode,
-    loose_key,
-    means_no_number,
-    positions_in,
-)
+from crowdjax.io import cells as spelling
 from crowdjax.io.notes import note
 from crowdjax.kinds import encoding, recoding, scores
 from crowdjax.kinds.continuous import measure_breach
@@ -43,33 +36,31 @@ class Categorical(LabelKind):
     alpha_levels = ("nominal",)
 
     def encode(self, cells: Cells) -> Encoded:
-        declared = encoding.declared_classes(cells.classes, None)
-        return encoding.encode_classes(cells, declared, ordered=False)
+        return encoding.encode_classes(cells, ordered=False)
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
         """A class that only the truths mention is real, though no worker chose it."""
-        assert data.classes is not None
-        table, column = encoding.respelled(
-            cells, cells.labels[0], bool(class_numbers(data.classes))
-        )
-        found = [
-            value for value in encode(column, loose_key)[1].tolist() if not means_no_number(value)
-        ]
-        if new := recoding.unknown_classes(data.classes, found):
-            if len(new) == len(found) > 1 and len(data.classes) > 1:
-                ratings = data.guessed and class_numbers([*data.classes, *new]) is not None
+        classes = recoding.classes_of(data)
+        table, column = encoding.respelled(cells, bool(spelling.class_numbers(classes)))
+        found = spelling.encode(column, spelling.loose_key)[1].tolist()
+        found = [value for value in found if not spelling.means_no_number(value)]
+        if new := recoding.unknown_classes(classes, found):
+            if len(new) == len(found) > 1 and len(classes) > 1:
+                ratings = data.guessed and spelling.class_numbers([*classes, *new]) is not None
                 raise DataError(
                     f"The {what} has the classes {listing(new)} but the labels have "
-                    f"{listing(data.classes)}. Spell them the same way."
+                    f"{listing(classes)}. Spell them the same way."
                     + " If they are ratings, set kind (--kind) to ordinal or continuous."
                     * ratings
                 )
             data = recoding.recode(data, recoding.classes_with(data, new, f"The {what}"))
             note(f"The {what} has classes that no worker chose: {listing(new)}.")
-        return data, encoding.known_classes(replace(cells, table=table, respelled=True), data)
+        return data, encoding.known_classes(
+            replace(cells, table=table, respelled=True), data.classes
+        )
 
     def describe(self, data: Annotations) -> str:
-        return f"in {np.size(data.classes):,} classes: {encoding.some_of(data.classes)}"
+        return f"in {data.n_classes:,} classes: {encoding.some_of(data.classes)}"
 
     def points(self, data: "ModelData") -> csr_array:
         """A corner for each class."""
@@ -77,7 +68,7 @@ class Categorical(LabelKind):
 
     def profiles(self, data: Annotations, tasks: np.ndarray) -> np.ndarray:
         """Each class's share of a task's labels."""
-        shape = data.n_tasks, np.size(data.classes)
+        shape = data.n_tasks, data.n_classes
         votes = csr_array((np.ones(data.n_labels), (data.task, data.label)), shape)[tasks].toarray()
         return np.asarray(votes / votes.sum(axis=1, keepdims=True).clip(1))
 
@@ -87,9 +78,8 @@ class Categorical(LabelKind):
         return measure_breach(self.name, label.counts, True)
 
     def blank_labels(self, data: Annotations, n_classes: int, n_attributes: int) -> Annotations:
-        return replace(
-            data, label=data.label.astype(np.int32), classes=pd.Index(np.arange(n_classes or 2))
-        )
+        classes = pd.Index(np.arange(n_classes or 2))
+        return replace(data, label=data.label.astype(np.int32), classes=classes)
 
     def departure(self, solution: Solution) -> tuple[str, str] | None:
         return (fault, "majority") if (fault := departure.overturned(solution)) else None
@@ -106,21 +96,18 @@ class Categorical(LabelKind):
         return {"truth": solution.as_given("truth", draws["truth"])}
 
     def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:
-        pairs = zip(np.asarray(solution.problem.data.classes, object), moments.T, strict=True)
+        pairs = zip(recoding.classes_of(solution.problem.data), moments.T, strict=True)
         return _likeliest(solution, moments) | {f"probability[{c}]": p for c, p in pairs}
 
     def distance(self, a: Any, b: Any) -> np.ndarray:
         return np.asarray(np.asarray(a) != np.asarray(b), float)
 
     def score(self, result: Result, data: Annotations, truth: np.ndarray, option: Any) -> Values:
-        assert result.data.classes is not None and data.classes is not None  # noqa: PT018
+        known, classes = ~np.isnan(truth), recoding.classes_of(data)
         # A class that only the truth has was given no probability.
-        known, columns = (
-            ~np.isnan(truth),
-            positions_in(result.data.classes, data.classes, class_key),
-        )
-        chances = np.pad(result.probabilities[known], ((0, 0), (0, 1)))[:, columns]
-        return scores.of_classes(truth[known].astype(int), chances, data.classes, option)
+        at = spelling.positions_in(recoding.classes_of(result.data), classes, spelling.class_key)
+        chances = np.pad(result.probabilities[known], ((0, 0), (0, 1)))[:, at]
+        return scores.of_classes(truth[known].astype(int), chances, classes, option)
 
     def judge_workers(self, result: Result) -> dict[str, np.ndarray]:
         problem, chances = result.problem, np.asarray(result.parts[0].probabilities)
@@ -135,8 +122,5 @@ class Categorical(LabelKind):
 
 
 def _likeliest(solution: Solution, probabilities: np.ndarray) -> dict[str, Any]:
-    data, best = solution.problem.data, likeliest(probabilities).argmax(axis=1)
-    return {
-        "consensus": data.label_kind.decode(data, best).array,
-        "confidence": probabilities.max(axis=1),
-    }
+    best = recoding.classes_of(solution.problem.data)[likeliest(probabilities).argmax(axis=1)]
+    return {"consensus": best.array, "confidence": probabilities.max(axis=1)}

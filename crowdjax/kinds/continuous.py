@@ -41,7 +41,7 @@ class Continuous(LabelKind):
     alpha_levels: ClassVar[tuple[metrics.Level, ...]] = ("interval", "ordinal")
 
     def encode(self, cells: Cells) -> Encoded:
-        table, column = encoding.respelled(cells, cells.labels[0])
+        table, column = encoding.respelled(cells)
         numbers, text = table.numbers(column)
         if text.any() and np.isnan(numbers).all():  # classes, and not a slip of the hand
             raise not_a_number(table.locate(column, text))
@@ -55,11 +55,7 @@ class Continuous(LabelKind):
                 f"{table.locate(column, beyond)} is outside the scale {low:g} to {high:g}. Widen "
                 "the scale, or set outside (--outside) to 'drop' or 'clip'."
             )
-        kept = (
-            np.where(beyond, np.nan, numbers)
-            if cells.outside == "drop"
-            else numbers.clip(low, high)
-        )
+        kept = np.where(beyond & (cells.outside == "drop"), np.nan, numbers.clip(low, high))
         return Encoded(kept, ~np.isnan(kept), beyond, fields={"scale": cells.scale[0]})
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:

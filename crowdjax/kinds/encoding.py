@@ -1,13 +1,11 @@
 """Cells as positions in a list of classes or levels."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowdjax.core.annotations import Annotations
 from crowdjax.core.protocols.kind import Cells, Encoded
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells, numerals
@@ -21,18 +19,19 @@ _MOST_UNCHECKED_CLASSES, _FREE_TEXT = 1000, 0.5
 _MOST_FILLED_LEVELS = 101  # as many as a rating from 0 to 100 has
 
 
-def respelled(given: Cells, name: Any, wanted: bool = True) -> tuple[Table, pd.Series]:
-    """The table and that column, with labels such as 1,5 or 45% as numbers if those are wanted."""
-    table = given.table
+def respelled(given: Cells, wanted: bool = True) -> tuple[Table, pd.Series]:
+    """The table and its label column, with labels such as 1,5 or 45% as numbers if wanted."""
+    table, name = given.table, given.labels[0]
     if not given.respelled and (wanted or given.decimal):
         table = numerals.respelled(table, name, given.decimal)
     return table, table.frame[name]
 
 
-def encode_classes(given: Cells, declared: pd.Index | None, *, ordered: bool) -> Encoded:
-    """Positions in the declared classes, or else in those that are found; -1 where unusable."""
+def encode_classes(given: Cells, *, ordered: bool, own: pd.Index | None = None) -> Encoded:
+    """Positions in `own`, or in the declared classes, or else in those found; -1 where unusable."""
+    declared = _declared_classes(given) if own is None else own
     numeric = ordered if declared is None else cells.class_numbers(declared) is not None
-    table, column = respelled(given, given.labels[0], numeric)
+    table, column = respelled(given, numeric)
     codes, found = table.factors(column)
     if declared is None:
         _refuse_free_text(table, column, codes, found)
@@ -66,11 +65,9 @@ def encode_classes(given: Cells, declared: pd.Index | None, *, ordered: bool) ->
     return Encoded(values, values >= 0, unknown, fields=fields)
 
 
-def known_classes(given: Cells, data: Annotations) -> np.ndarray:
+def known_classes(given: Cells, classes: Any) -> np.ndarray:
     """Truths as positions in the labels' classes, NaN where there is none."""
-    classes = data.classes
-    assert classes is not None
-    found = encode_classes(replace(given, outside="drop"), classes, ordered=False)
+    found = encode_classes(replace(given, outside="drop"), ordered=False, own=classes)
     if np.any(found.outside):
         where = given.table.locate(given.table.frame[given.labels[0]], found.outside)
         raise DataError(f"{where} is not one of the levels {listing(classes, 12)}.")
@@ -107,11 +104,8 @@ def _tell_of_merges(found: pd.Index, position: np.ndarray, classes: pd.Index) ->
     merged = [
         f"{quote(cell)} into {quote(classes[at])}"
         for cell, at in zip(found.tolist(), position, strict=True)
-        if at >= 0
-        and isinstance(cell, str)
-        and isinstance(classes[at], str)
-        and cell != classes[at]
-        and isinstance(cells.class_value(cell), str)
+        if at >= 0 and isinstance(cells.class_value(cell), str) and isinstance(classes[at], str)
+        if cell != classes[at]
     ]
     if merged:
         note(
@@ -156,11 +150,12 @@ def filled_levels(seen: list[Any]) -> pd.Index:
     return cells.as_index(seen)
 
 
-def declared_classes(classes: Sequence[Any] | None, scale: np.ndarray | None) -> pd.Index | None:
+def _declared_classes(given: Cells) -> pd.Index | None:
     """The declared classes, or the whole-number levels of an ordinal scale."""
-    if classes is None:
-        if scale is None:
+    if (classes := given.classes) is None:
+        if given.scale is None:
             return None
+        scale = given.scale[0]
         if (scale % 1).any() or scale[1] - scale[0] >= _MOST_FILLED_LEVELS:
             raise DataError(
                 f"An ordinal scale needs whole-number ends and at most {_MOST_FILLED_LEVELS} "

@@ -31,13 +31,11 @@ def model_data(problem: Problem) -> ModelData:
         n_groups=len(groups),
         **kind.model_fields(problem, label),
     )
-    grouped = kind.by_task and len(groups) not in (0, data.n_workers)
-    if data.n_labels and (grouped or data.n_repeated):
-        weight = label_weights(given, data.label_kind) if grouped else None
-        given = replace(given, weight=weight)
-        given = replace(
-            given, worth=label_worths(given, data.label_kind) if data.n_repeated else weight
-        )
+    if data.n_labels and kind.by_task and len(groups) not in (0, data.n_workers):
+        weight = label_weights(given, data.label_kind)
+        given = replace(given, weight=weight, worth=weight)
+    if data.n_repeated:
+        given = replace(given, worth=label_worths(given, data.label_kind))
     if (aside := problem.off_the_log_scale).any():
         return replace(given, worth=~aside * (1.0 if given.worth is None else given.worth))
     return given

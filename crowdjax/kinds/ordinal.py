@@ -35,19 +35,16 @@ class Ordinal(Continuous):
     several = LabelKind.several
 
     def encode(self, cells: Cells) -> Encoded:
-        scale = None if cells.scale is None else cells.scale[0]
-        found = encoding.encode_classes(
-            cells, encoding.declared_classes(cells.classes, scale), ordered=True
-        )
+        found = encoding.encode_classes(cells, ordered=True)
         if recoding.own_numbers(levels := found.fields["classes"]) is None:
             note(f"Where a number is needed, the levels {listing(levels, 3)} count as 0, 1, 2...")
         return found
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
-        return data, encoding.known_classes(cells, data)
+        return data, encoding.known_classes(cells, data.classes)
 
     def describe(self, data: Annotations) -> str:
-        return f"in {np.size(data.classes):,} ordered levels: {encoding.some_of(data.classes)}"
+        return f"in {data.n_classes:,} ordered levels: {encoding.some_of(data.classes)}"
 
     def under(self, model_kind: str) -> LabelKind | None:
         if model_kind == Categorical.name:
@@ -55,8 +52,7 @@ class Ordinal(Continuous):
         return self if model_kind in (self.name, Continuous.name) else None
 
     def levels(self, data: Annotations) -> np.ndarray:
-        assert data.classes is not None
-        return recoding.level_numbers(data.classes)
+        return recoding.level_numbers(recoding.classes_of(data))
 
     def units(self, problem: Problem, observed_range: bool, log: bool) -> Units | None:
         return None if problem.kind == self.name else super().units(problem, observed_range, log)
@@ -92,14 +88,13 @@ class Ordinal(Continuous):
 
     def truths_like(self, data: Annotations) -> Annotations:
         """A truth may lie between two numbered levels."""
-        numbered = data.classes is not None and recoding.own_numbers(data.classes) is not None
+        numbered = recoding.own_numbers(recoding.classes_of(data)) is not None
         return replace(data, classes=None, kind=Continuous.name) if numbered else data
 
     def score(self, result: Result, data: Annotations, truth: np.ndarray, option: Any) -> Values:
-        assert result.data.classes is not None
         levels, known = self.levels(result.data), ~np.isnan(truth)
         truth = truth if data.classes is None else result.problem.numbers(truth)
-        level = levels[result.data.classes.get_indexer(pd.Index(result.tasks["level"]))][known]
+        level = levels[recoding.classes_of(result.data).get_indexer(result.tasks["level"])][known]
         return super().score(result, data, truth, option) | {
             "level_mae": metrics.mae(truth[known], level),
             "level_accuracy": metrics.accuracy(metrics.quantise(truth[known], levels), level),

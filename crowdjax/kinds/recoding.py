@@ -38,6 +38,12 @@ def as_kind(data: Annotations, kind: Kind, model: str) -> Annotations:
     return data if found.usable.all() else data.take(found.usable)
 
 
+def classes_of(data: Annotations) -> pd.Index:
+    """The classes of labels that have them."""
+    assert data.classes is not None
+    return data.classes
+
+
 def with_rival_class(data: Annotations) -> Annotations:
     """Add a stand-in class where only one was seen, so that agreement is not taken for proof."""
     if data.classes is None or len(data.classes) > 1 or data.kind != "categorical":
@@ -62,30 +68,26 @@ def positive_class(classes: pd.Index, positive: Any) -> int:
     return int(position)
 
 
-def unknown_classes(classes: pd.Index, values: Iterable[Any]) -> list[Any]:
+def unknown_classes(classes: pd.Index, values: list[Any]) -> list[Any]:
     """The values that are none of the classes."""
-    values = list(values)
-    unknown = cells.class_positions(classes, values) < 0
-    return list(compress(values, unknown))
+    return list(compress(values, cells.class_positions(classes, values) < 0))
 
 
 def classes_with(data: Annotations, others: Iterable[Any], source: str) -> pd.Index:
     """The data's classes and any of `others` that it lacks, in their natural order."""
-    assert data.classes is not None
-    if not (new := unknown_classes(data.classes, others)):
-        return data.classes
+    classes = classes_of(data)
+    if not (new := unknown_classes(classes, list(others))):
+        return classes
     if data.classes_declared:
         raise DataError(
-            f"{source} has {listing(new)}, but the classes are {listing(data.classes, 12)}. Spell "
-            "them the same way, or declare them all in classes."
+            f"{source} has {listing(new)}, but the classes are {listing(classes, 12)}. Spell them "
+            "the same way, or declare them all in classes."
         )
-    if (values := cells.class_numbers([*data.classes, *new])) is None:
-        return cells.as_index(sorted([*data.classes, *new], key=cells.class_key))
+    if (values := cells.class_numbers([*classes, *new])) is None:
+        return cells.as_index(sorted([*classes, *new], key=cells.class_key))
     if data.label_kind.levels(data) is not None:
         return encoding.filled_levels(sorted(values))
-    return cells.as_index(
-        sorted(values) if data.classes.dtype.kind in "iuf" else map(str, sorted(values))
-    )
+    return cells.as_index(v if classes.dtype.kind in "iuf" else str(v) for v in sorted(values))
 
 
 def recode(data: Annotations, classes: pd.Index) -> Annotations:

@@ -3,14 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.protocols.kind import Cells
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells, keyed, names, notes
 from crowdjax.io.notes import note
-from crowdjax.io.tables import Table
 
 
 def read_truths(
@@ -30,7 +28,12 @@ def read_truths(
 
 def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annotations, np.ndarray]:
     table, ids = keyed.open_keyed(source, what, (data.task_column, "task"), data.attributes or 1)
-    _check_header(table, ids, data)
+    own = ids.name is None or names.role_of(ids.name) or ids.name == data.task_column
+    if not (own or ids.name in ids or cells.positions_in(data.tasks, [ids.name], cells.id_key) < 0):
+        raise DataError(
+            f"{table.name} starts with the task {quote(ids.name)}, where the header should be. Add "
+            "a first row such as 'task,truth'."
+        )
     task = cells.positions_in(data.tasks, ids, cells.id_key)
     if (task < 0).all():
         raise DataError(
@@ -48,13 +51,3 @@ def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annota
             raise DataError(f"{table.name} has no value for any labelled task. Fill some in.")
         note(f"{table.name} has no value for any labelled task, so the fit has no gold.")
     return data, truths
-
-
-def _check_header(table: Table, ids: pd.Index, data: Annotations) -> None:
-    if ids.name is None or names.role_of(ids.name) or ids.name == data.task_column:
-        return
-    if cells.positions_in(data.tasks, [ids.name], cells.id_key)[0] >= 0 and ids.name not in ids:
-        raise DataError(
-            f"{table.name} starts with the task {quote(ids.name)}, where the header should be. Add "
-            "a first row such as 'task,truth'."
-        )

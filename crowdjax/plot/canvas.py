@@ -55,14 +55,8 @@ def plain(name: object) -> str:
 
 
 def legend(ax: "Axes", where: Any = "best", columns: int = 1) -> None:
-    box = ax.legend(
-        loc=where,
-        ncols=columns,
-        fontsize="small",
-        columnspacing=1,
-        edgecolor="none",
-        framealpha=0.75,
-    )
+    style: dict[str, Any] = {"columnspacing": 1, "edgecolor": "none", "framealpha": 0.75}
+    box = ax.legend(loc=where, ncols=columns, fontsize="small", **style)
     for text in box.get_texts():
         text.set(parse_math=True, usetex=False)  # which turns `plain`'s escapes back into dollars
 
@@ -124,16 +118,13 @@ def ink(n: int) -> dict[str, Any]:
     return {"s": size, "alpha": alpha, "linewidths": 0}
 
 
-def named(fits: Fits) -> list[tuple[str, Fit]]:
-    """Each fit with its name: its key, or else its model."""
-    if isinstance(fits, Mapping):
-        pairs = [(str(name), fit) for name, fit in fits.items()]
-    else:
-        several = fits if isinstance(fits, Sequence) else [fits]
-        pairs = [(checked(fit).model, fit) for fit in several]
-    if not pairs:
+def named(fits: Fits) -> list[tuple[str, Result]]:
+    """Each fit's result with its name: its key, or else its model."""
+    if not (several := fits if isinstance(fits, Mapping | Sequence) else [fits]):
         raise DataError("There is no fit to draw.")
-    return [(name, checked(fit)) for name, fit in pairs]
+    if isinstance(several, Mapping):
+        return [(str(name), result_of(fit)) for name, fit in several.items()]
+    return [(checked(fit).model, result_of(fit)) for fit in several]
 
 
 def checked(fit: Any) -> Fit:

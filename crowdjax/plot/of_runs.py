@@ -21,9 +21,13 @@ def error_curves(replays: Any, *, band: bool = True, ax: "Axes | None" = None) -
     """Error against labels spent: the mean over runs, in a band that holds the middle 80% of them.
 
     Args:
-        replays: what `crowdjax.replay` returns, or its `curve` with the columns `run`, `labels`
-            and `error`, or a dict of either by name.
+        replays: what `crowdjax.replay` returns, or its `curve` with the columns `run`, `labels` and
+            `error`, or a dict of either by name.
         band: False leaves the bands out, which is clearer for many curves.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     several = isinstance(replays, Mapping)
     given = replays if several else {"": replays}
@@ -47,6 +51,10 @@ def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = N
 
     Args:
         labels: a fit, what `crowdjax.read` returns, or a frame with a `worker` for each label.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     data = labels.data if isinstance(labels, Fit) else labels
     if isinstance(data, Annotations):
@@ -73,7 +81,15 @@ def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = N
 
 
 def trace(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
-    """The objective after each iteration. It levels off as the fit converges."""
+    """The objective after each iteration. It levels off as the fit converges.
+
+    Args:
+        fit: what `crowdjax.fit` returned.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     if not len(objective := canvas.checked(fit).trace):
         raise DataError(f"{fit.model} by {fit.method} does not iterate, so has no trace.")
     ax, shown = canvas.axes(ax), canvas.some(len(objective))

@@ -29,6 +29,15 @@ def consensus(
     """The consensus against the truth: points with their intervals, or a matrix of classes.
 
     Without a truth: numbers in order with their intervals, or how confident the classes are.
+
+    Args:
+        fit: what `crowdjax.fit` returned.
+        truth: known truths, as `Fit.score` takes them.
+        attribute: which one, if the labels have several.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     result = canvas.result_of(fit)
     if truth is None and "confidence" in result.kind.shows:
@@ -47,10 +56,14 @@ def cumulative_match(
     Args:
         fits: a fit, a list of them, or a dict by name. With several attributes and none named, the
             distance is Euclidean.
+        truth: known truths, as `Fit.score` takes them.
+        attribute: which one, if the labels have several.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
-    curves = [
-        (name, _matches(fit.contents.result, truth, attribute)) for name, fit in canvas.named(fits)
-    ]
+    curves = [(name, _matches(result, truth, attribute)) for name, result in canvas.named(fits)]
     ax = canvas.axes(ax)
     for name, curve in curves:
         shown = curve.iloc[canvas.some(len(curve))]
@@ -76,13 +89,17 @@ def roc(
     """The ROC curve of each fit, with the area under it.
 
     Args:
+        fits: a fit, a list of them, or a dict by name.
+        truth: known truths, as `Fit.score` takes them.
         positive: for classes, the one to detect; of two, the second by default.
         threshold: for numbers, a truth above this is positive.
+        attribute: which one, if the labels have several.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
-    cases = [
-        (name, *_cases(fit.contents.result, truth, attribute, positive, threshold))
-        for name, fit in canvas.named(fits)
-    ]
+    cases = [(n, *_cases(r, truth, attribute, positive, threshold)) for n, r in canvas.named(fits)]
     ax = canvas.axes(ax, SQUARE)
     ax.plot([0, 1], [0, 1], **GUIDE)
     for name, real, score in cases:
@@ -105,11 +122,9 @@ def _scorable(
 
 
 def _in_order(view: Result, ax: "Axes | None") -> "Axes":
-    tasks = (
-        view.kind.numeric(view).dropna(subset="consensus").sort_values("consensus", kind="stable")
-    )
+    tasks = view.kind.numeric(view).dropna(subset="consensus")
     shown = canvas.some(len(tasks), _MOST_INTERVALS)
-    ax, tasks = canvas.axes(ax), tasks.iloc[shown]
+    ax, tasks = canvas.axes(ax), tasks.sort_values("consensus", kind="stable").iloc[shown]
     canvas.label_scale(ax, view.data, tasks["consensus"].to_numpy(), "y")
     ax.plot(shown + 1, tasks["consensus"], ".", color=BLUE, markersize=5, label="consensus")
     _intervals(ax, shown + 1, tasks)
@@ -127,9 +142,7 @@ def _intervals(ax: "Axes", x: Any, tasks: pd.DataFrame) -> None:
     (low, high), linear = ax.get_ylim(), ax.get_yscale() == "linear"
     ax.vlines(x, *ends.T, color=BLUE, alpha=0.25, linewidth=1.3, zorder=1, label="90% interval")
     room = max((high - low) / 2, np.nanmedian(np.ptp(ends, axis=1))) if linear else 0
-    ax.set_ylim(
-        np.clip(np.nanmin(ends), low - room, low), np.clip(np.nanmax(ends), high, high + room)
-    )
+    ax.set_ylim(np.clip([np.nanmin(ends), np.nanmax(ends)], [low - room, high], [low, high + room]))
 
 
 def _confidence(result: Result, ax: "Axes | None") -> "Axes":
@@ -159,9 +172,8 @@ def _against(
 
 
 def _classes_against(result: Result, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
-    assert result.data.classes is not None
-    unchosen = recoding.unknown_classes(result.data.classes, rows["truth"].unique())
-    classes = cells.as_index([*result.data.classes, *unchosen])
+    own = recoding.classes_of(result.data)
+    classes = cells.as_index([*own, *recoding.unknown_classes(own, list(rows["truth"].unique()))])
     real, said = (_positions(classes, rows[name]) for name in ("truth", "consensus"))
     ax = canvas.axes(ax, SQUARE)
     canvas.matrix(ax, coo_array((np.ones(len(rows)), (real, said)), (len(classes),) * 2), classes)
@@ -178,7 +190,7 @@ def _matches(result: Result, truth: Keyed, attribute: str | None) -> pd.Series:
     if "classes" in data.label_kind.shows:
         raise DataError("Classes have no distance from the truth. Use plot.consensus or plot.roc.")
     known = scoring.read_known(data, truth, data.label_kind).table
-    names = [attribute] if attribute is not None else data.attributes or [None]
+    names = data.by_attribute if attribute is None else [attribute]
     each = [_scorable(result, known, name) for name in names]
     gaps = pd.concat([rows["consensus"] - rows["truth"] for rows in each], axis=1).dropna()
     return metrics.cumulative_match(np.zeros(gaps.shape), gaps.to_numpy(float))

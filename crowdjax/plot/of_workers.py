@@ -28,6 +28,13 @@ def competence(fit: Fit, *, ax: "Axes | None" = None) -> "Axes":
     """Each worker's competence, with the flagged ones marked.
 
     Up to 40 workers are ranked by name; more are set against how many labels they gave.
+
+    Args:
+        fit: what `crowdjax.fit` returned.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     flagged, workers = canvas.checked(fit).contents.flags, fit.contents.workers
     if len(workers) > MOST_BARS:
@@ -66,6 +73,15 @@ def worker(
 
     The line is fitted to these points by least squares, so that it means the same under every
     model, and the band should hold 90% of the worker's labels.
+
+    Args:
+        fit: what `crowdjax.fit` returned.
+        worker: the worker's id.
+        attribute: which one, if the labels have several.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
     position = _position(fit, worker)
     if "scatter" not in fit.data.label_kind.shows:
@@ -89,12 +105,21 @@ def worker(
 
 
 def confusion(fit: Fit, worker: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-    """How often each label is given for each true class: by one worker, or by the whole crowd."""
-    (probabilities, classes), data = tables.of_classes(canvas.result_of(fit)), fit.data
+    """How often each label is given for each true class: by one worker, or by the whole crowd.
+
+    Args:
+        fit: what `crowdjax.fit` returned.
+        worker: the worker's id; by default the whole crowd.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
+    """
+    classes, data = tables.of_classes(result := canvas.result_of(fit))[1], fit.data
     if worker is None:
         given = (np.ones(data.n_labels), (data.label, data.task))
-        votes = coo_array(given, shape=probabilities.shape[::-1]).tocsr()
-        counts = (votes @ probabilities).T
+        votes = coo_array(given, shape=result.probabilities.shape[::-1]).tocsr()
+        counts = (votes @ result.probabilities).T
     else:
         counts = _matrices(fit)[_position(fit, worker)]
     ax = canvas.axes(ax, SQUARE)
@@ -107,14 +132,16 @@ def sensitivity_specificity(fit: Fit, *, positive: Any = None, ax: "Axes | None"
     """A point for each worker, larger for more labels. Guessers lie along the diagonal.
 
     Args:
+        fit: what `crowdjax.fit` returned.
         positive: the class to detect, against all the others; of two, the second by default.
+        ax: the axes to draw on; by default those of a new figure.
+
+    Returns:
+        The axes.
     """
-    probabilities, classes = tables.of_classes(canvas.result_of(fit))
+    classes = tables.of_classes(result := canvas.result_of(fit))[1]
     index = recoding.positive_class(classes, positive)
-    says_so, mass = (
-        _matrices(fit)[:, :, index],
-        probabilities[: fit.data.n_tasks].sum(axis=0) + 1e-12,
-    )
+    says_so, mass = _matrices(fit)[:, :, index], result.probabilities.sum(axis=0) + 1e-12
     mass[index] = 0
     points = np.c_[1 - says_so @ mass / mass.sum(), says_so[:, index]]
     n = fit.contents.workers["n_labels"].to_numpy()
@@ -151,11 +178,9 @@ def _band(ax: "Axes", x: np.ndarray, y: np.ndarray, possible: tuple[float, float
     noise = np.sqrt(np.sum((y - y.mean() - slope * (x - x.mean())) ** 2) / (n - 2))
     reach = stdtrit(n - 2, 0.95) * noise * np.sqrt(1 + 1 / n + (grid - x.mean()) ** 2 / spread)
     line = y.mean() + slope * (grid - x.mean())
-    grid, line, low, high = map(
-        scale.inverted().transform, (grid, line, line - reach, line + reach)
-    )
+    grid, line, *ends = map(scale.inverted().transform, (grid, line, line - reach, line + reach))
     ax.plot(grid, line, color=ORANGE, label="fitted line")
-    low, high = np.clip([low, high], *possible)
+    low, high = np.clip(ends, *possible)
     ax.fill_between(grid, low, high, color=ORANGE, alpha=0.15, linewidth=0, label="90% band")
 
 

@@ -49,9 +49,8 @@ def convergence(fit: Fit) -> Section:
         ]
         blocks.append(Grid(["The sampler's check", "Found", "What it should be"], "lrl", rows))
     if fit.n_iterations > 1:
-        sign = (
-            "A sampler wanders about a steady level" if len(found.sites) else "It should level off"
-        )
+        wanders = "A sampler wanders about a steady level"
+        sign = wanders if len(found.sites) else "It should level off"
         caption = f"How well the model explains the labels. {sign}."
         blocks.append(Gallery([picture(caption, plot.trace, fit, wide=True)]))
     tile = Tile("Converged", f"{brief(fit.model, 30)}, by {fit.method}", "good")
@@ -102,7 +101,7 @@ def _pictures(fit: Fit, known: pd.DataFrame, scores: pd.Series) -> list[Picture]
     caption = "Each point is a task. The nearer to the dashed line, the better."
     pictures = [
         picture(caption, plot.consensus, fit, known, attribute=name)
-        for name in (fit.data.attributes or [None])[:MOST_ATTRIBUTES]
+        for name in list(fit.data.by_attribute)[:MOST_ATTRIBUTES]
         if len(scoring.against(result, known, name))
     ]
     if not fit.data.attributes:

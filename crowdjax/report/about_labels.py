@@ -1,5 +1,7 @@
 """The sections on the labels themselves: what was read, and how far the workers agree."""
 
+import itertools
+
 import numpy as np
 
 from crowdjax import metrics
@@ -18,10 +20,8 @@ _MEASURES = {
 
 
 def reading(fit: Fit) -> Section:
-    data, gold = (
-        fit.data,
-        int(fit.contents.result.is_gold.reshape(fit.data.n_tasks, -1).any(axis=1).sum()),
-    )
+    data = fit.data
+    gold = int(fit.contents.result.is_gold.reshape(data.n_tasks, -1).any(axis=1).sum())
     rows = [
         ("Labels used", f"{data.n_labels:,}, {data.label_kind.describe(data)}"),
         ("Tasks", f"{data.n_tasks:,}, {_each(data.extra.get(ITEMS, data.task), data.n_tasks)}"),
@@ -39,9 +39,8 @@ def reading(fit: Fit) -> Section:
 
 
 def _each(codes: np.ndarray, n: int) -> str:
-    low, median, high = np.quantile(
-        np.bincount(codes[codes >= 0], minlength=n), [0, 0.5, 1], method="lower"
-    )
+    counts = np.bincount(codes[codes >= 0], minlength=n)
+    low, median, high = np.quantile(counts, [0, 0.5, 1], method="lower")
     if low == high:
         return f"with {count(int(low), 'label')} each"
     return f"with {low:,} to {high:,} labels each, and typically {median:,}"
@@ -60,28 +59,19 @@ def agreement(fit: Fit) -> Section:
         first = np.unique(pair_codes(data.task, data.worker, data.n_workers), return_index=True)[1]
         data = data.take(first)
         blocks.append("Where a worker labelled a task again, only the first label counts here.")
-    columns = list(
-        zip(data.attributes or [None], data.label.reshape(data.n_labels, -1).T, strict=True)
-    )
-    found = [
-        (
-            _MEASURES[level] if name is None else brief(name),
-            metrics.krippendorff_alpha(data.task, label, level=level),
-        )
-        for level in levels
-        for name, label in columns
-    ]
+    names = list(map(brief, data.attributes or ())) or [_MEASURES[level] for level in levels]
+    pairs = itertools.product(levels, data.by_attribute.values())
+    found = [metrics.krippendorff_alpha(data.task, label, level=level) for level, label in pairs]
     header = ["Attribute" if data.attributes else "Labels compared", "Krippendorff's alpha"]
     header += ["90% interval", "Raw agreement", "In words"]
     blocks += [
-        Grid(header, "lrrrl", [_row(name, result) for name, result in found]),
+        Grid(header, "lrrrl", list(map(_row, names, found))),
         "The usual bars, 0.8 and 0.667, are for relying on a single worker's label. A consensus of "
         "several workers can be sound well below them.",
     ]
     if levels == ("interval", "ordinal"):  # ranks are not swayed by a wild value
-        by_distance, by_order = (result.alpha for _, result in found)
-        blocks += [_SWAYED] * (by_order - by_distance > 0.2)
-    alphas = [result.alpha for _, result in found[: len(columns)]]
+        blocks += [_SWAYED] * (found[1].alpha - found[0].alpha > 0.2)
+    alphas = [result.alpha for result in found[: len(data.by_attribute)]]
     ends = sorted(alpha for alpha in alphas if not np.isnan(alpha))
     value = " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends[:1] + ends[-1:]))
     tile = Tile(value or "Undefined", "agreement beyond chance (Krippendorff's alpha)")

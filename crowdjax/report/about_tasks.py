@@ -1,5 +1,7 @@
 """The sections on the tasks: their consensus, and which need another label."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -26,18 +28,15 @@ def consensus(fit: Fit) -> Section:
     heading = f"The consensus of {count(fit.data.n_tasks, 'task')}"
     if len(rows) < len(result.tasks):
         heading += f" (the first {len(rows):,} rows; tasks.csv has them all)"
-    return Section(
-        "consensus", "The consensus", tile, [*blocks, f"{heading}:", _table(result, rows)]
-    )
+    blocks += [f"{heading}:", _table(result, rows)]
+    return Section("consensus", "The consensus", tile, blocks)
 
 
 def _with_intervals(fit: Fit, result: Result) -> tuple[Tile | None, list[Block]]:
-    names, tasks = (fit.data.attributes or [None])[:MOST_ATTRIBUTES], result.tasks[~result.is_gold]
+    names, tasks = list(fit.data.by_attribute)[:MOST_ATTRIBUTES], result.tasks[~result.is_gold]
     caption = "Each task's consensus, in order. A longer bar is less sure."
-    pictures = [
-        picture(caption, plot.consensus, fit, attribute=name, wide=len(names) == 1)
-        for name in names
-    ]
+    wide = len(names) == 1
+    pictures = [picture(caption, plot.consensus, fit, attribute=name, wide=wide) for name in names]
     reach = ((tasks["upper"] - tasks["lower"]) / 2).dropna()
     tile = None
     if len(reach) and not fit.data.attributes:
@@ -112,9 +111,8 @@ def _table(result: Result, positions: np.ndarray) -> Grid:
         columns["Consensus"], columns["90% interval"] = list(values), list(intervals)
     else:
         measured = tasks["consensus"].dtype.kind == "f" and "classes" not in shows
-        columns["Consensus"] = [
-            number(v, 4) if measured else brief(v, 40) for v in tasks["consensus"]
-        ]
+        shown = partial(number, digits=4) if measured else partial(brief, longest=40)
+        columns["Consensus"] = list(map(shown, tasks["consensus"]))
         if "confidence" in shows:
             columns["Confidence"] = [percent(share) for share in tasks["confidence"]]
         elif "sd" in tasks:

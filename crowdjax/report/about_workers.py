@@ -81,10 +81,8 @@ def _portraits(fit: Fit, faulty: pd.DataFrame) -> list[Picture]:
     """The busiest flagged workers, each on an attribute that their flag speaks of."""
     pictures = []
     for worker, flag in faulty["flag"].head(_PORTRAITS).items():
-        position = fit.data.workers.get_loc(worker)
-        own = fit.data.label[fit.data.worker == position]
-        names = fit.data.attributes or ()
-        given = [name for i, name in enumerate(names) if not np.isnan(own[:, i]).all()]
+        own = fit.data.take(fit.data.worker == fit.data.workers.get_loc(worker)).by_attribute
+        given = [name for name, labels in own.items() if name and not np.isnan(labels).all()]
         attribute = min(given, key=lambda name: brief(name, 30) not in flag, default=None)
         caption = f"{brief(worker)}: {brief(flag, 240)}."
         try:

@@ -4,8 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
@@ -24,8 +23,7 @@ _STYLE = {
 }
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     """A cell that is more than text: `style` is a class, and `bar` a share of its width."""
 
     text: str
@@ -33,8 +31,7 @@ class Cell:
     bar: float | None = None
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """A table on the page. `align` has `l` or `r` for each column."""
 
     header: Sequence[str]
@@ -42,28 +39,24 @@ class Grid:
     rows: Sequence[Sequence[str | Cell]]
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     svg: Markup
     caption: str
     wide: bool
 
 
-@dataclass(frozen=True)
-class Gallery:
+class Gallery(NamedTuple):
     pictures: Sequence[Picture]
 
 
-@dataclass(frozen=True)
-class Points:
+class Points(NamedTuple):
     lines: Sequence[str]
 
 
 Block = str | Grid | Gallery | Points
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     """A headline figure. `tone` is `good`, `bad` or empty."""
 
     value: str
@@ -71,8 +64,7 @@ class Tile:
     tone: str = ""
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     key: str
     title: str
     tile: Tile | None

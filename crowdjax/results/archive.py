@@ -8,6 +8,7 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -18,9 +19,9 @@ from crowdjax.errors import DataError
 from crowdjax.io.cells import as_index
 from crowdjax.results.files import replacing
 
-_MANIFEST = "manifest.json"
+_MANIFEST, _FORMAT = "manifest.json", "crowdjax fit"
 
-DAMAGE = (
+_DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -33,9 +34,10 @@ DAMAGE = (
 """What reading a file that is not whole can raise."""
 
 
-def write(path: str | os.PathLike[str], format_name: str, version: int, tree: Any) -> None:
+def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
+    """Write a tree, atomically."""
     arrays: list[np.ndarray] = []
-    manifest = {"format": format_name, "version": version, "content": _encode(tree, arrays)}
+    manifest = {"format": _FORMAT, "version": version, "content": _encode(tree, arrays)}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest), zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
@@ -43,29 +45,27 @@ def write(path: str | os.PathLike[str], format_name: str, version: int, tree: An
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str], format_name: str, newest: int) -> Any:
+def read(path: str | os.PathLike[str], newest: int, build: Callable[[Any], Any]) -> Any:
+    """What `build` makes of the tree in a file, whose version is at most `newest`."""
     if not os.path.isfile(path):
         raise DataError(f"Cannot read {path}: there is no such file.")
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["format"] != format_name:
+            if manifest["format"] != _FORMAT:
                 raise ValueError(f"it is a {manifest['format']}")
             if manifest["version"] <= newest:
                 if (broken := archive.testzip()) is not None:
                     raise ValueError(f"{broken} fails its checksum")
-                return _decode(manifest["content"], archive)
-    except DAMAGE as error:
-        raise damaged(path, format_name, error) from None
+                return build(_decode(manifest["content"], archive))
+    except DataError:
+        raise
+    except _DAMAGE as error:
+        fault = f"is damaged, or is not a {_FORMAT} ({error})"
+        raise DataError(f"{path} {fault}. Restore or refit it.") from None
     raise DataError(
         f"{path} was saved by a newer crowdjax, in format {manifest['version']}; this one reads "
         f"formats up to {newest}. Upgrade crowdjax."
-    )
-
-
-def damaged(path: str | os.PathLike[str], format_name: str, error: Exception) -> DataError:
-    return DataError(
-        f"{path} is damaged, or is not a {format_name} ({error}). Restore or refit it."
     )
 
 

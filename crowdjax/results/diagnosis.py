@@ -17,6 +17,7 @@ class Diagnostics:
     """What `Fit.diagnostics` returns. The sampler's figures are NaN for other methods.
 
     Attributes:
+        converged: whether there is no problem.
         r_hat: the largest R-hat of any continuous value.
         ess: the smallest bulk effective sample size.
         divergences: how many draws diverged.
@@ -60,13 +61,8 @@ def explain(run: Run) -> str:
 def diagnose(parts: Sequence[Solution]) -> Diagnostics:
     sampled = [part for part in parts if part.posterior.stats]
     rows = [row for part in sampled for row in mixing.measure(part.sites, part.posterior).items()]
-    table = pd.DataFrame(
-        [figures for _, figures in rows],
-        pd.Index([name for name, _ in rows], name="site"),
-        list(mixing.Mixing._fields),
-        dtype=float,
-    )
-    sites = table.groupby("site", sort=False).agg({"r_hat": "max", "ess": "min"})
+    table = pd.DataFrame([(name, *found) for name, found in rows], columns=["site", "r_hat", "ess"])
+    sites = table.groupby("site", sort=False).agg({"r_hat": "max", "ess": "min"}).astype(float)
     runs = [part.posterior.run for part in parts]
     problems = tuple(explain(run) for run in runs if run.stop_reason != CONVERGED)
     divergences = sum(int(np.sum(part.posterior.stats["diverging"])) for part in sampled)

@@ -29,10 +29,8 @@ _SAMPLE_AXES = ("chain", "draw")
 
 def site_values(contents: Contents) -> xr.Dataset:
     """Each site's mode or posterior mean, as the model sees it."""
-    sets = [
-        _dataset(contents, i, part.posterior.values, ()) for i, part in enumerate(contents.parts)
-    ]
-    return _join(contents.problem, sets)
+    each = enumerate(part.posterior.values for part in contents.parts)
+    return _join(contents.problem, [_dataset(contents, i, values, ()) for i, values in each])
 
 
 def to_arviz(
@@ -121,9 +119,7 @@ def _with_deterministic(model: Model | None, part: Solution, draws: Values, seed
 
 def _ticks(values: Any) -> np.ndarray:
     index = pd.Index(values, tupleize_cols=False)
-    return (
-        index.to_numpy() if index.dtype.kind in "iuf" else np.array(list(map(str, index)), object)
-    )
+    return np.asarray(index) if index.dtype.kind in "iuf" else np.array([*map(str, index)], object)
 
 
 def _dataset(
@@ -131,12 +127,9 @@ def _dataset(
 ) -> xr.Dataset:
     """Sites of one part, without the tasks, workers and labels of an earlier fit."""
     part, data = contents.parts[index], contents.problem.own
-    rows = (
-        np.flatnonzero(~np.isnan(data.label[:, index]))
-        if contents.parts[1:]
-        else np.arange(data.n_labels)
-    )
-    plates = {TASKS: ("task", data.tasks), WORKERS: ("worker", data.workers), LABELS: ("row", rows)}
+    given = ~np.isnan(data.label[:, index]) if contents.parts[1:] else np.ones(data.n_labels)
+    plates: dict[str, Any] = {TASKS: ("task", data.tasks), WORKERS: ("worker", data.workers)}
+    plates[LABELS] = "row", np.flatnonzero(given)
 
     def array(site: Site, value: np.ndarray) -> xr.DataArray:
         axes: dict[str, Any] = {name: range(n) for name, n in zip(lead, value.shape, strict=False)}

@@ -149,12 +149,26 @@ class Fit:
         return len(self.trace)
 
     def quantise(self, levels: ArrayLike) -> pd.Series:
-        """A numeric consensus, moved to the nearest of `levels`."""
+        """A numeric consensus, moved to the nearest of `levels`.
+
+        Args:
+            levels: the numbers to choose from.
+
+        Returns:
+            The level of each row of `tasks`.
+        """
         consensus = self._numeric_consensus()
         return pd.Series(metrics.quantise(consensus, levels), consensus.index, name="level")
 
     def binarise(self, threshold: float) -> pd.Series:
-        """Whether a numeric consensus is above `threshold`."""
+        """Whether a numeric consensus is above `threshold`.
+
+        Args:
+            threshold: in the labels' units.
+
+        Returns:
+            A boolean for each row of `tasks`.
+        """
         return self._numeric_consensus() > threshold
 
     def score(
@@ -166,6 +180,10 @@ class Fit:
             truth: a Series or dict by task, or a DataFrame or file with a `task` column.
             threshold: for numbers, also score whether consensus and truth are above this.
             positive: the class for sensitivity, specificity and AUC; of two, the second by default.
+
+        Returns:
+            The figures by name: `n_tasks`; for numbers `mae`, `rmse` and `coverage`; for classes
+            `accuracy`, `mcc`, `log_loss` and others.
         """
         return scoring.score(self.contents.result, truth, threshold, positive)
 
@@ -173,12 +191,22 @@ class Fit:
         """The truth of new tasks from their features alone, laid out like `tasks`.
 
         For classes there is also a column `probability[class]` for each.
+
+        Args:
+            features: a DataFrame or file by task, with the columns that were fitted.
+
+        Returns:
+            A row for each new task, and attribute if there are several.
         """
         with jax.enable_x64(True):
             return prediction.predict(self.contents, features)
 
     def diagnostics(self) -> diagnosis.Diagnostics:
-        """R-hat, effective sample size and divergences, and any problem in words."""
+        """R-hat, effective sample size and divergences, and any problem in words.
+
+        Returns:
+            The figures and the problems.
+        """
         return diagnosis.diagnose(self._parts)
 
     def to_arviz(
@@ -192,9 +220,14 @@ class Fit:
         """The fit for ArviZ: an `InferenceData` on its 0.x line, and a `DataTree` from 1.0 on.
 
         Args:
-            log_likelihood, posterior_predictive: whether to compute that group. By default each
-                is computed only if draws times labels is at most 10 million.
+            log_likelihood, posterior_predictive: whether to compute that group. By default each is
+                computed only if draws times labels is at most 10 million.
             draws: about how many in all. By default every stored draw, or 1,000 new ones.
+            seed: for every random choice.
+
+        Returns:
+            The groups `posterior`, `observed_data` and `constant_data`, a sampler's `sample_stats`,
+            and those asked for. Truths and labels are in the user's units.
         """
         from crowdjax.results import export
 
@@ -205,7 +238,11 @@ class Fit:
             return export.to_arviz(self.contents, wanted, draws, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the labels, tables and draws to one file, atomically. It holds no code."""
+        """Write the labels, tables and draws to one file, atomically. It holds no code.
+
+        Args:
+            path: the file, which `crowdjax.load` opens.
+        """
         storage.write(path, self.contents)
 
     def __repr__(self) -> str:
@@ -234,7 +271,7 @@ def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
         DataError: if the file is damaged, was saved in a newer format, or holds a kind of label
             that is not registered.
     """
-    contents = storage.read(path)
+    contents: storage.Contents = storage.read(path)
     if model is not None and contents.model is None:
         contents = replace(contents, model=_same_program(resolve(model), contents))
     return Fit(contents)

@@ -35,11 +35,8 @@ def read_known(data: Annotations, truth: Keyed, kind: LabelKind) -> Truths:
     """Truths as they must be for a fit that `kind` reports."""
     wider, values = read_truths(truth, replace(kind.truths_like(data), notices=()), "truth")
     known = ~np.isnan(values).reshape(data.n_tasks, -1).all(axis=1)
-    rows = (
-        values[known]
-        if data.attributes
-        else {"truth": wider.label_kind.decode(wider, values[known])}
-    )
+    kind, values = wider.label_kind, values[known]
+    rows = values if data.attributes else {"truth": kind.decode(wider, values)}
     return Truths(pd.DataFrame(rows, data.tasks[known], data.attributes), wider.notices)
 
 

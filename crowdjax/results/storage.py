@@ -1,7 +1,7 @@
 """What a saved fit holds.
 
-Every field is listed here by name, so that changing a class cannot silently change the format. A
-change to these lists needs a new `VERSION`, and a migration in `read`.
+It holds the fields of `Annotations`, `Problem`, `Site` and `Posterior` by name, and a test holds
+those names. A change to them needs a new `VERSION`, and a migration in `read`.
 
 Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`. Format 3 has the
 fields of format 2, and adds the crossed and caseload models with their families of posterior. The
@@ -29,20 +29,9 @@ from crowdjax.core.units import Units
 from crowdjax.errors import DataError, ModelError
 from crowdjax.results import archive, tables
 
-FORMAT, VERSION = "crowdjax fit", 3
+VERSION = 3
 
-_DATA = (  # a field is stored under its name here, and has the same name with no underscore
-    *("task", "worker", "label", "tasks", "workers", "kind", "classes", "scale", "attributes"),
-    *("time", "features", "guessed", "n_empty", "n_outside", "notices", "_first_text"),
-    *("_task_column", "_classes_declared"),
-)
-_PROBLEM = ("kind", "gold", "n_tasks", "n_workers", "n_labels")
-_SITE = ("name", "role", "shape", "plate", "axis", "support", "positive", "counts")
-_POSTERIOR = ("interval_kind", "values", "probabilities", "draws", "stats")
-_RUN = ("stop_reason", "trace", "detail")
-_SPREAD = ("sd", "lower", "upper", "covariance")
-_ESTIMATES = ("consensus", "sd", "lower", "upper")
-_FACTOR = ("sites", "family", "parameters")
+_UNDERSCORED = ("first_text", "task_column", "classes_declared")  # as files have them
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +66,15 @@ class Contents:
     @cached_property
     def result(self) -> Result:
         """The task table, with what it was made from."""
-        own = self.problem, self.parts
-        return Result(
-            *own, self.saved["tasks"] if self.saved else tables.tasks_table(self.program, *own)
-        )
+        if (tasks := self.saved.get("tasks")) is None:
+            tasks = tables.tasks_table(self.program, self.problem, self.parts)
+        return Result(self.problem, self.parts, tasks)
 
     @cached_property
     def workers(self) -> pd.DataFrame:
         """`Fit.workers`."""
-        return (
-            self.saved["workers"] if self.saved else tables.workers_table(self.program, self.result)
-        )
+        saved = self.saved.get("workers")
+        return tables.workers_table(self.program, self.result) if saved is None else saved
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
@@ -104,86 +91,73 @@ class Contents:
         return pd.Series(reasons, self.workers.index, name="flag", dtype=str)
 
 
-def _pick(source: Any, names: tuple[str, ...]) -> Any:
-    return source and {name: getattr(source, name) for name in names}
+def _fields(source: Any, *without: str) -> Any:
+    """A dataclass or a named tuple as a dict; None stays None."""
+    if source is None or isinstance(source, tuple):
+        return source and source._asdict()
+    return {
+        f.name: getattr(source, f.name) for f in fields(source) if f.init and f.name not in without
+    }
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
     """Save a fit. A model that is registered is kept by its name and settings."""
     model, problem, data = contents.model, contents.problem, contents.problem.data
-    settings = None
-    if model is not None and by_name(Model).get(contents.name) is type(model):
-        settings = _pick(model, tuple(f.name for f in fields(model) if f.init))
-    tree = {
-        "name": contents.name,
+    settings = _fields(model) if by_name(Model).get(contents.name) is type(model) else None
+    labels = _fields(data, "groups", "" if data.extra else "extra")
+    tree = _fields(contents, "model", "saved") | {
         "settings": settings if archive.can_store(settings) else None,
-        "method": contents.method,
-        "data": {
-            name: getattr(data, name.lstrip("_"))
-            for name in (*_DATA, *["extra"] * bool(data.extra))
-        },
+        "data": {"_" * (name in _UNDERSCORED) + name: value for name, value in labels.items()},
         "groups": None if data.groups is None else pd.Index(data.groups.array),
-        "problem": _pick(problem, _PROBLEM),
+        "problem": _fields(problem, "data", "units", "notes"),
         "units": problem.units,
         "parts": [_part_tree(part) for part in contents.parts],
-        "notes": contents.notes,
         "tables": {"tasks": contents.result.tasks, "workers": contents.workers},
     }
-    archive.write(path, FORMAT, VERSION, tree)
+    archive.write(path, VERSION, tree)
 
 
 def _part_tree(part: Solution) -> dict[str, Any]:
     posterior = part.posterior
     return {
-        "sites": [_pick(site, _SITE) for site in part.sites],
+        "sites": [_fields(site) for site in part.sites],
         "curve": part.curve,
-        "estimates": _pick(part.estimates, _ESTIMATES),
-        "posterior": _pick(posterior, _POSTERIOR),
-        "run": _pick(posterior.run, _RUN),
-        "spread": _pick(posterior.spread, _SPREAD),
-        "factors": [_pick(factor, _FACTOR) for factor in posterior.factors],
+        "estimates": _fields(part.estimates),
+        "posterior": _fields(posterior, "run", "spread", "factors"),
+        "run": _fields(posterior.run),
+        "spread": _fields(posterior.spread),
+        "factors": [_fields(factor) for factor in posterior.factors],
     }
 
 
-def read(path: str | os.PathLike[str]) -> Contents:
-    """Open a saved fit. Its kind of label must be registered; its model need not be."""
-    tree = archive.read(path, FORMAT, VERSION)
-    try:
-        if (kind := tree["data"]["kind"]) in by_name(LabelKind):
-            return _contents(tree)
-    except archive.DAMAGE as error:
-        raise archive.damaged(path, FORMAT, error) from None
-    raise DataError(
-        f"{path} holds labels of the kind {kind!r}, which is not registered. Import the module "
-        "that defines it before you load the fit."
-    )
+def read(path: str | os.PathLike[str]) -> Any:
+    """A saved fit's `Contents`. Its kind of label must be registered; its model need not be."""
+    return archive.read(path, VERSION, _contents)
 
 
 def _contents(tree: dict[str, Any]) -> Contents:
-    groups = tree["groups"]
-    if groups is not None:
-        groups = pd.Series(groups.array, tree["data"]["workers"], name="group")
-    data = Annotations(**{name.lstrip("_"): v for name, v in tree["data"].items()}, groups=groups)
-    problem = Problem(data, units=tree["units"] and Units(*tree["units"]), **tree["problem"])
-    several = len(tree["parts"]) > 1
-    parts = tuple(
-        _part(problem.attribute(i) if several else problem, part)
-        for i, part in enumerate(tree["parts"])
-    )
+    labels, groups = {name.lstrip("_"): v for name, v in tree["data"].items()}, tree["groups"]
+    if labels["kind"] not in by_name(LabelKind):
+        raise DataError(
+            f"This fit holds labels of the kind {labels['kind']!r}, which is not registered. "
+            "Import the module that defines it before you load the fit."
+        )
+    groups = None if groups is None else pd.Series(groups.array, labels["workers"], name="group")
+    units = tree["units"] and Units(*tree["units"])
+    problem = Problem(Annotations(**labels, groups=groups), units=units, **tree["problem"])
+    singles = map(problem.attribute, range(len(tree["parts"]))) if tree["parts"][1:] else [problem]
+    parts, notes = tuple(map(_part, singles, tree["parts"])), tree.get("notes", ())
     known, settings = by_name(Model).get(tree["name"]), tree["settings"]
     model = None if known is None or settings is None else known(**settings)
     saved = {name: tree["tables"][name] for name in ("tasks", "workers")}
-    return Contents(
-        tree["name"], model, tree["method"], problem, parts, tree.get("notes", ()), saved
-    )
+    return Contents(tree["name"], model, tree["method"], problem, parts, notes, saved)
 
 
 def _part(problem: Problem, tree: dict[str, Any]) -> Solution:
+    spread, estimates = tree["spread"] and Spread(**tree["spread"]), tree.get("estimates")
+    factors = tuple(Factor(**factor) for factor in tree["factors"])
     posterior = Posterior(
-        **tree["posterior"],
-        run=Run(**tree["run"]),
-        spread=tree["spread"] and Spread(**tree["spread"]),
-        factors=tuple(Factor(**factor) for factor in tree["factors"]),
+        **tree["posterior"], run=Run(**tree["run"]), spread=spread, factors=factors
     )
-    sites, estimates = tuple(Site(**site) for site in tree["sites"]), tree.get("estimates")
+    sites = tuple(Site(**site) for site in tree["sites"])
     return Solution(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))

@@ -50,9 +50,5 @@ def _first_tasks(contents: Contents) -> pd.DataFrame:
     head = contents.result.tasks.head(_ROWS).filter(_COLUMNS)
     spelled = ["level", *["consensus"] * ("classes" in contents.result.kind.shows)]
     measured = head.select_dtypes(float).columns.difference(spelled)
-    return pd.DataFrame(
-        {
-            name: [number(v, 4) if name in measured else brief(v, _LONGEST) for v in column]
-            for name, column in head.reset_index().items()
-        }
-    )
+    shown = head.reset_index().map(brief, longest=_LONGEST)
+    return shown.assign(**{name: [number(v, 4) for v in head[name]] for name in measured})

@@ -113,9 +113,8 @@ def covariance_table(result: Result) -> pd.DataFrame:
     if not (attributes := problem.data.attributes) or problem.units is None or spread is None:
         raise DataError("Only labels with several attributes have a covariance; see tasks.sd.")
     if spread.covariance is None:
-        matrices = tasks["sd"].to_numpy().reshape(problem.n_tasks, -1, 1) ** 2 * np.eye(
-            len(attributes)
-        )
+        variances = tasks["sd"].to_numpy().reshape(problem.n_tasks, -1, 1) ** 2
+        matrices = variances * np.eye(len(attributes))
     else:
         matrices = spread.covariance[: problem.n_tasks] * np.outer(*[problem.units.step] * 2)
     return pd.DataFrame(matrices.reshape(len(tasks), -1), tasks.index, list(attributes))

@@ -175,7 +175,7 @@ class LabelKind(Extension):
     def spell(self, data: Annotations, label: Any) -> str:
         """One encoded label, in a few characters."""
         (given,) = self.decode(data, np.asarray(label)[None])
-        return number(given, 6) if data.classes is None and np.isscalar(given) else brief(given, 30)
+        return brief(given, 30) if data.n_classes or np.ndim(given) else number(given, 6)
 
     def describe(self, data: Annotations) -> str:
         """What the labels are, for the report, to follow their count."""
@@ -209,7 +209,7 @@ class LabelKind(Extension):
 
     def model_fields(self, problem: Problem, label: np.ndarray) -> dict[str, Any]:
         """Further fields of `ModelData`, given the labels as the model sees them."""
-        return {"n_classes": 0 if problem.data.classes is None else len(problem.data.classes)}
+        return {"n_classes": problem.data.n_classes}
 
     def points(self, data: "ModelData") -> Any:
         """Labels as points, (n_labels, k), to measure how far a group shares its errors.
@@ -325,9 +325,8 @@ class LabelKind(Extension):
         if not self.by_task:
             raise self.cannot("consensus for each label")
         consensus = pd.Series(self.task_columns(result.parts[0])["consensus"]).to_numpy()
-        return standing.closeness(
-            self.distance(self.decode(data, data.label), consensus[data.task])
-        )
+        gaps = self.distance(self.decode(data, data.label), consensus[data.task])
+        return standing.closeness(gaps)
 
 
 def find_kind(name: str) -> LabelKind:
@@ -352,5 +351,5 @@ def padded(arrays: list[Any]) -> np.ndarray:
     stacked = np.full((len(arrays), *map(max, zip(*shapes, strict=True))), np.nan)
     for row, array in enumerate(arrays):
         if array is not None and array.size:
-            stacked[row, *map(slice, array.shape)] = array
+            stacked[(row, *(slice(n) for n in array.shape))] = array
     return stacked

@@ -129,9 +129,8 @@ def _p_chance(counts: np.ndarray) -> np.ndarray:
     prior = (1 + n * np.eye(n)) * 2 / n
     evidence = log_beta(counts + prior).sum(axis=-1) - log_beta(prior).sum()
     flat = np.full(n, 2 / n)
-    guessing = expit(
-        np.log(_GUESSING_ODDS) + log_beta(counts.sum(axis=1) + flat) - log_beta(flat) - evidence
-    )
+    ignoring = log_beta(counts.sum(axis=1) + flat) - log_beta(flat)
+    guessing = expit(np.log(_GUESSING_ODDS) + ignoring - evidence)
     total = (counts + prior).sum(axis=-1)
     recall = np.diagonal(counts + prior, axis1=1, axis2=2) / total
     sd = np.sqrt((recall * (1 - recall) / (total + 1)).sum(axis=-1))

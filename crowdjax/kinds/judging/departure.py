@@ -47,12 +47,10 @@ def overturned(part: Solution) -> str | None:
 def outside(part: Solution) -> str | None:
     """Words, if a fit of numbers lands outside most tasks' labels."""
     problem = part.problem
-    labels = problem.numbers(problem.data.label).reshape(problem.data.n_labels, -1).T
-    columns = (
-        values.reshape(problem.data.n_tasks, -1).T for values in (part.consensus, problem.is_gold)
-    )
-    for label, consensus, gold in zip(labels, *columns, strict=True):
-        low, high, shared = _ends(part, label.astype(float))
+    tasks = problem.data.n_tasks
+    columns = (values.reshape(tasks, -1).T for values in (part.consensus, problem.is_gold))
+    for label, consensus, gold in zip(problem.data.by_attribute.values(), *columns, strict=True):
+        low, high, shared = _ends(part, problem.numbers(label))
         ranges = (high - low)[shared]
         if not ranges.any():
             continue
@@ -63,6 +61,6 @@ def outside(part: Solution) -> str | None:
             continue
         far = beyond[shared & ~gold] > margin
         if far.sum() >= max(_FEWEST, _OUTSIDE * len(far)):
-            tasks = f"{far.sum():,} of {count(len(far), 'task')}"
-            return f"puts {tasks} well outside the range of their own labels"
+            some = f"{far.sum():,} of {count(len(far), 'task')}"
+            return f"puts {some} well outside the range of their own labels"
     return None

@@ -91,8 +91,7 @@ def _biases(data: Annotations, consensus: np.ndarray, panel: Panel) -> np.ndarra
 
 def of_classes(result: Result) -> list[str]:
     """For classes with no order."""
-    data, classes = result.data, result.data.classes
-    assert classes is not None
+    data, classes = result.data, recoding.classes_of(result.data)
     counts = confusion.counts_against_others(data, result.probabilities, result.is_gold)
     n, whole = counts.sum(axis=(1, 2)).round(6), counts.shape[1] == len(classes)
     kappa, above, chance = _kappa(counts)
