@@ -203,9 +203,9 @@ def test_the_kind_may_be_left_to_the_labels():
 def test_the_standardisation_stays_once_it_is_set():
     labels, _ = ratings()
     live = cj.Campaign(labels=labels, model="mean")
-    before = live.fit._problem.units
+    before = live.fit.contents.problem.units
     live.tell(labels.assign(task=labels.task + "b", label=labels.label + 500))
-    assert live.fit._problem.units == before
+    assert live.fit.contents.problem.units == before
     assert np.allclose(live.fit.tasks.consensus[:30] + 500, live.fit.tasks.consensus[30:])
     assert live.spent == 120
 

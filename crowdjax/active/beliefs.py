@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from crowdjax.active.policies.named import Policy
+from crowdjax.active.policies.named import Policy, has_classes
 from crowdjax.active.scores.cautious import Auto
 from crowdjax.active.scores.information import Information
 from crowdjax.core.annotations import Annotations
@@ -51,7 +51,7 @@ class Bound(NamedTuple):
             return self.policy, self.algorithm
         own = kind if self.model is None else self.model.kind
         stand_in = CautiousClasses() if has_classes(own) else CautiousNumbers()
-        return bind(replace(self.policy, score=Auto()), kind, stand_in).before_labels(kind)
+        return bind(replace(self.policy, score=Auto()), stand_in.kind, stand_in).before_labels(kind)
 
     def labels(self, data: Annotations) -> Annotations:
         """The labels as the model takes them. Raises `ModelError` if it cannot."""
@@ -89,11 +89,6 @@ def _warm_start(model: Model | None) -> WarmStart | None:
     return next((algorithm(model) for algorithm in able), None)
 
 
-def has_classes(kind: str) -> bool:
-    """Whether a model of this kind sees labels as indices of classes."""
-    return kind != "continuous"
-
-
 def width(model: Model, data: Annotations) -> int:
     """How many classes, or else attributes, the model sees."""
     if data.classes is None or not has_classes(model.kind):
@@ -105,9 +100,9 @@ def label_array(model: Model, data: Annotations) -> np.ndarray:
     """Class indices, shape (n_labels,); or numbers in the user's units, with a column each."""
     if has_classes(model.kind):
         return data.label
-    levels = None if data.classes is None else recoding.level_numbers(data.classes)
+    levels = data.label_kind.levels(data)
     numbers = data.label if levels is None else levels[data.label]
-    return numbers.reshape(data.n_labels, width(model, data))
+    return numbers[:, None] if numbers.ndim == 1 else numbers
 
 
 def has_scale(data: Annotations) -> bool:
@@ -128,7 +123,7 @@ def fit_in_units(data: Annotations, model: Model | None, seed: int, fixed: Units
     units = None if has_scale(data) else fixed
     with jax.enable_x64(True):
         fit = consensus.fit_read(data, model, Options(seed=seed), units=units)
-    consensus.warn_if_unsettled(fit._program, fit.method, fit._parts)
+    consensus.warn_if_unsettled(fit.contents.program, fit.method, fit.contents.parts)
     return fit
 
 
@@ -144,7 +139,7 @@ def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:
 
     Where attributes were fitted in turn, each site has a last axis for them.
     """
-    solutions, found = tuple(map(_predictive, fit._parts)), dict[str | None, Values]()
+    solutions, found = tuple(map(_predictive, fit.contents.parts)), dict[str | None, Values]()
     for site in solutions[0].sites:
         if site.name in solutions[0].posterior.values and site.plate != LABELS:
             each = [solution.posterior.values[site.name] for solution in solutions]
@@ -164,7 +159,7 @@ def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:
         for part, length in ((tasks, sizes.n_tasks), (workers, sizes.n_workers))
     )
     belief = Belief(tasks, {"score": np.zeros(sizes.n_workers)} | workers, shared, {})
-    return score.after_refit(belief, fit._program, solutions, seed)
+    return score.after_refit(belief, fit.contents.program, solutions, seed)
 
 
 def _predictive(solution: Solution) -> Solution:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from crowdjax.errors import DataError, listing
 from crowdjax.io import cells, keyed
+from crowdjax.io.guessing import finite_numbers
 from crowdjax.io.tables import Table, open_table
-from crowdjax.kinds import encoding
 
 
 class Ids(NamedTuple):
@@ -87,7 +87,7 @@ def _by_worker(source: Any, name: str, most: float) -> Prices:
 
 
 def _amounts(table: Table, column: pd.Series, most: float) -> np.ndarray:
-    values = encoding.finite_numbers(table, column)
+    values = finite_numbers(table, column)
     if (bad := ~((values >= 0) & (values <= most))).any():
         wanted = "0 or more" if most == math.inf else f"from 0 to {most:g}"
         raise DataError(f"{table.locate(column, bad)} must be a number, {wanted}.")

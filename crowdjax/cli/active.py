@@ -57,7 +57,7 @@ def next_pairs(
 ) -> None:
     """Choose the task and worker pairs to label next, and print them as CSV."""
     chosen, rules = find_model(model), _policy(policy, settings)
-    data = _read(file, reading, chosen, rules)
+    data = read_labels(file, reading, [chosen], rules.score.kind)
     campaign = cj.Campaign(
         workers=_ids(workers, "worker"),
         available=available,
@@ -105,7 +105,7 @@ def replay(
     if out is not None:
         output.check_folder(out, names, [file, truth, costs, *files_in(reading)])
     chosen, rules = find_model(model), _policy(policy, settings)
-    data = _read(file, reading, chosen, rules)
+    data = read_labels(file, reading, [chosen], rules.score.kind)
     result = cj.replay(
         data,
         rules,
@@ -148,12 +148,6 @@ def _value(text: str) -> Any:
         return json.loads({"none": "null"}.get(text.lower(), text.lower()))
     except ValueError:
         return text
-
-
-def _read(file: Path, reading: Reading, model: Any, rules: "cj.active.Policy") -> "cj.Annotations":
-    """A published policy says what kind of label to expect, as a model does."""
-    own = rules.score.models if rules.score.kind and model == "auto" else [model]
-    return read_labels(file, reading, list(own[:1]))
 
 
 def _ids(file: Path | None, role: str) -> Any:

@@ -10,8 +10,9 @@ import numpy as np
 from crowdjax.active import beliefs
 from crowdjax.active.campaign import recommend, validation
 from crowdjax.active.campaign.state import CampaignState
-from crowdjax.active.policies.named import Policy
+from crowdjax.active.policies.named import Policy, has_classes
 from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.score import Belief
 from crowdjax.core.units import HALF_RANGE, Units
@@ -40,11 +41,14 @@ class Cache:
 
     def check(self, state: CampaignState) -> None:
         """Refuse labels that the model or the policy could not take, and fix the units when due."""
-        declared = state.settings.get("kind", "ordinal")
+        declared = state.settings.get("kind")
         for name, kind in (("model", self.expected), ("policy", self.policy.score.kind)):
-            if declared not in ("ordinal", kind) and kind is not None:
+            if declared and kind and not find_kind(declared).under(kind):
                 name = name if self.model else "policy"
                 raise ModelError(f"The {name} is for {kind} labels, but these are {declared}.")
+        own = find_kind(declared or self.expected or Model.kind)
+        if own.columns or not own.by_task:
+            raise own.cannot("campaigns, which keep one label for each task and worker")
         if not state.n_labels:
             return
         data = self.data(state)
@@ -67,7 +71,7 @@ class Cache:
 
     def data(self, state: CampaignState) -> Annotations:
         data = self._keep("data", state, lambda: validation.annotations(state, self.expected))
-        if data.guessed and not self.expected and data._first_text is None:
+        if data.guessed and not self.expected and data.first_text is None:
             self._say(_GUESS.format(data.kind))
         return data
 
@@ -95,7 +99,7 @@ class Cache:
             kind = settings.get("kind", self.expected) or Model.kind
             bound = beliefs.bind(self.policy, kind, self.model, attributes="attributes" in settings)
             policy, algorithm = bound.before_labels(kind)
-            discrete = beliefs.has_classes(algorithm.model.kind)
+            discrete = has_classes(algorithm.model.kind)
             width = len(
                 settings.get("classes", "01") if discrete else settings.get("attributes", "1")
             )

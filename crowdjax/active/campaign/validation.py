@@ -17,9 +17,12 @@ from crowdjax.active.costs import (
     read_ids,
     read_pairs,
 )
+from crowdjax.active.policies.named import has_classes
 from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.io import cells, notes
+from crowdjax.io.guessing import implied_kind
 from crowdjax.io.reading import read
 from crowdjax.io.tables import Table, open_table
 
@@ -108,6 +111,8 @@ def declare(state: CampaignState, **declared: Any) -> None:
 
 def declare_labels(state: CampaignState, kind: Any, scale: Any, classes: Any) -> None:
     """Check a declaration by reading one label under it."""
+    if scale is None and classes is None:
+        return declare(state, kind=kind and find_kind(kind).name)
     attributes = [str(name) for name in scale] if isinstance(scale, dict) else []
     try:
         ends = np.asarray(list(scale.values()) if attributes else scale, float)
@@ -124,7 +129,7 @@ def declare_labels(state: CampaignState, kind: Any, scale: Any, classes: Any) ->
         ends = ends[0]
     declare(
         state,
-        kind=kind or ("categorical" if classes else None if scale is None else "continuous"),
+        kind=kind or implied_kind(scale, classes),
         scale=None if scale is None else ends.tolist(),
         classes=None if classes is None else [cells.for_json(one) for one in classes],
         attributes=attributes if len(attributes) > 1 else None,
@@ -135,7 +140,7 @@ def adopt(state: CampaignState, data: Annotations) -> pd.DataFrame:
     """Take over how the labels were read, and give them as a frame."""
     if not data.guessed:
         scale = data.scale
-        classes = data.classes if data._classes_declared and "scale" not in state.settings else None
+        classes = data.classes if data.classes_declared and "scale" not in state.settings else None
         declare_labels(state, data.kind, None if scale is None else scale.tolist(), classes)
     declare(state, attributes=list(data.attributes) if data.attributes else None)
     return data.to_frame()
@@ -166,7 +171,8 @@ def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: 
     }
     table = replace(table, frame=table.frame.rename(columns=usual))
     names = _label_columns(state, table)
-    _refuse_blanks(table, names, state.settings.get("classes", ()))
+    if not (kind := state.settings.get("kind", expected)) or find_kind(kind).blank is None:
+        _refuse_blanks(table, names, state.settings.get("classes", ()))
     time = "time" if "time" in table.frame.columns else None
     checked = is_read and source.scale is not None
     batch = _read(state, replace(table, expected=expected), names, time, checked=checked)
@@ -207,7 +213,10 @@ def _label_columns(state: CampaignState, table: Table) -> list[Any]:
 def _refuse_blanks(table: Table, names: list[Any], classes: Any) -> None:
     blank = np.ones(len(table.frame), bool)
     for name in names:
-        codes, found = cells.encode(table.frame[name], cells.id_key)
+        column = table.frame[name]
+        if column.dtype == object:  # some kinds of label are lists
+            column = column.mask(column.map(pd.api.types.is_list_like), "a list")
+        codes, found = cells.encode(column, cells.id_key)
         none = [cells.means_no_number(cell) and cell not in classes for cell in found]
         blank &= np.array([*none, True])[codes]
     if blank.any():
@@ -228,7 +237,7 @@ def _read(
     ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
     unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
     filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
-    table, spared = replace(table, frame=filled), checked and kind == "continuous" and scale
+    table, spared = replace(table, frame=filled), checked and scale and not has_classes(kind)
     with notes.muted():  # what it says of a whole set, such as unconnected workers, is normal early
         bounds = None if spared else scale
         data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
@@ -238,12 +247,11 @@ def _read(
 
 
 def _values(batch: Annotations) -> list[Any]:
-    if batch.classes is not None:
-        classes = [cells.for_json(one) for one in batch.classes.tolist()]
-        return [classes[position] for position in batch.label]
-    values = batch.label.astype(object)
-    values[np.isnan(batch.label)] = None
-    return list(values.tolist())
+    """Each label as JSON, in the form that its kind reads."""
+    if batch.attributes:
+        return list(np.where(np.isnan(batch.label), np.array(None), batch.label).tolist())
+    labels = batch.to_frame()["label"].tolist()
+    return [label if isinstance(label, list) else cells.for_json(label) for label in labels]
 
 
 def _news(
@@ -289,8 +297,8 @@ def cancel(state: CampaignState, source: Any, closed: bool) -> None:
 def annotations(state: CampaignState, expected: Kind | None) -> Annotations:
     """All the labels, with every task and worker of the state, in the state' order."""
     names, labels = state.settings.get("attributes", ["label"]), state.labels
-    frame = pd.DataFrame(labels["label"], columns=names)
-    frame = frame.astype(float) if len(names) > 1 else frame
+    given = labels["label"]
+    frame = pd.DataFrame(given, None, names, float) if names[1:] else pd.DataFrame({"label": given})
     frame = frame.assign(task=labels["task"], worker=labels["worker"])
     table = Table(frame, "The campaign's labels", expected=expected)
     time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()

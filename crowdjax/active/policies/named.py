@@ -8,6 +8,7 @@ from crowdjax.active.policies.rules import AtRandom, BestPair, ChoiceRule, InTur
 from crowdjax.active.scores.cautious import Auto, Cautious
 from crowdjax.active.scores.information import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.core.protocols.score import Score
 from crowdjax.errors import ModelError, quote, suggestion
@@ -112,9 +113,15 @@ def policy(name: str | Policy | Score = "auto", **settings: Any) -> Policy:
     )
 
 
+def has_classes(kind: str) -> bool:
+    """Whether a model of this kind sees labels as indices of classes."""
+    return "classes" in find_kind(kind).options
+
+
 def _named(given: object) -> Policy:
     if isinstance(given, Score):
-        return Policy(given, BestPair(), _ENOUGH)
+        unused = {"tau" if has_classes(given.kind) else "delta": None} if given.kind else {}
+        return Policy(given, BestPair(), replace(_ENOUGH, **unused))
     name, scores = str(given).strip().lower().replace("_", "-"), by_name(Score)
     if (name := _OTHER_NAMES.get(name, name)) in NAMED:
         return NAMED[name]

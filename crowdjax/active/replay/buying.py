@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax import metrics
 from crowdjax.active.policies.market import Market, Tally
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View
@@ -164,8 +165,7 @@ def error(record: Record, run: RunState) -> jax.Array:
     """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
     consensus, truth, threshold = run.consensus, record.truth, record.threshold
     if truth.ndim == 1:
-        top = consensus >= consensus.max(axis=1, keepdims=True) - 1e-10
-        right = (top & (jnp.arange(top.shape[1]) == truth[:, None])).sum(axis=1) / top.sum(axis=1)
+        right = metrics.hits(consensus, jnp.arange(consensus.shape[1]) == truth[:, None])
         return 1 - jnp.mean(right, where=~jnp.isnan(truth))
     wrong = (consensus > threshold) != (truth > threshold)
     errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)

@@ -10,7 +10,6 @@ from crowdjax.active.policies.selection import REASONS
 from crowdjax.active.replay.buying import Record, RunState
 from crowdjax.core.annotations import Annotations
 from crowdjax.errors import count
-from crowdjax.kinds import recoding
 
 _ROUNDING = 1e-12
 
@@ -50,7 +49,7 @@ class Replay:
 
     def data(self, run: int = 0, labels: int | None = None) -> Annotations:
         """A run's labels, or its first few, for `crowdjax.fit`."""
-        return recoding.take(self._data, self._rows[run][:labels])
+        return self._data.take(self._rows[run][:labels])
 
     def __repr__(self) -> str:
         labels, error = self.stops[["labels", "error"]].mean()
@@ -68,7 +67,7 @@ def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
         spent = np.append(0, np.cumsum(record.market.cost[rows] * ~given))[labels]
         curve = {"run": index, "labels": labels, "error": run.errors[labels], "cost": spent}
         curves.append(pd.DataFrame(curve))
-        bought.append(recoding.take(data, rows).to_frame().assign(start=given))
+        bought.append(data.take(rows).to_frame().assign(start=given))
         bought[-1].insert(0, "run", index, allow_duplicates=True)
         consensus[index] = run.consensus.ravel()
         if record.truth.ndim == 1 and data.classes is not None:

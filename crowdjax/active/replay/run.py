@@ -24,6 +24,7 @@ from crowdjax.active.replay.buying import Buy, Record, RunState
 from crowdjax.active.replay.outcome import Replay, tabulate
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options, check_whole
+from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.score import Score, Sizes, WarmStart
 from crowdjax.engines.runtime.loop import iterate, repeat, to_host
 from crowdjax.errors import DataError, count, listing, notice
@@ -106,27 +107,35 @@ def replay(
     money = math.inf if budget is None else check_amount("budget", budget)
     most = int(min(data.n_labels, money if costs is None else math.inf))
     answers = _answers(data, fit(data, model, seed=seed) if truth is None else None, truth)
-    cut = _threshold(answers, threshold)
-    levels = (
-        None if data.classes is None or answers.ndim == 1 else recoding.level_numbers(data.classes)
-    )
+    cut = _threshold(data, threshold)
+    levels = data.label_kind.levels(data)
     labels = beliefs.label_array(algorithm.model, data)
     record = Record(offers, labels, data.time, answers, levels, most, cut, first.traced())
     firsts = [_first_rows(data, start, np.random.default_rng([seed, run])) for run in range(runs)]
     state = _begin(algorithm, data, record, firsts, math.inf if costs is None else money, seed)
     with jax.enable_x64(True):
-        if bound.algorithm is None:
-            step = Buy(first, batch or -(-most // _MODEL_REFITS) or 1, algorithm)
-            return tabulate(data, record, _refitting(step, bound, data, record, state, seed))
-        step = Buy(first, batch or -(-data.n_labels // _REFITS), algorithm)
-        return tabulate(data, record, _runs_of(_drive(step, data, record, state, options)))
+        usual = data.n_labels / _REFITS if bound.algorithm else most / _MODEL_REFITS
+        step = Buy(first, batch or math.ceil(usual) or 1, algorithm)
+        if bound.algorithm and _measured_as_usual(data):
+            return tabulate(
+                data, record, _runs_of(_drive(step, algorithm.model, data, record, state, options))
+            )
+        state = _standardised(algorithm.model, data, state)
+        return tabulate(data, record, _step_by_step(step, bound, data, record, state, seed))
 
 
-def _threshold(answers: np.ndarray, threshold: object) -> float:
+def _measured_as_usual(data: Annotations) -> bool:
+    """Whether labels are classes or numbers on a line, whose errors compiled code can measure."""
+    return data.classes is not None or "threshold" in data.label_kind.options
+
+
+def _threshold(data: Annotations, threshold: object) -> float:
     if threshold is None:
         return math.nan
-    if answers.ndim == 1:
-        raise DataError("threshold is for numbers, and this policy reads the labels as classes.")
+    if "threshold" not in data.label_kind.options:
+        raise DataError(
+            f"threshold is for numbers, and this policy reads the labels as {data.kind}."
+        )
     if not isinstance(threshold, Real) or not math.isfinite(threshold):
         raise DataError(f"threshold must be a number, not {threshold!r}.")
     return float(threshold)
@@ -137,7 +146,7 @@ def _one_label_a_pair(data: Annotations) -> Annotations:
     _, rows = np.unique(pair_keys(data.task, data.worker), return_index=True)
     if repeated := data.n_labels - len(rows):
         notice(f"A pair is bought once, so the replay leaves out {count(repeated, 'repeat')}.")
-    return recoding.take(data, rows)
+    return data.take(rows)
 
 
 def _offers(data: Annotations, costs: Any, cap: int | None) -> Market:
@@ -161,14 +170,19 @@ def _offers(data: Annotations, costs: Any, cap: int | None) -> Market:
 
 def _answers(data: Annotations, whole: Any, truth: Keyed | None) -> np.ndarray:
     """Numbers, task by attribute; or a class index for each task, -1 if nobody chose that class."""
-    if truth is None and data.kind != "categorical":
+    if data.label.ndim > 1 and not data.attributes:
+        raise data.label_kind.cannot("replays, which measure one number or class for each task")
+    levels = data.label_kind.levels(data)
+    numeric = data.classes is None or levels is not None
+    if truth is None and numeric:
         return np.array(whole.tasks["consensus"], float).reshape(data.n_tasks, -1)
     wider, known = read_truths(whole.tasks["consensus"] if truth is None else truth, data, "truth")
     if wider.classes is not None and data.classes is not None:
-        values = cells.positions_in(data.classes, wider.classes, cells.class_key)
-        values = recoding.level_numbers(data.classes) if data.kind == "ordinal" else values
-        known = np.append(values, np.nan)[np.nan_to_num(known, nan=-1).astype(int)]
-    return known if data.kind == "categorical" else known.reshape(data.n_tasks, -1)
+        own = cells.positions_in(data.classes, wider.classes, cells.class_key)
+        known = np.append(levels if numeric else own, np.nan)[
+            np.nan_to_num(known, nan=-1).astype(int)
+        ]
+    return known.reshape(data.n_tasks, -1) if numeric else known
 
 
 def _first_rows(data: Annotations, start: Any, random: np.random.Generator) -> np.ndarray:
@@ -228,12 +242,12 @@ def _runs_of(runs: RunState) -> list[RunState]:
 
 
 def _drive(
-    step: Buy, data: Annotations, record: Record, runs: RunState, options: Options
+    step: Buy, model: Model, data: Annotations, record: Record, runs: RunState, options: Options
 ) -> RunState:
     """Without a scale, units come from the first labels bought, just as in a campaign."""
     state = runs, 0
     while record.label.ndim == 2:
-        runs = _standardised(step, data, to_host(state[0]))
+        runs = _standardised(model, data, to_host(state[0]))
         state = runs, state[1]
         if (
             beliefs.has_scale(data)
@@ -246,35 +260,39 @@ def _drive(
     return finished
 
 
-def _standardised(step: Buy, data: Annotations, runs: RunState) -> RunState:
-    model = step.algorithm.model
+def _standardised(model: Model, data: Annotations, runs: RunState) -> RunState:
     for index, (rows, n) in enumerate(zip(runs.bought, runs.n, strict=True)):
-        first = recoding.take(
-            data, rows[: min(n, max(beliefs.LABELS_FOR_UNITS, runs.n_start[index]))]
-        )
+        first = data.take(rows[: min(n, max(beliefs.LABELS_FOR_UNITS, runs.n_start[index]))])
         if units := beliefs.units(first, model.kind, model.observed_range):
             runs.centre[index], runs.step[index], _ = units
     return runs
 
 
-def _refitting(
+def _step_by_step(
     first: Buy, bound: beliefs.Bound, data: Annotations, record: Record, runs: RunState, seed: int
 ) -> list[RunState]:
-    """A program sees exact shapes, so the host refits it between compiled steps."""
+    """Between compiled steps, the host refits a model or measures a kind's own `distance`."""
     finished, sizes = [], Sizes(data.n_tasks, data.n_workers, 0, 0)
-    for run in _runs_of(_standardised(first, data, runs)):
+    for run in _runs_of(runs):
         step, turn = first, 0
         while run.reason < 0:
-            if run.n:
-                bought = recoding.take(data, run.bought[: run.n])
+            if (n := run.n) and bound.algorithm is None:
+                bought = data.take(run.bought[: run.n])
                 fitted = beliefs.provisional(bought, bound.model, seed, None)
                 belief = beliefs.of_fit(bound.policy.score, fitted, sizes, seed)
                 consensus = belief.consensus
                 if record.truth.ndim == 2:
-                    consensus = np.column_stack([own.consensus for own in fitted._parts])
+                    consensus = np.column_stack([own.consensus for own in fitted.contents.parts])
                 step = Buy(bound.policy, first.batch, None)
                 run = run._replace(belief=belief, consensus=consensus)
             (after, turn), _ = repeat(step, record, (_stacked([run]), turn), 1, None)
             (run,) = _runs_of(to_host(after))
+            if not _measured_as_usual(data):
+                kind, known = data.label_kind, ~np.isnan(record.truth)
+                consensus = np.asarray(kind.decode(data, run.consensus.ravel())).reshape(
+                    known.shape
+                )
+                errors = kind.distance(kind.decode(data, record.truth[known]), consensus[known])
+                run.errors[n], run.consensus[:] = np.mean(errors), consensus
         finished.append(run)
     return finished

@@ -9,6 +9,7 @@ import numpy as np
 
 from crowdjax.active.scores.information import Information
 from crowdjax.core.information import mutual_information
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.score import Belief, Score
@@ -39,7 +40,7 @@ class Cautious(Score):
     def bind(self, kind: str, model: Model | None, /) -> tuple[Score, Model | None]:
         """Choose the cautious model for this kind of label."""
         for own in self.models:
-            if kind in (own.kind, "ordinal"):
+            if find_kind(kind).under(own.kind):
                 return Cautious(self.half_life), own(half_life=self.half_life)
         return Information(), model
 

@@ -18,4 +18,4 @@ def sum_by(owner: Array, n_owners: int, terms: Iterable[Array]) -> list[jax.Arra
 
 def take(owner: Array, *columns: Array) -> list[jax.Array]:
     """`column[owner]` for each. Only column by column does XLA fuse gathers into their readers."""
-    return [gather(settle(column), owner) for column in columns]  # type: ignore[arg-type]
+    return [gather(settle(column), owner) for column in columns]

@@ -11,12 +11,15 @@ Row and owner counts are rounded up to a few sizes, so that similar data share c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import coo_array
+
+from crowdjax.core.arrays import Array
 
 _WIDTHS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 WIDEST = max(_WIDTHS)
@@ -37,17 +40,17 @@ class Rows:
         dtype: of the work on labels and within rows. Sums over rows are always float64.
     """
 
-    owner: Any
-    index: Any
-    values: tuple[Any, ...]
+    owner: Array | None
+    index: Array
+    values: tuple[Array, ...]
     n_owners: int = field(metadata={"static": True})
     dtype: str = field(default="float64", metadata={"static": True})
 
-    def take(self, table: jax.Array) -> jax.Array:
+    def take(self, table: Array) -> jax.Array:
         """`table[index]` for a vector, and 0 in spare slots."""
         return gather(_with_spare_row(table.astype(self.dtype)), self.index)
 
-    def take_columns(self, table: jax.Array) -> list[jax.Array]:
+    def take_columns(self, table: Array) -> list[jax.Array]:
         """`take` for each column of a matrix."""
         padded = _with_spare_row(table.astype(self.dtype))
         return [gather(padded[:, column], self.index) for column in range(table.shape[1])]
@@ -56,11 +59,11 @@ class Rows:
         """Each [rows, width] term, summed by owner."""
         return tuple(self._by_owner(total) for total in _row_sums(terms))
 
-    def stacked_sums(self, terms: Sequence[Any]) -> jax.Array:
+    def stacked_sums(self, terms: Sequence[jax.Array]) -> jax.Array:
         """Likewise, as a matrix of owner by term."""
         return self._by_owner(jnp.stack(_row_sums(tuple(terms)), axis=1))
 
-    def sum_rows_of(self, table: jax.Array) -> jax.Array:
+    def sum_rows_of(self, table: Array) -> jax.Array:
         """The rows `table[index]` of a matrix, summed by owner. The code grows with the width.
 
         If the labels carry a value, it weighs them.
@@ -84,13 +87,13 @@ def _row_sums(terms: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
     return tuple(jax.lax.reduce(terms, zeros, lambda a, b: tuple(map(jnp.add, a, b)), (1,)))
 
 
-def _with_spare_row(table: jax.Array) -> jax.Array:
+def _with_spare_row(table: Array) -> jax.Array:
     return settle(jnp.concatenate([table, jnp.zeros_like(table[:1])]))
 
 
 @jax.jit
-def settle(values: jax.Array) -> jax.Array:
-    """The same values, computed once.
+def settle(values: Array) -> jax.Array:
+    """Identity that stops XLA fusing `values` into each consumer.
 
     XLA would fuse their computation into each reader, and so repeat it for every label. On a CPU
     it fuses through `optimization_barrier`, but not through a branch that the barrier keeps alive.
@@ -105,8 +108,8 @@ def settle(values: jax.Array) -> jax.Array:
     return jnp.asarray(jax.lax.platform_dependent(values, cpu=branch, default=barrier))
 
 
-def gather(table: jax.Array, index: jax.Array) -> jax.Array:
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def gather(table: Array, index: Array) -> jax.Array:
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class Shape(NamedTuple):
@@ -150,7 +153,7 @@ def arrange(
         order = np.argsort(index[source[:, 0]])
         owners, used, source = owners[order], used[order], source[order]
 
-    def packed(column: np.ndarray, fill: float, dtype: Any) -> np.ndarray:
+    def packed(column: np.ndarray, fill: float, dtype: DTypeLike) -> np.ndarray:
         slots = _aligned(source.shape, dtype)
         for at in range(0, len(slots) if len(column) else 0, _BLOCK):
             slots[at : at + _BLOCK] = column[source[at : at + _BLOCK]]
@@ -166,7 +169,7 @@ def arrange(
     )
 
 
-def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def _aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An empty array that JAX can use on a CPU without copying it."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + _ALIGNMENT, np.uint8)

@@ -4,6 +4,8 @@ It works on z, a truth scaled to unit variance, and on labels scaled by their wo
 spread. Arrays by task, worker or label have a second axis for the attributes.
 """
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,6 +26,7 @@ _GOLD_PRECISION = 1e6  # against at most 25 for a label
 
 
 @register
+@dataclass(frozen=True)
 class NumberPropagation(Propagation):
     """Gaussian messages to each truth, and sum-product messages to each worker's correlation.
 
@@ -33,9 +36,20 @@ class NumberPropagation(Propagation):
 
     The belief has `covariance` of z by task, in place of `precision`; and `mean`, `spread`,
     `correlation`, `variance` and `stake` by worker.
+
+    Attributes:
+        anchored: whether z is held to unit variance over all labels. Without that, hundreds of
+            sweeps can let every spread and correlation creep up together while z shrinks. A fit
+            sweeps to convergence, so it is anchored.
     """
 
+    anchored: bool = False
+
     models = (program.CautiousNumbers,)
+
+    @classmethod
+    def build(cls, job: Job) -> "NumberPropagation":
+        return cls(job.model, anchored=True)
 
     def prior_belief(self, sizes: Sizes, /) -> Belief:
         one, eye = np.ones(sizes.width), np.eye(sizes.width)
@@ -79,7 +93,9 @@ class NumberPropagation(Propagation):
         elsewhere = levels[evidence.worker] * jnp.exp(-logs)
         elsewhere /= elsewhere.sum(axis=-1, keepdims=True)
         weight = ((TAILS + 1) / (TAILS + (elsewhere * squares).sum(axis=-1))).clip(max=1)
-        workers = _moments(belief, evidence, seen * weight, y, cavity, variance)
+        power = 1 + r**2 * (cavity**2 + variance - 1)  # E[y²] by the other labels
+        power /= jnp.average(power, axis=0, weights=seen) if self.anchored else 1
+        workers = _moments(belief, evidence, seen * weight, y, (cavity, variance), power)
         shared = _shared(evidence, z, covariance, workers, levels)
         workers["stake"] = stake(evidence, levels, CORRELATIONS)
         return belief.updated(
@@ -135,21 +151,21 @@ def _moments(
     evidence: Evidence,
     weight: jax.Array,
     y: jax.Array,
-    cavity: jax.Array,
-    cavity_variance: jax.Array,
+    cavity: tuple[jax.Array, jax.Array],
+    expected_squares: jax.Array,
 ) -> Values:
     """Each worker's mean and spread, allowing for what others say of the tasks that they had.
 
     Half steps keep two workers from see-sawing. A label counts as at most 3 spreads out.
     """
     r, shared, old = belief.labels["correlation"], belief.shared, belief.workers
-    expected, noise = r * cavity, 1 + r**2 * (cavity_variance - 1)
+    expected, noise = r * cavity[0], 1 + r**2 * (cavity[1] - 1)
     prior, precision = old["spread"] ** 2 / shared["mean_variance"], weight / noise
     variance = 1 / (prior + evidence.by_worker(precision))
     gap = prior * (shared["centre"] - old["mean"]) / old["spread"]
     move = variance * (gap + evidence.by_worker(precision * (y - expected)))
     squares = old["spread"] ** 2 * evidence.by_worker((y**2).clip(max=9))
-    n = WORKER_STRENGTH + evidence.by_worker((weight > 0) * (expected**2 + noise))
+    n = WORKER_STRENGTH + evidence.by_worker((weight > 0) * expected_squares)
     spread = jnp.sqrt((WORKER_STRENGTH * shared["usual_spread"] ** 2 + squares) / n)
     return {
         "mean": old["mean"] + old["spread"] * move / 2,
