@@ -4,14 +4,14 @@ import pandas as pd
 
 import crowdjax as cj
 
-crowd = cj.simulate("m-cbs", n_tasks=100, n_workers=9, labels_per_task=5, scale=(0, 100))
+crowd = cj.simulate("raykar", n_tasks=100, n_workers=9, labels_per_task=5, scale=(0, 100))
 
 # Short chains are enough for a crowd this small. A fit warns if they are not.
 engines = {"map": {}, "svi": {}, "nuts": {"chains": 2, "warmup": 200, "draws": 500}}
 
 rows = {}
 for method, options in engines.items():
-    fit = cj.fit(crowd.data, "m-cbs", method=method, **options)
+    fit = cj.fit(crowd.data, "raykar", method=method, **options)
     scores = fit.score(crowd.truth)
     rows[method] = {
         "mae": scores["mae"],

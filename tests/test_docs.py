@@ -38,7 +38,7 @@ def run_shell(script, monkeypatch):
     for line in script.replace("\\\n", " ").splitlines():
         words = shlex.split(line, comments=True)
         if words[:1] == ["make"]:  # which is what runs these tests
-            subprocess.run(["make", "-n", "-C", ROOT, *words[1:]], check=True, capture_output=True)
+            print(subprocess.check_output(["make", "--dry-run", "-C", ROOT, *words[1:]], text=True))
         elif {"|", ">", "<", "&&"} & set(words) or not re.match("crowdjax |python -m ", line):
             done = subprocess.run(["bash", "-ec", line], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
@@ -105,7 +105,7 @@ def test_no_example_escapes_that_test(page):
 
 @pytest.mark.slow
 def test_the_recipe_for_every_engine(capsys):
-    runpy.run_path(ROOT / "inference/every_engine.py")
+    runpy.run_path(str(ROOT / "inference/every_engine.py"))
     rows = capsys.readouterr().out.splitlines()[1:]
     assert [row.split()[0] for row in rows] == ["map", "svi", "nuts"]
 

@@ -37,6 +37,7 @@ assert by_task.size()[verdict == "disputed"].mean() > by_task.size()[verdict != 
 assert errors[600]["auto"] < errors[600]["least-confident"] < errors[600]["random"]
 ends = pd.DataFrame(stops).T
 assert ends.labels.is_monotonic_increasing and ends.error.is_monotonic_decreasing
+assert ends.labels.max() < 1200
 """,
     "4-multivariate": """
 adverse = fit.workers.filter(like="adverse").stack()
