@@ -28,7 +28,7 @@ napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_param = False  # keeps "lower, upper: ..." as one entry
 napoleon_use_rtype = False
 python_use_unqualified_type_names = True
-python_maximum_signature_line_length = 88
+python_maximum_signature_line_length = 130  # counted with the modules of types, which are hidden
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

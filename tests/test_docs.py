@@ -15,10 +15,8 @@ from pathlib import Path
 
 import pytest
 
+import crowdjax as cj
 from crowdjax import cli
-from crowdjax.core.protocols.model import Model
-from crowdjax.core.protocols.registry import by_name
-from crowdjax.engines.dispatch import methods_of
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -129,11 +127,14 @@ def test_the_readme_lists_every_page():
 
 def test_the_table_of_models_is_current():
     rows = re.findall(r"^\| `.*", (ROOT / "docs/models.md").read_text(), re.MULTILINE)
-    for name, model in by_name(Model).items():
-        if model.__module__.startswith("crowdjax."):  # other tests register models of their own
-            row = next(row for row in rows if f"`{name}`" in row)
-            assert f"`{model.__name__}`" in row
-            assert f"| {', '.join(methods_of(model()))} |" in row
+    for model in (getattr(cj.models, name) for name in cj.models.__all__):
+        row = next(row for row in rows if f"`{model.name}`" in row.split(" | ")[0])
+        _, classes, _, methods, _ = row.split(" | ")
+        offered = model.algorithms().items()  # which other tests may have added engines to
+        default, *others = (name for name, one in offered if one.__module__.startswith("crowdjax."))
+        first, *rest = methods.split(", ")
+        assert f"`{model.__name__}`" in classes
+        assert (first, {*rest}) == (default, {*others}), model.name
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.name)

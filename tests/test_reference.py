@@ -30,7 +30,7 @@ PACKAGE = dedent('''
 
         @property
         def speed(self):
-            """The speed."""
+            """In knots: the speed."""
 
     @dataclass
     class Loose(Base):
@@ -88,7 +88,7 @@ def build(tmp_path, monkeypatch):
 def test_a_complete_reference_builds_with_what_a_class_inherits(build, tmp_path):
     assert build(without="") == (0, "")
     page = (tmp_path / "_build/index.txt").read_text()
-    for text in ("how fast it goes.", "The speed.", "Two numbers.", "Their sum."):
+    for text in ("how fast it goes.", "In knots: the speed.", "Two numbers.", "Their sum."):
         assert text in page
 
 
@@ -99,7 +99,7 @@ def test_a_complete_reference_builds_with_what_a_class_inherits(build, tmp_path)
         (" total\n", "toy.tools.total is public, but missing"),
         (".. module:: toy.tools", "toy.tools is public, but missing"),
         ("A member.", "toy.Loose has no docstring"),
-        ("The speed.", "toy.Loose.speed has no docstring"),
+        ("In knots: the speed.", "toy.Loose.speed has no docstring"),
         ("Their sum.", "toy.tools.total has no docstring"),
         ('"""Two numbers."""', "toy.tools.Pair has no docstring"),
     ],

@@ -157,6 +157,13 @@ def add_name(app: Sphinx, what: str, name: str, cls: Any, options: Any, lines: l
         lines[lines.index("") : lines.index("")] = [f"Its name is `{cls.name}`."]
 
 
+def keep_colons(app: Sphinx, what: str, name: str, _: Any, options: Any, lines: list[str]) -> None:
+    """Napoleon takes what precedes a colon in these lines for a type, so give it an empty one."""
+    for at, line in enumerate(lines):
+        if line and (lines[at - 1] == "Returns:" if at else what == "property"):
+            lines[at] = re.sub(r"^ *", r"\g<0>: ", line)
+
+
 def plain_signature(app: Sphinx, what: str, name: str, thing: Any, *_: Any) -> Any:
     """Leave out private parameters, and annotations that say less than the docstring does.
 
@@ -188,8 +195,8 @@ def check_complete(app: Sphinx, env: BuildEnvironment) -> None:
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_directive("api", Api)
-    app.connect("autodoc-process-docstring", inherit_settings, priority=400)  # before napoleon
-    app.connect("autodoc-process-docstring", add_name, priority=400)
+    for edit in (inherit_settings, add_name, keep_colons):
+        app.connect("autodoc-process-docstring", edit, priority=400)  # before napoleon
     app.connect("autodoc-process-signature", plain_signature)
     app.connect("env-check-consistency", check_complete)
     return {"parallel_read_safe": True}
