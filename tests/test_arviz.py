@@ -1,4 +1,5 @@
 import functools
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from scipy import stats
 
 import crowdjax as cj
 from crowdjax.results import export
-from tests.helpers import ROOT, python, ratings, workbench
+from tests.helpers import ROOT, ratings, workbench
 
 pytestmark = pytest.mark.arviz
 
@@ -91,7 +92,8 @@ def test_large_groups_wait_to_be_asked_for(monkeypatch, az):
 
 
 @pytest.mark.slow
-def test_the_recipe(tmp_path):
-    done = python(ROOT / "inference/arviz_checks.py", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+def test_the_recipe(az, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "inference/arviz_checks.py"), run_name="__main__")
     assert (tmp_path / "trace.png").stat().st_size > 10_000

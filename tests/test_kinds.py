@@ -14,6 +14,7 @@ import crowdjax as cj
 from crowdjax.core.protocols import registry
 from crowdjax.core.protocols.kind import Encoded, LabelKind, UnsupportedError
 from crowdjax.core.units import Units
+from crowdjax.fitting.preparing import prepare
 
 
 class Bearing(LabelKind):
@@ -116,17 +117,14 @@ class Centre(cj.Model):
 
 @pytest.fixture(scope="module", autouse=True)
 def registered():
-    registry.registered(cj.Model), registry.registered(LabelKind)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(registry, "_REGISTERED", dict(registry._REGISTERED))
-        for extension in (Bearing, Compass, Duel, Marks):
-            cj.register(extension)
-        yield
+    own = [cj.register(extension) for extension in (Bearing, Compass, Duel, Marks)]
+    yield
+    for extension in own:
+        del registry._REGISTERED[key_of(extension)]
 
 
-def forget(monkeypatch, extension):
-    kept = {key: own for key, own in registry._REGISTERED.items() if own is not extension}
-    monkeypatch.setattr(registry, "_REGISTERED", kept)
+def key_of(extension):
+    return next(key for key, known in registry._REGISTERED.items() if known is extension)
 
 
 def sections(fit, folder, truth=None):
@@ -188,12 +186,13 @@ def test_a_bad_cell_is_named_and_an_empty_one_dropped(bearings):
 
 
 def test_a_guess_gives_way_to_the_kind_of_the_model(bearings):
-    assert cj.fit(cj.read(bearings[0]), "compass").data.kind == "bearing"
+    assert prepare(cj.read(bearings[0]), Compass(), None).data.kind == "bearing"
 
 
 def test_simulation_and_arviz_are_in_the_users_units(bearings):
-    checked = cj.check("compass", n_tasks=30, n_workers=5)
-    assert checked.scores.mae < 10 < checked.simulation.data.label.std()
+    crowd = cj.simulate("compass", n_tasks=30, n_workers=5, labels_per_task=3)
+    labels = crowd.data.to_frame().label.to_numpy()
+    assert 5 < Bearing().distance(labels, crowd.truth.to_numpy()[crowd.data.task]).mean() < 15
     observed = bearings[2].to_arviz(draws=5).observed_data["label"]
     assert np.allclose(observed, bearings[0].label)
 
@@ -202,14 +201,14 @@ def test_a_saved_fit_needs_its_kind_but_not_its_model(bearings, tmp_path, monkey
     fit, path = bearings[2], tmp_path / "fit"
     fit.save(path)
     assert cj.load(path).contents.model == Compass()
-    forget(monkeypatch, Compass)
+    monkeypatch.delitem(registry._REGISTERED, key_of(Compass))
     loaded = cj.load(path)
     assert loaded.contents.model is None
     pd.testing.assert_frame_equal(loaded.tasks, fit.tasks)
     pd.testing.assert_frame_equal(loaded.workers, fit.workers)
     with pytest.raises(cj.ModelError, match=r"No model .* is registered for bearing"):
         cj.fit(fit.data)
-    forget(monkeypatch, Bearing)
+    monkeypatch.delitem(registry._REGISTERED, key_of(Bearing))
     with pytest.raises(cj.DataError, match="'bearing', which is not registered"):
         cj.load(path)
 

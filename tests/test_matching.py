@@ -181,6 +181,12 @@ def test_a_function_must_leave_out_missing_attributes(masks):
 
 
 def test_each_simulated_attribute_gets_its_own_scale():
-    size = {"n_tasks": 9, "n_workers": 5, "labels_per_task": 5}
-    truth = cj.simulate("multivariate", **size, scale=[(0, 10), (100, 200)]).truth
+    def pair(data):
+        with data.task_plate:
+            truth = numpyro.sample("truth", dist.Normal(np.zeros(2)).to_event(1))
+        with data.label_plate:
+            numpyro.sample("label", dist.Normal(truth[data.task]).to_event(1), obs=data.label)
+
+    size = {"n_tasks": 9, "n_workers": 5, "labels_per_task": 5, "n_attributes": 2}
+    truth = cj.simulate(pair, **size, scale=[(0, 10), (100, 200)]).truth
     assert truth.label_0.max() <= 10 < 100 <= truth.label_1.min()

@@ -39,7 +39,7 @@ def test_a_known_expert_outvotes_known_guessers_under_reused_task_ids(caplog):
 def test_labels_are_never_counted_twice():
     labels, _ = votes()
     with pytest.raises(cj.DataError, match="count twice"):
-        cj.fit(labels, prior=cj.fit(labels[:100]))
+        cj.fit(labels, "majority", prior=cj.fit(labels[:100], "majority"))
 
 
 def test_both_must_be_read_alike():

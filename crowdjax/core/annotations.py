@@ -22,7 +22,7 @@ KINDS = ("continuous", "ordinal", "categorical")
 ITEMS = "items"
 """The key in `extra` of each label's items: positions in `tasks`, padded with -1."""
 
-_BLOCK = 1 << 18
+_BLOCK = 1 << 18  # labels at a time: it bounds the memory of the graph, at the cost of more passes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,8 +72,6 @@ class Annotations:
     first_text: str | None = field(default=None, kw_only=True)
     task_column: str = field(default="task", kw_only=True)
     classes_declared: bool = field(default=False, kw_only=True)
-    _first_text = property(lambda self: self.first_text)
-    _classes_declared = property(lambda self: self.classes_declared)
 
     @property
     def n_labels(self) -> int:

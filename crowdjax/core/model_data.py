@@ -38,6 +38,8 @@ class ModelData:
         resolution: the standardised step to which numbers are rounded.
         bounds: the standardised floor and ceiling of numbers, infinite if open; None if both are.
         gold: each task's known truth, or NaN. Inference applies it; a model need not.
+        n_tasks, n_workers: the sizes of the task and worker plates.
+        n_attributes: how many numbers a label has, if it has several attributes; otherwise 1.
         n_classes, n_groups: 0 where there are none.
     """
 

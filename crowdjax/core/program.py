@@ -17,7 +17,7 @@ from crowdjax.errors import ModelError, listing
 
 Role = Literal["continuous", "discrete", "observed", "deterministic"]
 
-_MOST_JOINT_VALUES = 4096
+_MOST_JOINT_VALUES = 4096  # a judgement: summing out runs the program once for each joint value
 _AXIS_NAMES = {"task", "worker", "row", "attribute", "chain", "draw"}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 HALF_RANGE = 3.0
 """A declared scale is mapped to [-HALF_RANGE, HALF_RANGE]."""
 
-_MAD_TO_SD = 1.4826
-_LARGEST_LOG = 345.0
+_MAD_TO_SD = 1.4826  # 1 / Φ⁻¹(3/4), for a Normal
+_LARGEST_LOG = 345.0  # e^345 is about 1e150, whose square a float64 still holds
 
 
 class Units(NamedTuple):

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdjax import metrics
 from crowdjax.core.posterior import TAILS
 from crowdjax.fitting.consensus import fit
 from crowdjax.fitting.simulation import Simulation, simulate
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results.fitted import Fit
 
-_DRAWS = 1000
+_DRAWS = 1000  # which leaves 50 beyond each end of a 90% interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ def _recovery(crowd: Simulation, fitted: Fit, seed: int) -> pd.DataFrame:
         inside = (lower.ravel() <= real) & (real <= upper.ravel())
         rows[site.name] = {
             "correlation": np.corrcoef(real, estimate)[0, 1] if varies else np.nan,
-            "rmse": np.sqrt(np.mean((estimate.astype(float) - real) ** 2)),
+            "rmse": metrics.rmse(real, estimate),
             "coverage": inside.mean() if has_interval else np.nan,
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("site")

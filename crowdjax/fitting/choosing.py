@@ -15,12 +15,12 @@ from crowdjax.engines.tallies import middle_labels
 from crowdjax.errors import ModelError
 from crowdjax.models.multivariate.program import MOST_ATTRIBUTES
 
-_MOST_LEVELS = 15
+_MOST_LEVELS = 15  # a judgement: more levels cost more to sum over, and are more like numbers
 _MOST_CLASSES = 1000  # the crowd's mix-ups are class by class
 _MANY_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
 # Labels times classes. Up to the first `caseload` takes seconds; beyond the second, gigabytes.
 _CHEAP, _DEAR = 1_000_000, 20_000_000
-_FEWEST_DISAGREEMENTS = 20
+_FEWEST_DISAGREEMENTS = 20  # with fewer, a 5% quantile would rest on under one label
 _MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
 
 

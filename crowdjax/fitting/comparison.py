@@ -30,7 +30,7 @@ from crowdjax.results.likelihood import pointwise
 
 Entry = ModelLike | tuple[ModelLike, str]
 
-_DRAWS = 1000
+_DRAWS = 1000  # at most: fewer bias the log of a label's mean probability downward
 _MOST_VALUES = 50_000_000  # held at once, over all draws
 _MEASURES = {"density": "a density", "mass": "a probability mass", "mixed": "a mix of both"}
 

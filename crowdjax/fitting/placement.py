@@ -17,7 +17,7 @@ from crowdjax.errors import DataError, ModelError, listing, quote
 from crowdjax.io import cells
 from crowdjax.kinds import recoding
 
-_TASKS_COMPARED = 10_000
+_TASKS_COMPARED = 10_000  # by each process: a sample, so that the message stays small
 
 
 def find_device(device: str | None) -> Any:

@@ -11,7 +11,7 @@ from crowdjax.engines import dispatch, predictive
 from crowdjax.errors import ModelError
 from crowdjax.kinds.inputs import model_data
 
-_CURVE_DRAWS = 16
+_CURVE_DRAWS = 16  # few, as the curve is a mean over every label at each of its points
 
 
 def split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:

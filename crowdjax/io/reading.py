@@ -24,7 +24,7 @@ from crowdjax.io.times import read_times
 
 Repeats = Literal["keep", "first", "last"]
 
-_MOST_COMPARED_IDS = 100_000
+_MOST_COMPARED_IDS = 100_000  # ids are compared in Python, which would slow the reading of more
 
 
 class Expected(NamedTuple):
@@ -112,9 +112,9 @@ def read(
         request = Request(task, worker, named, wide, [*others, *layout.columns])
         long = _open(source, request, groups, layout.by_task, sheet=sheet, encoding=encoding)
         ends = guessing.declared_scale(scale, long.labels)
+        given = Cells(long.table, long.labels, ends, classes, outside, decimal)
         with ThreadPoolExecutor(2) as pool:  # Arrow hashes the ids while the labels are parsed
             hashed = pool.map(cells.encode, _id_columns(long), [cells.id_key] * 2)
-            given = Cells(replace(long.table), long.labels, ends, classes, outside, decimal)
             labels = _encode(given, kind, known)
         ids = list(hashed)
         kept = _usable(long, labels, ids)
@@ -164,6 +164,7 @@ def _encode(given: Cells, kind: Kind | None, expected: Kind | None) -> Encoded:
     """The labels, by the kind that is declared, or else expected, or else guessed."""
     if given.scale is not None and given.classes is not None:
         raise DataError("Give either scale or classes, not both.")
+    given = replace(given, table=replace(given.table))  # so that what it remembers goes with it
     declared = kind or guessing.implied_kind(given.scale, given.classes, len(given.labels))
     if (name := declared or expected) is None:
         table = numerals.respelled(given.table, given.labels[0], given.decimal, guessing=True)
@@ -211,7 +212,10 @@ def _repeated(
 
 def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray) -> Annotations:
     label, extra = labels.label, dict(labels.extra)
-    fields = {"task_column": str(long.task), "n_outside": int(np.sum(labels.outside))}
+    fields: dict[str, Any] = {
+        "task_column": str(long.task),
+        "n_outside": int(np.sum(labels.outside)),
+    }
     if not kept.all():
         outside = np.greater(labels.outside, 0)
         named = (ids[0][0] >= 0) | (ids[1][0] >= 0)  # a blank row is no label at all
@@ -225,8 +229,8 @@ def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray
         if ((task := extra[ITEMS][:, 0]) < 0).any():
             where = long.table.locate(long.table.frame[long.labels[0]][kept], task < 0)
             raise DataError(f"{where} is about no item. Name its items, or remove the row.")
-    named_ids = tasks.rename("task"), workers.rename("worker")
-    data = Annotations(task, worker, label, *named_ids, extra=extra, **{**fields, **labels.fields})
+    tasks, workers = tasks.rename("task"), workers.rename("worker")
+    data = Annotations(task, worker, label, tasks, workers, extra=extra, **fields, **labels.fields)
     if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
         unusable = listing(np.array(data.attributes)[unused])
         raise DataError(f"{long.table.name} has no usable label in {unusable}. Leave that out.")

@@ -9,7 +9,6 @@ import pandas as pd
 from crowdjax.core.protocols.kind import Cells, Encoded
 from crowdjax.errors import DataError, count, listing, quote
 from crowdjax.io import cells, numerals
-from crowdjax.io.guessing import finite_numbers  # noqa: F401
 from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 from crowdjax.wording import brief

@@ -32,11 +32,9 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     _check_alike(new[0], earlier[0])
     (data, gold), (old, old_gold) = _same_classes(new, earlier)
     worker = cells.positions_in(data.workers, old.workers, cells.id_key).astype(np.int32)
-    notes = []
-    if (gone := worker < 0).all():
-        notes.append(
-            "No worker of the earlier fit has returned, so it informs only what all share."
-        )
+    gone = worker < 0
+    notes = ["No worker of the earlier fit has returned, so it informs only what all share."]
+    notes = notes if gone.all() else []
     worker[gone] = data.n_workers + np.arange(gone.sum())
     workers = cells.as_index([*data.workers, *old.workers[gone]]).rename("worker")
     task, told = _match_tasks(data, replace(old, worker=worker[old.worker]), same_tasks)
@@ -45,9 +43,9 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     tasks = cells.as_index([*data.tasks, *(_EARLIER + cells.id_key(t) for t in old.tasks[apart])])
     if (data.time is None) != (old.time is None):
         notes.append("Only one of the two batches has times, so no worker is judged for drift.")
-    features = None
-    if data.features is not None and old.features is not None:
-        features = pd.concat([data.features, old.features[apart]])
+    features = data.features
+    if features is not None and old.features is not None:
+        features = pd.concat([features, old.features[apart]]).set_axis(tasks)
     moved = {k: np.append(task, -1)[v] if k == ITEMS else v for k, v in old.extra.items()}
     pooled = replace(
         data,
@@ -59,7 +57,7 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
         workers=workers,
         time=None if data.time is None or old.time is None else np.append(data.time, old.time),
         groups=_groups(data, old, workers, worker),
-        features=None if features is None else features.set_axis(tasks),
+        features=features,
     )
     if gold is None and old_gold is None:
         return (pooled, None), notes + told
@@ -82,15 +80,13 @@ def _joined(new: np.ndarray, old: np.ndarray) -> np.ndarray:
 
 
 def _check_alike(data: Annotations, old: Annotations) -> None:
-    def shown(labels: Annotations) -> dict[str, object]:
-        return {
-            "kind": labels.kind,
-            "attributes": labels.attributes,
-            "scale": None if labels.scale is None else labels.scale.tolist(),
-            "features": None if labels.features is None else sorted(labels.features.columns),
-        }
+    def shown(labels: Annotations) -> tuple[object, ...]:
+        scale = None if labels.scale is None else labels.scale.tolist()
+        features = None if labels.features is None else sorted(labels.features.columns)
+        return labels.kind, labels.attributes, scale, features
 
-    for (name, now), before in zip(shown(data).items(), shown(old).values(), strict=True):
+    names = "kind", "attributes", "scale", "features"
+    for name, now, before in zip(names, shown(data), shown(old), strict=True):
         if now != before:
             raise DataError(
                 f"The earlier fit has the {name} {before}, but these labels have {now}. Read both "

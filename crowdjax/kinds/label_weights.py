@@ -15,6 +15,7 @@ from crowdjax.core.annotations import pair_codes
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.kind import LabelKind
 
+# Judgements: higher ones discount an independent team, and lower ones trust a colluding one.
 _LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
 _PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
 

@@ -107,6 +107,3 @@ def level_numbers(levels: pd.Index) -> np.ndarray:
     """The number that each ordinal level stands for: its own, or else its position."""
     numbers = own_numbers(levels)
     return np.arange(len(levels), dtype=float) if numbers is None else numbers
-
-
-take = Annotations.take

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.solution import Result
 from crowdjax.errors import DataError
+from crowdjax.kinds import recoding
 from crowdjax.results.fitted import Fit
 from crowdjax.wording import brief, number
 
@@ -26,7 +27,7 @@ GUIDE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a dollar sign is a dollar sign."""
 
-MOST_BARS = 40
+MOST_BARS = 40  # these three limit a figure to what can be told apart at its size
 _MOST_POINTS = 1500
 _MOST_CLASSES = 16
 
@@ -94,9 +95,9 @@ def label_scale(ax: "Axes", data: Annotations, values: np.ndarray, which: str) -
     """Mark an axis of labels with the levels' names, or compress it if the values are wild."""
     for name in which:
         axis = getattr(ax, f"{name}axis")
-        if data.classes is not None and len(data.classes) <= _MOST_CLASSES:
-            names = [brief(level, 16) for level in data.classes]
-            axis.set_ticks(data.label_kind.levels(data), names, **LITERAL)
+        if (levels := data.label_kind.levels(data)) is not None and len(levels) <= _MOST_CLASSES:
+            names = [brief(level, 16) for level in recoding.classes_of(data)]
+            axis.set_ticks(levels, names, **LITERAL)
         elif data.scale is None and _is_wild(values):
             ax.set(**{f"{name}scale": "log" if np.nanmin(values) > 0 else "symlog"})
 

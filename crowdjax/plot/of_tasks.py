@@ -20,7 +20,7 @@ from crowdjax.results.fitted import Fit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_INTERVALS = 300
+_MOST_INTERVALS = 300  # more bars merge into a band
 
 
 def consensus(

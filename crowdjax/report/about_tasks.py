@@ -16,6 +16,7 @@ from crowdjax.wording import INTERVALS, brief, number, percent
 MOST_ATTRIBUTES = 6
 """How many attributes get figures."""
 
+# Limits that keep the page short and its file small, whatever the size of the data.
 _MOST_TASKS, _MOST_IN_NEED, _MOST_LABELS, _MOST_CLASSES = 1000, 15, 8, 20
 _CONFIDENT = 0.9
 

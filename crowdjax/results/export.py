@@ -22,7 +22,7 @@ from crowdjax.results import likelihood
 from crowdjax.results.storage import Contents
 from crowdjax.results.tables import axis_ticks
 
-_DRAWS = 1000
+_DRAWS = 1000  # unless asked: as many as one of a sampler's chains
 _LARGE = 10_000_000  # values in a group of draws by label
 _SAMPLE_AXES = ("chain", "draw")
 

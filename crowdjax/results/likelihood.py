@@ -15,7 +15,7 @@ from crowdjax.kinds.inputs import model_data
 
 Measure = Literal["density", "mass", "mixed"]
 
-_PROBING_DRAWS = 20
+_PROBING_DRAWS = 20  # enough for a value with any real probability to come up three times
 
 
 class Pointwise(NamedTuple):

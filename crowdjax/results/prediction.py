@@ -16,7 +16,7 @@ from crowdjax.kinds.inputs import model_data, standardise_features
 from crowdjax.results.storage import Contents
 from crowdjax.results.tables import by_task
 
-_DRAWS = 200
+_DRAWS = 200  # a mean over them errs by 7% of the shared sites' posterior sd
 
 
 def predict(contents: Contents, source: keyed.Keyed) -> pd.DataFrame:

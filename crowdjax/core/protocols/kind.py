@@ -35,8 +35,9 @@ class Cells:
     """What `LabelKind.encode` is given: a table, and what the user told `read` about its labels.
 
     Attributes:
-        table: a `Table`. Its `frame` has a row for each label, and `locate(column, faulty)` names
-            the first faulty cell for an error message.
+        table: a `Table`. Its `frame` has a row for each label, `column(name)` finds one of the
+            kind's `columns` in any letter case, and `locate(column, faulty)` names the first
+            faulty cell for an error message.
         labels: the names of the label columns. There is one, unless the kind has `several`.
         scale: the declared ends of each column's scale, shape (n_columns, 2).
         classes: the declared classes.
@@ -132,7 +133,14 @@ class LabelKind(Extension):
         return float(cell)
 
     def encode(self, cells: Cells) -> Encoded:
-        """A table's labels as arrays. By default each cell is parsed, and lists are padded."""
+        """A table's labels as arrays. By default each cell is parsed, and lists are padded.
+
+        Args:
+            cells: the table, and what was declared.
+
+        Returns:
+            The labels of every row.
+        """
         column, labels = cells.table.frame[cells.labels[0]], []
         for row, cell in enumerate(column):
             empty = not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
@@ -161,7 +169,15 @@ class LabelKind(Extension):
         return data, LabelKind.encode(self, cells).label
 
     def decode(self, data: Annotations, values: np.ndarray) -> Any:
-        """Labels or truths as a column in the user's terms, which `encode` can read again."""
+        """Labels or truths as a column in the user's terms, which `encode` can read again.
+
+        Args:
+            data: the labels that they belong with.
+            values: shape (n, ...), as in `data.label`.
+
+        Returns:
+            A column of length n.
+        """
         if values.ndim == 1:
             return values if data.classes is None else data.classes[values.astype(int)]
         filled = ~np.isnan(values).all(axis=tuple(range(2, values.ndim)))
@@ -260,6 +276,12 @@ class LabelKind(Extension):
 
         `consensus` is needed, in the form that `decode` gives. The default suits a truth that is
         one number on a line.
+
+        Args:
+            solution: the posterior, with the labels and their units.
+
+        Returns:
+            The columns by name, for every task of `solution.problem`.
         """
         if (spread := solution.posterior.spread) is None or spread.sd.ndim > 1:
             raise self.cannot("task table for such a truth: write its task_columns")
@@ -282,7 +304,15 @@ class LabelKind(Extension):
         return result.tasks["sd"].fillna(np.inf).to_numpy(float)
 
     def answers(self, solution: Solution, draws: Values) -> Values:
-        """For ArviZ: draws of `truth`, and of any `consensus`, in the user's terms."""
+        """For ArviZ: draws of `truth`, and of any `consensus`, in the user's terms.
+
+        Args:
+            solution: the fitted program.
+            draws: every site by chain and draw, as the model sees it.
+
+        Returns:
+            Each by chain, draw and task.
+        """
         return {n: solution.as_given(n, draws[n]) for n in ("truth", "consensus") if n in draws}
 
     def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:
@@ -290,7 +320,15 @@ class LabelKind(Extension):
         raise self.cannot("predictions from features")
 
     def distance(self, a: Any, b: Any) -> np.ndarray:
-        """How far apart two equally long columns are, row by row, in the form of `decode`."""
+        """How far apart two equally long columns are, row by row, in the form of `decode`.
+
+        Args:
+            a: n labels or truths.
+            b: as many others.
+
+        Returns:
+            A distance of 0 or more for each row, shape (n,).
+        """
         raise self.cannot("distance, by which to score a fit or to judge workers")
 
     def truths_like(self, data: Annotations) -> Annotations:
@@ -335,7 +373,8 @@ def find_kind(name: str) -> LabelKind:
     Raises:
         DataError: if there is none, naming those that there are.
     """
-    if name not in (known := by_name(LabelKind)):
+    known = by_name(LabelKind)
+    if name not in list(known):
         raise DataError(
             f"kind must be one of {listing(known, 20)}, not {name!r}. A kind of your own must be "
             "registered first, with cj.register."

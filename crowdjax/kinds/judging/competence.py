@@ -17,9 +17,9 @@ from scipy.special import ndtri
 from crowdjax.core.annotations import Annotations, pair_codes
 from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
 
-_ROUNDS = 5
-_MOST_EXPLAINED = 0.9999
-_GRID = 4096
+_ROUNDS = 5  # a judgement: each is a few passes over the labels, and moves halfway in logs
+_MOST_EXPLAINED = 0.9999  # which caps a worker at 6.6 bits
+_GRID = 4096  # quantiles between which normal scores are interpolated, to spare a full ranking
 
 
 def others_summer(data: Annotations) -> Callable[[np.ndarray], np.ndarray]:

@@ -9,8 +9,9 @@ from crowdjax.core.posterior import likeliest
 from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
 from crowdjax.kinds.judging.competence import others_summer
 
+# Which bounds the tables at about 1,000 cells a worker, and competence at 5 bits.
 _MOST_CLASSES = 32
-_ROUNDS = 2
+_ROUNDS = 2  # of Dawid-Skene; a judgement: more cost time, and lean harder on that model
 _CASELOAD_TASKS = 10.0  # the crowd's shares of the classes count as this many of a worker's tasks
 _GUESSING_ODDS = 1 / 9  # that a worker's labels have nothing to do with the truth, beforehand
 

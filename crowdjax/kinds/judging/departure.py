@@ -12,7 +12,7 @@ from crowdjax.errors import count
 
 _FEWEST = 5  # tasks that a warning rests on
 _OVERTURNED = 0.05  # of all unanimous tasks; or else half of those of one class
-_OUTSIDE = 0.5
+_OUTSIDE = 0.5  # of the tasks that several workers labelled
 
 
 def _ends(part: Solution, label: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from crowdjax.core.annotations import Annotations
 
 _SURPRISE = 0.02  # at most this share of steady workers is flagged
-_FEWEST_LABELS = 10
+_FEWEST_LABELS = 10  # a judgement: the Brownian bridge is a limit, and poor for very few
 
 
 def judge(data: Annotations, agreement: np.ndarray) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from crowdjax.kinds.judging.competence import Panel, normal_scores
 from crowdjax.wording import number
 
 _NOTABLE_BIAS = 0.4  # standard deviations of the labels
-_NEARLY_ALWAYS = 0.9
+_NEARLY_ALWAYS = 0.9  # of a worker's labels
 _CLOSEST = 0.999  # a correlation of 1 would be infinitely sure
 
 
