@@ -48,7 +48,7 @@ def joint_by_task(model, data, values):
 def test_the_fast_fit_sums_the_classes_out_of_the_program(model, x64):
     labels = votes(n_tasks=6)[0]
     data, inputs, position = somewhere(model, pd.concat([labels, labels[:3]]))
-    _, (values, _, belief) = jax.jit(caseload.Laplace(model)._height)(inputs, position)
+    _, (values, _, belief) = jax.jit(caseload.Laplace(model).shard_objective)(inputs, position)
     expected = special.softmax(joint_by_task(model, data, real_values(model, data, values)), axis=1)
     np.testing.assert_allclose(belief[:6], expected, rtol=1e-9)
 

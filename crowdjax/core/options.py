@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 
 from crowdjax.errors import ModelError
 
+# With four chains, the ends of a 90% interval each rest on 200 draws.
 DRAWS_A_CHAIN = 1000
 
 AXIS = "tasks"

@@ -16,6 +16,7 @@ from crowdjax.engines import mixing
 from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.prng import SplitMix
 
+# 160 MB of draws; beyond that they are thinned. Split chains need two draws in each half.
 MOST_KEPT_VALUES = 20_000_000
 _FEWEST_KEPT = 4
 _PLENTY = 2000  # draws, with which a good R-hat shows that enough of them are effective
@@ -24,10 +25,10 @@ _PLENTY = 2000  # draws, with which a good R-hat shows that enough of them are e
 class Draw(NamedTuple):
     """A chain's next state, its sites, what else to average, and a log density to watch."""
 
-    chain: Any
+    chain: PyTree
     sites: Values
     averaged: Values
-    height: Any
+    log_density: jax.Array
 
 
 class Chains(NamedTuple):
@@ -35,7 +36,7 @@ class Chains(NamedTuple):
 
     run: Run
     draws: Values  # [chain, draw, ...], evenly thinned
-    heights: np.ndarray
+    log_densities: np.ndarray
     means: Values
     sds: Values
     r_hats: dict[str, float]
@@ -43,10 +44,10 @@ class Chains(NamedTuple):
 
 
 class _State(NamedTuple):
-    chains: Any
+    chains: PyTree
     prng: SplitMix
-    step: Any
-    kept: Any  # sites and heights, each [draw, chain, ...]
+    step: jax.Array | int
+    kept: PyTree  # sites and heights, each [draw, chain, ...]
     sums: Values  # each [half of the run, chain, ...]
     squares: Values
 
@@ -93,7 +94,7 @@ class Gibbs(Algorithm):
             return jax.tree.map(lambda x: np.zeros((*lead, *x.shape), x.dtype), tree)
 
         chains = jax.tree.map(lambda x: np.stack([np.asarray(x)] * options.chains), chain)
-        kept = room(max(n // schedule.stride, 1), (one.sites, one.height))
+        kept = room(max(n // schedule.stride, 1), (one.sites, one.log_density))
         state = _State(chains, prng, 0, kept, room(2, one.averaged), room(2, one.averaged))
         return Start((inputs, schedule), [state], options.warmup + n, None)
 
@@ -103,22 +104,26 @@ class Gibbs(Algorithm):
         new = jax.vmap(partial(self.draw, inputs))(state.chains, prng)
         number = jnp.maximum(state.step - warmup, 0)  # warm-up draws overwrite the first
         slot = jnp.minimum(number // stride, len(state.kept[1]) - 1)
-        kept = jax.tree.map(lambda k, x: k.at[slot].set(x), state.kept, (new.sites, new.height))
+        kept = jax.tree.map(
+            lambda k, x: k.at[slot].set(x), state.kept, (new.sites, new.log_density)
+        )
         counts, half = 1.0 * (state.step >= warmup), 2 * number // draws
         sums, squares = (
             {k: old[k].at[half].add(counts * x**power) for k, x in new.averaged.items()}
             for old, power in ((state.sums, 1), (state.squares, 2))
         )
         state = _State(new.chain, state.prng, state.step + 1, kept, sums, squares)
-        return Stepped(state, new.height.mean(), jnp.inf)
+        return Stepped(state, new.log_density.mean(), jnp.inf)
 
     def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
         _, n, stride = start.inputs[1]
-        draws, heights = jax.tree.map(lambda x: np.array(x).swapaxes(0, 1), state.kept)
+        draws, log_densities = jax.tree.map(lambda x: np.array(x).swapaxes(0, 1), state.kept)
         means, sds, r_hats, (sums, squares) = {}, {}, {}, to_host((state.sums, state.squares))
         for name in sums:
             means[name], sds[name], r_hats[name] = _summary(n, sums[name], squares[name])
-        return self.posterior(job, Chains(run, draws, heights, means, sds, r_hats, stride > 1))
+        return self.posterior(
+            job, Chains(run, draws, log_densities, means, sds, r_hats, stride > 1)
+        )
 
 
 def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -133,8 +138,8 @@ def _summary(n: int, sums: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray,
 
 def judged(chains: Chains, draws: Values, watched: list[str]) -> tuple[Run, Values]:
     """The run with any trouble in the watched sites noted, and the sampler's statistics."""
-    stats = {"lp": chains.heights, "diverging": np.zeros(chains.heights.shape, bool)}
-    if chains.thinned or chains.heights.size >= _PLENTY:
+    stats = {"lp": chains.log_densities, "diverging": np.zeros(chains.log_densities.shape, bool)}
+    if chains.thinned or chains.log_densities.size >= _PLENTY:
         figures = {name: mixing.Mixing(chains.r_hats[name], np.inf) for name in watched}
     else:
         figures = mixing.measure_draws({name: draws[name] for name in watched})

@@ -15,9 +15,12 @@ from crowdjax.core.posterior import CONVERGED, POOR_MIXING, Posterior, Run
 from crowdjax.core.program import Site
 from crowdjax.errors import count
 
+# Vehtari et al. ask for 1.01 and 400 of a few chosen quantities. Here the worst of thousands is
+# judged, which chance alone takes past those, so the limits are looser.
 WORST_R_HAT = 1.05
 FEWEST_EFFECTIVE_DRAWS = 100
 
+# Bounds the memory of the ranks and their FFTs: 16 MB an array for 4,000 draws.
 _COLUMNS_AT_ONCE = 500
 
 
@@ -34,6 +37,7 @@ def measure(sites: Iterable[Site], posterior: Posterior) -> dict[str, Mixing]:
 
 
 def measure_draws(sites: Values) -> dict[str, Mixing]:
+    """The worst figures of each site, from draws of shape (n_chains, n_draws, ...)."""
     figures = {}
     for name, draws in sites.items():
         draws = draws.reshape(*draws.shape[:2], -1)

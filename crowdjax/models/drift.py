@@ -1,14 +1,13 @@
 """Models in which a worker's competence drifts over the labels' times."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from scipy.special import expit
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.settings import (
@@ -19,10 +18,11 @@ from crowdjax.errors import ModelError
 from crowdjax.models.confusion.program import ClassModel, right_or_any_other
 from crowdjax.models.hierarchical.program import Hierarchical
 
+# Steps in the walk. More would follow faster changes, with fewer of a worker's labels in each.
 _PERIODS = 6
 
 
-def _drift(name: str, data: ModelData, step_sd: float) -> Any:
+def _drift(name: str, data: ModelData, step_sd: float) -> Array:
     """For each label, how far its worker has moved: a random walk through evenly spaced times."""
     if data.time is None:
         raise ModelError(f"{name} needs each label's time. Name that column with time (--time).")
@@ -31,7 +31,7 @@ def _drift(name: str, data: ModelData, step_sd: float) -> Any:
     return (steps[data.worker] * _taken(jnp.asarray(data.time))).sum(axis=-1)
 
 
-def _taken(time: Any) -> Any:
+def _taken(time: Array) -> Array:
     """How much of each step lies before a time, less how much does on average."""
     periods = np.arange(_PERIODS)
     return (time[..., None] * _PERIODS - periods).clip(0, 1) - (1 - (periods + 0.5) / _PERIODS)
@@ -58,7 +58,7 @@ class HierarchicalDrift(Hierarchical):
     unsuited = ("map",)
     uses = ("groups", "time")
 
-    def _ease(self, data: ModelData) -> Any:
+    def _ease(self, data: ModelData) -> Array:
         return jnp.exp(_drift(self.name, data, self.drift_sd))
 
     def worker_columns(self, values: Values) -> Values:

@@ -73,7 +73,7 @@ def _fingerprint(program: Program, data: ModelData) -> bytes:
     Lowering it once costs a small part of what tracing and compiling an engine around it does.
     """
 
-    def height(values: Values, data: ModelData) -> tuple[jax.Array, PyTree]:
+    def log_density(values: Values, data: ModelData) -> tuple[jax.Array, PyTree]:
         trace = density.run(program, data, values | density.first_assignment(program))
         sites = [[trace[site.name].get(part) for part in ("fn", "value")] for site in program.sites]
         return density.split_by(None, program, data, trace)[1], jax.tree.leaves(sites)
@@ -83,7 +83,9 @@ def _fingerprint(program: Program, data: ModelData) -> bytes:
     }
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), data)
     try:
-        code = jax.jit(jax.value_and_grad(height, has_aux=True)).lower(latent, shapes).as_text()
+        code = (
+            jax.jit(jax.value_and_grad(log_density, has_aux=True)).lower(latent, shapes).as_text()
+        )
     except Exception:  # the engine will name the fault
         return b""
     return hashlib.blake2b(code.encode()).digest()

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtri
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Scalar, Values
 from crowdjax.core.model_data import TASKS, ModelData
 from crowdjax.core.posterior import (
     COLLAPSED,
@@ -33,13 +33,14 @@ from crowdjax.errors import ModelError
 # Moves of a positive site, in logs. A precision is a scale to the power -2, hence the upper ones.
 _SUSPECT = (-5.0, 10.0)
 _HOPELESS = (-15.0, 30.0)
+# For quadrature on each side of a mode: from rounding error to five widths of the scale.
 _OFFSETS = np.geomspace(1e-5, 30.0, 100)
 
 
 class _State(NamedTuple):
     free: Values
-    memory: Any
-    gain: Any  # the recent relative gains in the objective, with older ones fading
+    memory: PyTree
+    gain: Scalar  # the recent relative gains in the objective, with older ones fading
 
 
 @cache
@@ -112,7 +113,7 @@ class MAP(Engine):
         return Posterior("conditional", run, values, spread, probabilities, factors)
 
 
-def _beyond(move: Any, limits: tuple[float, float]) -> Any:
+def _beyond(move: Array, limits: tuple[float, float]) -> Any:
     return (move < limits[0]) | (move > limits[1])
 
 
@@ -160,7 +161,7 @@ def _conditional_sd(
     Quadrature is used, not curvature, which says nothing at a bound or a kink.
     """
 
-    def height(offset: jax.Array) -> jax.Array:
+    def log_density(offset: jax.Array) -> jax.Array:
         truth = values["truth"] + offset * direction
         trace = density.run(program, data, values | {"truth": truth})
         own = density.split_by(TASKS, program, data, trace)[0]
@@ -169,5 +170,7 @@ def _conditional_sd(
 
     offsets = jnp.concatenate([-_OFFSETS, _OFFSETS])[:, None]
     # The grid is even in logs, so each point stands for a width in proportion to its offset.
-    weights = jax.nn.softmax(jax.lax.map(height, offsets[:, 0]) + jnp.log(jnp.abs(offsets)), axis=0)
+    weights = jax.nn.softmax(
+        jax.lax.map(log_density, offsets[:, 0]) + jnp.log(jnp.abs(offsets)), axis=0
+    )
     return jnp.sqrt(jnp.nansum(weights * offsets**2, axis=0))

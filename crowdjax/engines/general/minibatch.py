@@ -16,7 +16,7 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Scalar, Values
 from crowdjax.core.model_data import BY_LABEL, LABELS, TASKS, WORKERS, ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Posterior, Run
@@ -30,6 +30,8 @@ from crowdjax.errors import ModelError, listing
 
 _ADAM = optax.scale_by_adam(b2=0.99)
 _PASSES = 20  # over all batches, in an iteration
+# The first sd is that of NumPyro's AutoNormal. A task's guide moves only once a pass, so the rates
+# are about four times those of whole batches.
 _FIRST_SD, _FIRST_RATE, _LAST_RATE = 0.1, 0.1, 2e-3
 
 
@@ -37,16 +39,16 @@ class _Batches(NamedTuple):
     """Each has a first axis of batches."""
 
     columns: Values  # the fields of `ModelData` that go by label or by task
-    real: Any  # which of a batch's tasks count
+    real: Array  # which of a batch's tasks count
 
 
 class _Guide(NamedTuple):
     """The means and log sds of some sites' unconstrained values, with their optimiser's state."""
 
     values: tuple[Values, Values]
-    moments: Any
+    moments: PyTree
 
-    def moved(self, slope: Any, rate: Any) -> "_Guide":
+    def moved(self, slope: PyTree, rate: Scalar) -> "_Guide":
         step, moments = _ADAM.update(jax.tree.map(jnp.nan_to_num, slope), self.moments)
         return _Guide(jax.tree.map(lambda x, d: x + rate * d, self.values, step), moments)
 
@@ -54,7 +56,7 @@ class _Guide(NamedTuple):
 class _State(NamedTuple):
     shared: _Guide
     own: _Guide  # by batch
-    key: Any
+    key: jax.Array
     pace: svi.Pace
 
 
@@ -87,7 +89,7 @@ class MinibatchSVI(svi.GuidedSVI):
             state = repeat(self, (inputs[0], voted), state, 2, None)[0]._replace(pace=state.pace)
         return Start(inputs, [state], 500, _LAST_RATE, (tasks, completing))
 
-    def finish(self, job: Job, start: Start, state: Any, run: Run) -> Posterior:
+    def finish(self, job: Job, start: Start, state: PyTree, run: Run) -> Posterior:
         (tasks, completing), real = start.context, start.inputs[1].real
         back = np.flatnonzero(real)[np.argsort(tasks[real])]
         own = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[back], to_host(state.own.values))
@@ -96,28 +98,30 @@ class MinibatchSVI(svi.GuidedSVI):
         draws = _draw(self.program, *to_device((job.data, guide)), keys)
         return self.summarise(job, draws, run, completing)
 
-    def step(self, inputs: Any, state: Any, /) -> Stepped:
+    def step(self, inputs: PyTree, state: PyTree, /) -> Stepped:
         frame, batches = inputs
         n, rate = len(batches.real), state.pace.rate
 
         def visit(shared: _Guide, given: tuple[_Batches, _Guide, Any]) -> tuple[_Guide, Any]:
             batch, own, key = given
             bound = partial(self._bound, replace(frame, **batch.columns), batch.real, n, key)
-            height, slopes = jax.value_and_grad(bound, (0, 1))(shared.values, own.values)
+            elbo, slopes = jax.value_and_grad(bound, (0, 1))(shared.values, own.values)
             # The shared sites take n steps for each one that a task's take.
-            return shared.moved(slopes[0], rate / n**0.5), (own.moved(slopes[1], rate), height)
+            return shared.moved(slopes[0], rate / n**0.5), (own.moved(slopes[1], rate), elbo)
 
-        def one_pass(guides: tuple[_Guide, _Guide], key: Any) -> tuple[Any, Any]:
+        def one_pass(guides: tuple[_Guide, _Guide], key: jax.Array) -> tuple[Any, Any]:
             given = (batches, guides[1], jax.random.split(key, n))
-            shared, (own, heights) = jax.lax.scan(visit, guides[0], given)
-            return (shared, own), heights.sum()
+            shared, (own, elbos) = jax.lax.scan(visit, guides[0], given)
+            return (shared, own), elbos.sum()
 
         keys = jax.random.split(state.key, _PASSES + 1)
         (shared, own), bounds = jax.lax.scan(one_pass, (state.shared, state.own), keys[1:])
         pace, bound = state.pace.after(bounds)
         return Stepped(_State(shared, own, keys[0], pace), bound, pace.rate)
 
-    def _bound(self, data: ModelData, real: Any, n: int, key: Any, shared: Any, own: Any) -> Any:
+    def _bound(
+        self, data: ModelData, real: Array, n: int, key: jax.Array, shared: PyTree, own: PyTree
+    ) -> Any:
         """This batch's share of the bound, from one draw."""
         program, (means, log_sds) = self.batch, (a | b for a, b in zip(shared, own, strict=True))
         keys = jax.random.split(key, len(means))
@@ -190,7 +194,9 @@ def _guide(means: Values) -> _Guide:
 
 
 @partial(jax.jit, static_argnums=0)
-def _draw(program: Program, data: ModelData, guide: tuple[Values, Values], keys: Any) -> Values:
+def _draw(
+    program: Program, data: ModelData, guide: tuple[Values, Values], keys: jax.Array
+) -> Values:
     mean, unravel = ravel_pytree(guide[0])
     sd = jnp.exp(ravel_pytree(guide[1])[0])
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from numpyro.infer.hmc import hmc
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import DRAWS_A_CHAIN
 from crowdjax.core.posterior import Posterior, Run
@@ -23,12 +23,13 @@ from crowdjax.engines.general import recovery
 from crowdjax.engines.general.base import Engine
 from crowdjax.engines.runtime.loop import to_device, to_host
 
+# The sd of the chains' starts about the mode: apart, but too near to flip a sign or a class.
 _JITTER = 0.1
 
 
 class _State(NamedTuple):
-    chains: Any
-    positions: Any  # [draw, chain, parameter]
+    chains: PyTree
+    positions: Array  # [draw, chain, parameter]
     stats: Values  # each [draw, chain]
 
 
@@ -92,14 +93,14 @@ class NUTS(Engine):
         return Stepped(_State(chains, positions, stats), -chains.potential_energy.mean(), jnp.inf)
 
 
-def _each_chain(function: Callable[[Any], Any], chains: Any) -> Any:
+def _each_chain(function: Callable[[Any], Any], chains: PyTree) -> Any:
     """Under `vmap` every chain waits for the deepest tree, which pays only on an accelerator."""
     if jax.default_backend() == "cpu":
         return jax.lax.map(function, chains)
     return jax.vmap(function)(chains)
 
 
-def _stats(chains: Any) -> Values:
+def _stats(chains: PyTree) -> Values:
     return {
         "diverging": chains.diverging,
         "energy": chains.energy,
@@ -111,7 +112,7 @@ def _stats(chains: Any) -> Values:
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _begin(step: NUTS, draws: int, inputs: tuple[ModelData, Values], keys: Any) -> _State:
+def _begin(step: NUTS, draws: int, inputs: tuple[ModelData, Values], keys: jax.Array) -> _State:
     chains = _each_chain(lambda key: step.kernel(*inputs, key)[1], keys)
     room = jax.tree.map(lambda x: jnp.zeros((draws, *x.shape), x.dtype), (chains.z, _stats(chains)))
     return _State(chains, *room)

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Values
 from crowdjax.core.model_data import LABELS, ModelData
 from crowdjax.core.posterior import TAILS, Posterior, Run, Spread
 from crowdjax.core.program import Program
@@ -89,7 +88,7 @@ def summarise(
 
 def _spread(truth: np.ndarray) -> Spread:
     lower, upper = np.quantile(truth, TAILS, axis=0)
-    centred: Any = truth - truth.mean(axis=0)
+    centred: Array = truth - truth.mean(axis=0)
     covariance = np.einsum("nti,ntj->tij", centred, centred) if truth.ndim == 3 else None
     return Spread(
         truth.std(axis=0), lower, upper, None if covariance is None else covariance / len(truth)

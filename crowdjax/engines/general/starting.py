@@ -20,6 +20,7 @@ from crowdjax.engines.runtime.loop import repeat, to_device, to_host
 from crowdjax.engines.tallies import task_means, winners
 from crowdjax.errors import ModelError, listing
 
+# At Adam's rate of 0.03, these can move a value by 4.5, which is most of the scale.
 _STEPS = 150
 _FARTHEST = 5.0  # the largest logit to start from: nearer to a bound, gradients vanish
 
@@ -80,12 +81,12 @@ def checked_guess(program: Program, data: ModelData, fitted: Values | None, seed
 def _pull_of_gaps(program: Program, data: ModelData, free: Values) -> jax.Array:
     """How much a move in the latent values is worth more when the stand-ins are changed."""
 
-    def height(shifts: jax.Array) -> jax.Array:
+    def log_density(shifts: jax.Array) -> jax.Array:
         changed = replace(data, label=data.label + shifts[0] * ~data.observed)
         return density.free_density(program, changed, {k: v + shifts[1] for k, v in free.items()})
 
-    heights = jax.lax.map(height, jnp.array([[0, 0], [0, 0.1], [1, 0], [1, 0.1]]))
-    return jnp.abs(heights @ jnp.array([1.0, -1, -1, 1])) / (1 + 1e-3 * jnp.abs(heights).max())
+    densities = jax.lax.map(log_density, jnp.array([[0, 0], [0, 0.1], [1, 0], [1, 0.1]]))
+    return jnp.abs(densities @ jnp.array([1.0, -1, -1, 1])) / (1 + 1e-3 * jnp.abs(densities).max())
 
 
 def _hints(program: Program, data: ModelData) -> Values:
@@ -170,9 +171,11 @@ class _Climb:
 
     def __call__(self, data: ModelData, state: tuple[Values, Any]) -> Stepped:
         free, moments = state
-        height, slope = jax.value_and_grad(partial(density.free_density, self.program, data))(free)
+        log_density, slope = jax.value_and_grad(partial(density.free_density, self.program, data))(
+            free
+        )
         updates, moments = _adam().update(jax.tree.map(jnp.negative, slope), moments)
-        return Stepped((jax.tree.map(jnp.add, free, updates), moments), height, jnp.inf)
+        return Stepped((jax.tree.map(jnp.add, free, updates), moments), log_density, jnp.inf)
 
 
 def _climb(program: Program, data: ModelData, free: Values) -> Values:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from numpyro import handlers
 from numpyro.infer import SVI, Trace_ELBO, autoguide, init_to_value
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import PyTree, Scalar, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.protocols.algorithm import Job, Start, Stepped
@@ -26,16 +26,20 @@ from crowdjax.engines.general.base import Engine
 from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.errors import ModelError, listing
 
+# Steps in an iteration. Their mean bound has a tenth of one step's noise.
 _BLOCK = 100
+# Adam moves a value by about its rate. So the first covers the scale, -3 to 3, in two blocks, and
+# four cuts reach the last, which is far below a posterior sd.
 _FIRST_RATE, _LAST_RATE, _CUT = 0.03, 5e-4, 0.35
+# Blocks without a gain before a cut, so that one unlucky block causes none.
 _PATIENCE = 3
 _MOST_STORED_VALUES = 50_000_000  # in all draws: 400 MB
 
 
 class Pace(NamedTuple):
-    rate: Any = _FIRST_RATE
-    best: Any = -math.inf
-    stalls: Any = 0
+    rate: Scalar = _FIRST_RATE
+    best: Scalar = -math.inf
+    stalls: Scalar = 0
 
     def after(self, bounds: jax.Array) -> tuple["Pace", jax.Array]:
         """The pace after a block of steps with these bounds, and their mean."""
@@ -46,7 +50,7 @@ class Pace(NamedTuple):
 
 
 class _State(NamedTuple):
-    svi: Any
+    svi: PyTree
     pace: Pace = Pace()
 
 
@@ -139,7 +143,7 @@ def _begin(ascent: GuidedSVI, data: ModelData, start: Values, key: jax.Array) ->
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _draw(ascent: GuidedSVI, n: int, inputs: tuple[ModelData, Values], state: Any) -> Values:
+def _draw(ascent: GuidedSVI, n: int, inputs: tuple[ModelData, Values], state: PyTree) -> Values:
     svi, _ = ascent.svi(*inputs, jax.random.key(0))
     guide = handlers.substitute(svi.guide, svi.get_params(state))
 

@@ -12,42 +12,47 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Run
 from crowdjax.core.protocols.algorithm import Stepped
 from crowdjax.engines.runtime.loop import iterate
 
+# Past sweeps that a leap is fitted to. Each costs two copies of the position.
 _MEMORY = 8
 _SLOW = 0.02  # the change in a sweep under which guessing begins
+# Relative to the diagonal: near the fixed point, successive residuals are all but parallel.
 _RIDGE = 1e-9
 _ROUNDING = {"float64": 1e-13, "float32": 1e-8}  # of the objective, relative
 _FLOAT32_TOLERANCE = 1e-5
 
 
-class Sweep(Protocol):
-    """A step whose outcome depends on a short vector, the same on every shard."""
+class Accelerated(Protocol):
+    """A step whose outcome depends on a short vector, its position, the same on every shard."""
 
-    def __call__(self, inputs: Any, state: Any, /) -> Stepped: ...
-    def position(self, state: Any, /) -> jax.Array: ...
-    def moved(self, state: Any, position: jax.Array, /) -> Any: ...
+    def __call__(self, inputs: PyTree, state: PyTree, /) -> Stepped: ...
+    def position(self, state: PyTree, /) -> jax.Array: ...
+    def moved(self, state: PyTree, position: jax.Array, /) -> PyTree: ...
 
 
 class _State(NamedTuple):
-    kept: Any
-    objective: Any
-    leap: Any  # from the kept position to where the next sweep starts
-    residual: Any  # how far the kept sweep moved the position
-    steps: Any  # [memory, position]: differences between successive kept positions
-    turns: Any  # and between their residuals
-    age: Any  # sweeps since the memory was cleared
+    kept: PyTree
+    objective: Scalar
+    leap: Array  # from the kept position to where the next sweep starts
+    residual: Array  # how far the kept sweep moved the position
+    steps: PyTree  # [memory, position]: differences between successive kept positions
+    turns: PyTree  # and between their residuals
+    age: Scalar  # sweeps since the memory was cleared
 
 
 @dataclass(frozen=True)
 class _Anderson:
-    sweep: Sweep
+    """One sweep from the extrapolated position, kept only if the objective did not fall."""
+
+    sweep: Accelerated
     rounding: float
 
-    def __call__(self, inputs: Any, state: _State) -> Stepped:
+    def __call__(self, inputs: PyTree, state: _State) -> Stepped:
         sweep, before = self.sweep, self.sweep.position(state.kept)
         start = sweep.moved(state.kept, before + state.leap)
         new, objective, change = sweep(inputs, start)
@@ -73,7 +78,7 @@ def _least_squares(basis: jax.Array, target: jax.Array, known: jax.Array) -> jax
     gram += jnp.diag(jnp.where(known, _RIDGE * gram.diagonal() + 1e-200, 1.0))
     system = jnp.column_stack([gram, jnp.where(known, basis @ target, 0.0)])
 
-    def eliminate(i: Any, system: jax.Array) -> jax.Array:
+    def eliminate(i: Array, system: jax.Array) -> jax.Array:
         row = system[i] / system[i, i]
         return (system - jnp.outer(system[:, i], row)).at[i].set(row)
 
@@ -81,7 +86,7 @@ def _least_squares(basis: jax.Array, target: jax.Array, known: jax.Array) -> jax
 
 
 def accelerate(
-    sweep: Any, inputs: Any, state: Any, options: Options, *, cap: int, tolerance: float
+    sweep: Any, inputs: PyTree, state: PyTree, options: Options, *, cap: int, tolerance: float
 ) -> tuple[Any, Run]:
     """`loop.iterate`, in fewer sweeps."""
     if options.precision == "float32":

@@ -8,12 +8,13 @@ die between two processes' writes.
 import hashlib
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from crowdjax.core.arrays import PyTree
 from crowdjax.engines.runtime import processes, shards
 from crowdjax.errors import DataError, count, notice
 
@@ -21,13 +22,13 @@ from crowdjax.errors import DataError, count, notice
 class Progress(NamedTuple):
     """A loop's state, its objectives so far, and its last change."""
 
-    state: Any
+    state: PyTree
     trace: np.ndarray
     change: float
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, code: str, start: Any, mesh: Mesh | None) -> None:
+    def __init__(self, folder: Path, code: str, start: PyTree, mesh: Mesh | None) -> None:
         digest = hashlib.blake2b(code.encode(), digest_size=10)
         for leaf in jax.tree.leaves(start):
             for piece in _pieces(leaf):
@@ -57,7 +58,7 @@ class Checkpoints:
         for old in [n for n in self._saved() if n < done][:-1]:
             self._path(old).unlink()
 
-    def resume(self, state: Any, cap: int) -> Progress | None:
+    def resume(self, state: PyTree, cap: int) -> Progress | None:
         """The latest progress, up to `cap` iterations, that every process has whole."""
         own = [done for done in self._saved() if done <= cap and _is_whole(self._path(done))]
         if not (common := set(own).intersection(*processes.gather_plain(self.mesh, own))):

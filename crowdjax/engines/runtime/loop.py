@@ -17,20 +17,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from crowdjax.core.arrays import PyTree
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import CAPPED, CONVERGED, NOT_FINITE, Run
 from crowdjax.core.protocols.algorithm import Step
 from crowdjax.engines.runtime import processes, shards
 from crowdjax.engines.runtime.checkpoints import Checkpoints, Progress
 
+# The length of the trace that a chunk carries. By then the return to the host costs nothing.
 _LONGEST_CHUNK = 512
+# The longest that Ctrl-C should wait, and how long a fit runs before it shows a bar.
 _CHUNK_SECONDS = 0.8
 _QUIET_SECONDS = 1.0
 _USUAL = Options()
 
 
 def iterate(
-    step: Step, inputs: Any, state: Any, options: Options, *, cap: int, tolerance: float
+    step: Step, inputs: PyTree, state: PyTree, options: Options, *, cap: int, tolerance: float
 ) -> tuple[Any, Run]:
     """Step until the change is under the tolerance. The user's options override both limits."""
     cap = options.max_iterations or cap
@@ -40,7 +43,12 @@ def iterate(
 
 
 def repeat(
-    step: Step, inputs: Any, state: Any, times: int, title: str | None, options: Options = _USUAL
+    step: Step,
+    inputs: PyTree,
+    state: PyTree,
+    times: int,
+    title: str | None,
+    options: Options = _USUAL,
 ) -> tuple[Any, Run]:
     """Step a fixed number of times, or until the objective is not finite."""
     state, run = _drive(step, inputs, state, times, -np.inf, title, options)
@@ -49,8 +57,8 @@ def repeat(
 
 def _drive(
     step: Step,
-    inputs: Any,
-    state: Any,
+    inputs: PyTree,
+    state: PyTree,
     cap: int,
     tolerance: float,
     title: str | None,
@@ -95,13 +103,15 @@ def _stop_reason(now: Progress, cap: int, tolerance: float) -> str | None:
     return CAPPED if len(now.trace) >= cap else None
 
 
-def _sharded_chunk(step: Step, mesh: Mesh, inputs: Any, state: Any) -> Callable[..., Any]:
+def _sharded_chunk(step: Step, mesh: Mesh, inputs: PyTree, state: PyTree) -> Callable[..., Any]:
     specs, structure = jax.tree.flatten(jax.tree.map(shards.spec_of, (inputs, state)))
     return partial(_chunk_on_mesh, step, mesh, structure, tuple(specs))
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _chunk_on_mesh(step: Step, mesh: Mesh, structure: Any, specs: Any, *arguments: Any) -> Any:
+def _chunk_on_mesh(
+    step: Step, mesh: Mesh, structure: PyTree, specs: PyTree, *arguments: PyTree
+) -> Any:
     (inputs, state), same = jax.tree.unflatten(structure, specs), PartitionSpec()
     return jax.shard_map(
         partial(_chunk, step),
@@ -113,7 +123,9 @@ def _chunk_on_mesh(step: Step, mesh: Mesh, structure: Any, specs: Any, *argument
 
 
 @partial(jax.jit, static_argnums=0)
-def _chunk(step: Step, inputs: Any, state: Any, length: int, tolerance: float) -> tuple[Any, ...]:
+def _chunk(
+    step: Step, inputs: PyTree, state: PyTree, length: int, tolerance: float
+) -> tuple[Any, ...]:
     def unfinished(carry: tuple[Any, ...]) -> jax.Array:
         _, taken, trace, change = carry
         return (taken < length) & (change >= tolerance) & jnp.isfinite(trace[taken - 1])
@@ -127,10 +139,10 @@ def _chunk(step: Step, inputs: Any, state: Any, length: int, tolerance: float) -
     return tuple(jax.lax.while_loop(unfinished, advance, start))
 
 
-def to_device(tree: Any, mesh: Mesh | None = None) -> Any:
+def to_device(tree: PyTree, mesh: Mesh | None = None) -> Any:
     """Copy NumPy arrays in. One array used under two float widths can break JAX's caches."""
 
-    def put(leaf: Any) -> jax.Array:
+    def put(leaf: PyTree) -> jax.Array:
         if isinstance(leaf, jax.Array) and not getattr(leaf, "weak_type", False):
             return leaf
         if mesh is not None:
@@ -140,11 +152,11 @@ def to_device(tree: Any, mesh: Mesh | None = None) -> Any:
     return jax.tree.map(put, tree)
 
 
-def to_host(tree: Any) -> Any:
+def to_host(tree: PyTree) -> Any:
     return jax.tree.map(np.array, tree)
 
 
-def largest_change(old: Any, new: Any) -> jax.Array:
+def largest_change(old: PyTree, new: PyTree) -> jax.Array:
     """The largest move of any element: absolute below 1, relative above."""
     moves = jax.tree.map(
         lambda a, b: jnp.max(jnp.abs(a - b) / jnp.maximum(jnp.abs(b), 1)), old, new

@@ -1,4 +1,4 @@
-"""Random numbers that cost a few multiplications."""
+"""Counter-based SplitMix64 PRNG that XLA can fuse."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array
+
+# 2^64 over the golden ratio. This and the multipliers below define SplitMix64.
 _STRIDE = 0x9E3779B97F4A7C15
 
 
@@ -17,9 +20,9 @@ class SplitMix(NamedTuple):
     padding. The state may be a NumPy or a JAX integer.
     """
 
-    state: Any
+    state: Array | np.uint64
 
-    def split(self, index: Any) -> "SplitMix":
+    def split(self, index: Array | int) -> "SplitMix":
         if isinstance(index, int):
             x = self.state + np.uint64((index + 1) * _STRIDE % 2**64)
         else:
@@ -28,7 +31,7 @@ class SplitMix(NamedTuple):
         x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         return SplitMix(x ^ (x >> np.uint64(31)))
 
-    def uniform(self, index: Any) -> Any:
+    def uniform(self, index: Array | int) -> Any:
         return (self.split(index).state >> np.uint64(11)).astype(np.int64) / 2.0**53
 
     def uniforms(self, shape: tuple[int, ...]) -> jax.Array:

@@ -11,25 +11,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.arrays import PyTree, Scalar
+from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.protocols.algorithm import Algorithm, Stepped
 
+# Nocedal and Wright (Numerical Optimization, 2006) advise 3 to 20 pairs, and this Armijo constant.
 _MEMORY = 6
 _ARMIJO = 1e-4
 _LONGEST_MOVE = 3.0  # of any one coordinate, until the curvature is known
 
 
 class Ascent(NamedTuple):
-    position: Any
-    value: Any
-    gradient: Any
-    outputs: Any
-    move: Any  # to the next trial point
-    steps: Any  # [memory, position]: the latest moves,
-    turns: Any  # the falls in the gradient along them,
-    inverses: Any  # and 1 / (step @ turn), or 0 for an empty slot
-    count: Any
-    gain: Any  # the recent expected gains, with older ones fading
+    position: PyTree
+    value: Scalar
+    gradient: Array
+    outputs: PyTree
+    move: PyTree  # to the next trial point
+    steps: PyTree  # [memory, position]: the latest moves,
+    turns: PyTree  # the falls in the gradient along them,
+    inverses: PyTree  # and 1 / (step @ turn), or 0 for an empty slot
+    n_pairs: jax.Array | int
+    gain: Scalar  # the recent expected gains, with older ones fading
 
 
 class QuasiNewton(Algorithm):
@@ -56,7 +57,7 @@ class QuasiNewton(Algorithm):
         good &= jnp.isfinite(gradient @ gradient)
         turn = state.gradient - gradient
         bend = state.move @ turn
-        slot, bent = state.count % _MEMORY, good & (bend > 0)
+        slot, bent = state.n_pairs % _MEMORY, good & (bend > 0)
         steps, turns, inverses = (
             kept.at[slot].set(jnp.where(bent, new, kept[slot]))
             for kept, new in zip(state[5:8], (state.move, turn, 1 / bend), strict=True)
@@ -66,7 +67,7 @@ class QuasiNewton(Algorithm):
             (trial, value, gradient, outputs),
             tuple(state[:4]),
         )
-        count = state.count + bent
+        count = state.n_pairs + bent
         move = jnp.where(good, _direction(gradient, steps, turns, inverses, count), state.move / 3)
         gain = state.gain / 2 + jnp.abs(kept[2] @ move)
         state = Ascent(
@@ -75,14 +76,16 @@ class QuasiNewton(Algorithm):
         return Stepped(state, state.value, gain / size)
 
 
-def _direction(gradient: Any, steps: Any, turns: Any, inverses: Any, count: Any) -> jax.Array:
+def _direction(
+    gradient: Array, steps: Array, turns: Array, inverses: Array, count: Scalar
+) -> jax.Array:
     """The two-loop recursion: the gradient times the estimate of the inverse curvature."""
 
-    def backward(move: Any, slot: Any) -> tuple[Any, Any]:
+    def backward(move: Array, slot: Array) -> tuple[Any, Any]:
         weight = inverses[slot] * (steps[slot] @ move)
         return move - weight * turns[slot], weight
 
-    def forward(move: Any, pair: tuple[Any, Any]) -> tuple[Any, None]:
+    def forward(move: Array, pair: tuple[Any, Any]) -> tuple[Any, None]:
         slot, weight = pair
         return move + (weight - inverses[slot] * (turns[slot] @ move)) * steps[slot], None
 

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from crowdjax.core.arrays import PyTree, Scalar
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import AXIS, Options
 from crowdjax.engines.runtime import processes, rows
@@ -24,7 +25,7 @@ def _is_sharded() -> bool:
     return AXIS in jax.sharding.get_abstract_mesh().manual_axes
 
 
-def total(sums: Any) -> Any:
+def total(sums: PyTree) -> Any:
     """Within a step: a tree of sums, added over the shards."""
     return jax.lax.psum(sums, AXIS) if _is_sharded() else sums
 
@@ -34,18 +35,18 @@ def shard_count() -> int:
     return int(jax.lax.axis_size(AXIS)) if _is_sharded() else 1
 
 
-def pmax(value: Any) -> Any:
+def pmax(value: Scalar) -> Any:
     """Within a step: the largest over the shards."""
     return jax.lax.pmax(value, AXIS) if _is_sharded() else value
 
 
-def mesh_of(tree: Any) -> Mesh | None:
+def mesh_of(tree: PyTree) -> Mesh | None:
     layouts = (getattr(leaf, "sharding", None) for leaf in jax.tree.leaves(tree))
     meshes = (layout.mesh for layout in layouts if isinstance(layout, NamedSharding))
     return next((mesh for mesh in meshes if isinstance(mesh, Mesh)), None)
 
 
-def spec_of(leaf: Any) -> PartitionSpec:
+def spec_of(leaf: PyTree) -> PartitionSpec:
     layout = getattr(leaf, "sharding", None)
     split = isinstance(layout, NamedSharding) and AXIS in layout.spec[:1]
     return PartitionSpec(AXIS) if split else PartitionSpec()
@@ -91,7 +92,7 @@ class Shards:
             return jax.device_put(pieces[0])
         return place(self.mesh, PartitionSpec(AXIS), pieces)
 
-    def total(self, sums: Any) -> np.ndarray:
+    def total(self, sums: PyTree) -> np.ndarray:
         """On the host: this process's sums, added to the other processes'."""
         return np.asarray(processes.gather(self.mesh, sums).sum(axis=0))
 

@@ -9,6 +9,7 @@ from crowdjax.core.protocols.registry import register
 from crowdjax.engines.tallies import middle_labels, task_means
 from crowdjax.models.baselines.program import Mean, Median
 
+# Keeps the program's density finite where all labels agree.
 _SMALLEST_NOISE = 1e-6
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.ops import segment_sum
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import PyTree, Values
 from crowdjax.core.protocols.registry import register
 from crowdjax.models.caseload.program import Caseload, Habits, Labels
 
@@ -37,7 +37,7 @@ class CaseloadLean(Caseload):
         by_class = zeros + lead[:, None], zeros + total[:, None]
         return Habits(jnp.zeros((n, n)), zeros, *by_class, zeros[:, 0], 0.0)
 
-    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
         (task, worker, label, weight), n = labels[:4], len(habits.mixups)
         lead, log_total = (h[:, 0].astype(weight.dtype)[worker] for h in habits[2:4])
         lead += self._face(labels, sums)[task]

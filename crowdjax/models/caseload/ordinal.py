@@ -1,8 +1,8 @@
 """The default for ordinal levels."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpyro
 from jax.ops import segment_sum
 
 from crowdjax.core.annotations import Kind
+from crowdjax.core.arrays import Array, PyTree
 from crowdjax.core.protocols.registry import register
 from crowdjax.models.caseload.program import LURES, Caseload, Labels
 from crowdjax.models.pooled.program import nearness
@@ -40,22 +41,28 @@ class CaseloadOrdinal(Caseload):
     def usual_skill(self, n_classes: int) -> float:
         return 0.3
 
-    def nearness(self, n_classes: int) -> Any:
+    def nearness(self, n_classes: int) -> Array:
         return nearness(n_classes, 0.6)
 
-    def _support(self, label: Any, n_classes: int) -> Any:
+    def _support(self, label: Array, n_classes: int) -> Array:
         """A label speaks for its neighbours too, so labels on both sides of a level add up."""
         gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
         return 0.6 * (gap == 0) + 0.55 * (abs(gap) <= 1)
 
-    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
+    def _report(
+        self, rows: Array, labels: Labels, gold: Array | None, opinion: Array, truth: Array
+    ) -> None:
         belief = jax.nn.one_hot(opinion, rows.shape[-1])
         numpyro.deterministic("consensus", truth + between_levels(rows, labels, gold, belief))
 
 
 def between_levels(
-    rows: Any, labels: Labels, gold: Any, belief: Any, total: Any = lambda sums: sums
-) -> Any:
+    rows: Array,
+    labels: Labels,
+    gold: Array | None,
+    belief: Array,
+    total: Callable[[PyTree], PyTree] = lambda sums: sums,
+) -> Array:
     """By task, the best linear predictor of how far it lies from its level.
 
     Args:

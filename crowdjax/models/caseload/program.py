@@ -26,7 +26,7 @@ from jax.ops import segment_max, segment_sum
 from jax.scipy.special import logit
 
 from crowdjax.core.annotations import Kind
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -71,14 +71,14 @@ class Labels(NamedTuple):
         n: by task, the total weight.
     """
 
-    task: Any
-    worker: Any
-    label: Any
-    weight: Any
-    cell: Any
-    cell_task: Any
-    real_cells: Any
-    n: Any
+    task: Array
+    worker: Array
+    label: Array
+    weight: Array
+    cell: Array
+    cell_task: Array
+    real_cells: Array
+    n: Array
 
 
 class Habits(NamedTuple):
@@ -88,15 +88,15 @@ class Habits(NamedTuple):
     + lead[worker, class] if they are the same - log_total[worker, class].
     """
 
-    mixups: Any
-    leaning: Any
-    lead: Any
-    log_total: Any
-    following: Any  # by worker, the log odds of following a lure
-    lured: Any  # the share of tasks that have one
+    mixups: Array
+    leaning: Array
+    lead: Array
+    log_total: Array
+    following: Array  # by worker, the log odds of following a lure
+    lured: Scalar  # the share of tasks that have one
 
 
-def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any, Any]:
+def vote_sums(votes: Array, gold: Array | None) -> tuple[Array, Array, Array, Array]:
     """From votes by task and class: the labels against the lead; those with a rival; the gold
     tasks; and those on which the crowd beats chance, less those on which it falls short."""
     xp, n = votes.__array_namespace__(), votes.sum(axis=1)
@@ -108,7 +108,7 @@ def vote_sums(votes: Any, gold: Any) -> tuple[Any, Any, Any, Any]:
     return dissent, compared, known.sum(), (xp.sign(right * votes.shape[1] - n) * known).sum()
 
 
-def _share(name: str, median: Any, logit_sd: float) -> jax.Array:
+def _share(name: str, median: Scalar, logit_sd: float) -> jax.Array:
     prior = dist.Normal(logit(median), logit_sd)
     return sample(name, dist.TransformedDistribution(prior, dist.transforms.SigmoidTransform()))
 
@@ -184,10 +184,12 @@ class Caseload(Model):
             numpyro.factor("together", together[tasks, opinion])
             self._report(rows, labels, data.gold, opinion, truth)
 
-    def _report(self, rows: Any, labels: Labels, gold: Any, opinion: Any, truth: Any) -> None:
+    def _report(
+        self, rows: Array, labels: Labels, gold: Array | None, opinion: Array, truth: Array
+    ) -> None:
         """Any further sites of the task plate. A class is reported as it is."""
 
-    def parameters(self, data: ModelData, sums: Any) -> Values:
+    def parameters(self, data: ModelData, sums: PyTree) -> Values:
         """Every continuous site. `sums` is what `vote_sums` gives."""
         n, values = data.n_classes, {}
         for name, shape in self.trait_shapes(data).items():
@@ -217,7 +219,7 @@ class Caseload(Model):
             if sizes.keys() >= {*TRAITS[name].axes}
         }
 
-    def usually_misled(self, values: Values, sums: Any) -> Any:
+    def usually_misled(self, values: Values, sums: PyTree) -> Array:
         dissent = (sums[0] + 1) / (sums[1] + 5)  # with no label to compare, a usual 20%
         lured, following = (values.get(name, prior[0]) for name, prior in LURES.items())
         return (self.shared_error * dissent * jnp.sqrt(lured * following)).clip(1e-9, _MOST_MISLED)
@@ -226,11 +228,11 @@ class Caseload(Model):
         """About 80% right, however many classes there are."""
         return 1.5 + float(np.log(n_classes - 1))
 
-    def nearness(self, n_classes: int) -> Any:
+    def nearness(self, n_classes: int) -> Scalar:
         """Class by answer: the log odds of each, before any trait."""
         return 0.0
 
-    def _support(self, label: Any, n_classes: int) -> Any:
+    def _support(self, label: Array, n_classes: int) -> Array:
         """Label by class: how far each label speaks for each class, at face value."""
         return label[:, None] == jnp.arange(n_classes)
 
@@ -244,7 +246,7 @@ class Caseload(Model):
         following = logit(values["following"]) - values["skill"]
         return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"])
 
-    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: Any) -> jax.Array:
+    def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
         """Task by opinion: the log probability of the task's labels, and their face value."""
         (task, worker, label, weight), n = labels[:4], len(habits.mixups)
         n_tasks, real = len(labels.n), labels.real_cells
@@ -265,7 +267,7 @@ class Caseload(Model):
         alone = segment_sum(weight[:, None] * own, task, n_tasks)
         return alone + jnp.logaddexp(jnp.log1p(-values["lured"]), lure)
 
-    def _face(self, labels: Labels, sums: Any) -> Any:
+    def _face(self, labels: Labels, sums: PyTree) -> Array:
         """By task, the face value of each of its labels."""
         # Three gold tasks more against the crowd than for it make it an even bet.
         left = jax.nn.sigmoid(3 + sums[3]) * _FACE_WORTH / (_FACE_WORTH + sums[2])
@@ -285,7 +287,7 @@ class Caseload(Model):
         return {"opinion": None}  # the mean of a class's index says nothing
 
 
-def class_prior(values: Values, labels: Labels, features: Any) -> jax.Array:
+def class_prior(values: Values, labels: Labels, features: Array | None) -> jax.Array:
     """Task by class: the log probability of each opinion, given who labelled the task."""
     logits = jnp.log(values["base_rate"])
     if "caseload" in values:
@@ -302,7 +304,7 @@ def _unlured(habits: Habits) -> jax.Array:
     return jnp.exp(logits + habits.lead[..., None] * jnp.eye(len(habits.mixups)))
 
 
-def _with_lures(habits: Habits, chances: Any) -> jax.Array:
+def _with_lures(habits: Habits, chances: Array) -> jax.Array:
     """The chances of a worker's answers, over tasks with and without a lure."""
     led = habits.lured * jax.nn.sigmoid(habits.following)
     return jnp.asarray(((1 - led) * chances.T + led / len(habits.mixups)).T)
@@ -329,7 +331,7 @@ def _with_every_cell(data: ModelData) -> Labels:
     return Labels(data.task, data.worker, label, weight, *cells, jnp.ones(n_cells), n)
 
 
-def _simulate_labels(data: ModelData, habits: Habits, opinion: Any) -> None:
+def _simulate_labels(data: ModelData, habits: Habits, opinion: Array) -> None:
     """With no labels to sum them out of, the lures are drawn."""
     with data.task_plate:
         has_lure = sample("has_lure", dist.Bernoulli(habits.lured))

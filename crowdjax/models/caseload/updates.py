@@ -16,7 +16,7 @@ from jax.scipy.special import logit
 from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Factor, Posterior, Run
 from crowdjax.core.protocols.algorithm import Job, Start
@@ -42,10 +42,10 @@ _OBSERVED = 1 / 4
 
 class Inputs(NamedTuple):
     labels: Labels
-    features: Any
-    gold: Any
-    real_tasks: Any
-    sums: Any  # from `vote_sums`
+    features: Array | None
+    gold: Array | None
+    real_tasks: Array
+    sums: PyTree  # from `vote_sums`
     curvature: Values  # of minus the log likelihood, along each site's unconstrained value
 
 
@@ -101,7 +101,10 @@ class Laplace(QuasiNewton):
         return super().memory(job) - 64 * spared + lures
 
     def objective(self, inputs: Inputs, position: jax.Array, /) -> tuple[Any, jax.Array, Any]:
-        (value, found), slope = jax.value_and_grad(self._height, 1, has_aux=True)(inputs, position)
+        """The value, its gradient in the position, and the sites with each task's opinion."""
+        (value, found), slope = jax.value_and_grad(self.shard_objective, 1, has_aux=True)(
+            inputs, position
+        )
         values, habits, belief = found
         by_task = {"opinion": belief}
         if isinstance(self.model, CaseloadOrdinal):
@@ -111,7 +114,7 @@ class Laplace(QuasiNewton):
         values |= {"accuracy": caseload.accuracy(values, habits)}
         return total(value), total(slope), (values, by_task)
 
-    def _height(self, inputs: Inputs, position: jax.Array) -> tuple[Any, Any]:
+    def shard_objective(self, inputs: Inputs, position: jax.Array) -> tuple[Array, PyTree]:
         """This shard's part of the objective."""
         model, labels = self.model, inputs.labels
         values, volume = self.sites(inputs, position)
@@ -129,8 +132,8 @@ class Laplace(QuasiNewton):
             given += values["misled"] * (gold @ values["base_rate"])[:, None]
             logits += jnp.log(jnp.where(jnp.isnan(inputs.gold)[:, None], 1.0, given))
         mass = jax.nn.logsumexp(logits, axis=1)
-        height = jnp.sum(mass, where=inputs.real_tasks) + (prior + volume) / shard_count()
-        return height, (values, habits, jnp.exp(logits - mass[:, None]))
+        own = jnp.sum(mass, where=inputs.real_tasks) + (prior + volume) / shard_count()
+        return own, (values, habits, jnp.exp(logits - mass[:, None]))
 
     def sites(self, inputs: Inputs, position: jax.Array) -> tuple[Values, Any]:
         """The sites at a position, where 0 is the priors' middle; and the log volume about them."""
@@ -138,7 +141,7 @@ class Laplace(QuasiNewton):
         free = ravel_pytree(bend)[1](position)
         n = len(bend["base_rate"])
 
-        def moved(name: str) -> Any:
+        def moved(name: str) -> Array:
             return free[name] / jnp.sqrt(bend[name])
 
         values = {

@@ -8,7 +8,7 @@ labels show no differences they shrink to nothing, and the answer is the mean.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -20,7 +20,7 @@ import numpyro.distributions as dist
 from jax.ops import segment_sum
 from numpyro.distributions import constraints
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, PyTree, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -56,7 +56,9 @@ _AT_END = 0.01  # or a task whose labels are all 0 would be reported well above 
 _LEAST_ROUNDING = 1e-14  # a variance, at which float64 still keeps the sums apart
 
 
-def centre_of(data: ModelData, weight: Any, total: Any = lambda sums: sums) -> Any:
+def centre_of(
+    data: ModelData, weight: Array, total: Callable[[PyTree], PyTree] = lambda sums: sums
+) -> Array:
     """The point about which workers' scales turn: the mean label, or an end where labels pile up.
 
     Workers who differ in scale still agree that nothing is 0, so their lines must meet there.
@@ -80,14 +82,14 @@ def rounding_of(data: ModelData) -> Any:
     return variance + _LEAST_ROUNDING + 0 * data.label
 
 
-def log_tame(freedom: float, squares: Any) -> Any:
+def log_tame(freedom: float, squares: Array) -> Array:
     """The log density of a label that is not wild, at a precision of 1 and these squared errors."""
     constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)
     constant += math.log1p(-WILD_SHARE) - math.log(freedom * math.pi) / 2
     return constant - (freedom + 1) / 2 * jnp.log(1 + squares / freedom)
 
 
-def log_wild(centred: Any) -> Any:
+def log_wild(centred: Array) -> Array:
     """The log density of a wild label, at this distance from the centre."""
     log = centred.__array_namespace__().log
     return math.log(WILD_SHARE / WILD_SCALE / math.pi) - log(1 + (centred / WILD_SCALE) ** 2)
@@ -105,7 +107,7 @@ class Noise(dist.Distribution):
     pytree_aux_fields = ("freedom",)
 
     def __init__(
-        self, freedom: float, mean: Any, precision: Any, rounding: Any, centre: Any
+        self, freedom: float, mean: Array, precision: Array, rounding: Scalar, centre: Scalar
     ) -> None:
         self.freedom, self.mean_label, self.precision = freedom, mean, precision
         self.rounding, self.centre = rounding, centre
@@ -187,7 +189,7 @@ class Crossed(Model):
             precision = sample("precision", dist.Gamma(self.likeness, self.likeness * rate))
             precision = precision[data.worker]
 
-        def by_task(values: Any) -> jax.Array:
+        def by_task(values: Array) -> jax.Array:
             return segment_sum(weight * values, data.task, data.n_tasks) + 1e-12
 
         with data.task_plate:
@@ -233,7 +235,7 @@ class Crossed(Model):
         return {"ease": None}
 
 
-def sds(by_kind: np.ndarray, honest: Any) -> jax.Array:
+def sds(by_kind: np.ndarray, honest: Scalar) -> jax.Array:
     """An sd for each kind of worker."""
     return jnp.where(np.isnan(by_kind), honest, np.nan_to_num(by_kind))
 

@@ -18,6 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.protocols.algorithm import Algorithm, Stepped
 from crowdjax.engines.runtime.flat import sum_by, take
 from crowdjax.engines.runtime.rows import gather, settle
@@ -27,100 +28,114 @@ from crowdjax.models.crossed import program as crossed
 from crowdjax.models.crossed.program import BIAS_SDS, SCALE_MEANS, SCALE_SDS, Crossed
 from crowdjax.models.hierarchical.moments import Gamma, Lines, Moments
 
+# A learned sd may shrink to nothing. This keeps its inverse square finite.
 LEAST_SD = 1e-9
 _RIDGE = 1e-9  # keeps a truth in place when no label speaks of it
 _UNSIGNED = np.ones(3)  # a scale has its own sign here
 
 
 class Inputs(NamedTuple):
-    task: Any
-    worker: Any
-    label: Any
-    weight: Any  # 0 in the padding
-    rounding: Any
-    wild: Any  # the log density of the label, were it wild
-    linked: Any  # by task: 1 if it has two workers. A lone worker's task says nothing of them.
-    task_component: Any
-    worker_component: Any
-    real_workers: Any
+    task: Array
+    worker: Array
+    label: Array
+    weight: Array  # 0 in the padding
+    rounding: Array
+    wild: Array  # the log density of the label, were it wild
+    linked: Array  # by task: 1 if it has two workers. A lone worker's task says nothing of them.
+    task_component: Array
+    worker_component: Array
+    real_workers: Array
 
-    def by_task(self, *terms: Any) -> list[jax.Array]:
+    def by_task(self, *terms: Array) -> list[jax.Array]:
         return sum_by(self.task, len(self.linked), terms)
 
-    def by_worker(self, *terms: Any) -> list[jax.Array]:
+    def by_worker(self, *terms: Array) -> list[jax.Array]:
         linked = gather(self.linked, self.task)
         return list(total(sum_by(self.worker, len(self.real_workers), [t * linked for t in terms])))
 
-    def over_tasks(self, values: Any) -> Any:
+    def over_tasks(self, values: Array) -> Array:
         return total(jnp.sum(values, where=self.linked > 0))
 
-    def over_workers(self, values: Any) -> Any:
+    def over_workers(self, values: Scalar) -> Array:
         return jnp.sum(values * self.real_workers)
 
 
 class Crowd(NamedTuple):
-    noise_variance: Any
-    bias_sd: Any
-    scale_sd: Any = 0.05
-    ease_likeness: Any = 8.0
+    noise_variance: Scalar
+    bias_sd: Scalar
+    scale_sd: Scalar = 0.05
+    ease_likeness: Scalar = 8.0
 
     @property
-    def ease_shape(self) -> Any:
+    def ease_shape(self) -> Scalar:
         return crossed.LEAST_EASE_LIKENESS + self.ease_likeness
 
-    def log_prior(self) -> Any:
+    def log_prior(self) -> Scalar:
         """Up to a constant. That of the likeness is the density of its log."""
         prior = crossed.EASE_LIKENESS_PRIOR
-        height = -(((jnp.log(self.ease_likeness) - prior.loc) / prior.scale) ** 2) / 2
-        height -= self.bias_sd**2 / 2
+        log_density = -(((jnp.log(self.ease_likeness) - prior.loc) / prior.scale) ** 2) / 2
+        log_density -= self.bias_sd**2 / 2
         variance = self.noise_variance
-        return height + (crossed.NOISE_SHAPE - 1) * jnp.log(variance) - variance
+        return log_density + (crossed.NOISE_SHAPE - 1) * jnp.log(variance) - variance
 
 
 class State(NamedTuple):
-    truth: Any
-    variance: Any  # the truth's, at an ease of 1
+    """The factors of the posterior.
+
+    Attributes:
+        truth, variance, ease: the Normal-Gamma factor of each task, (n_tasks,). The variance is the
+            truth's at an ease of 1.
+        lines, precision, rate: by worker.
+        crowd: the point estimates.
+        information: Fisher's, about each truth at an ease of 1, allowing for the uncertainty of
+            its workers' lines, (n_tasks,).
+    """
+
+    truth: Array
+    variance: Array
     ease: Gamma
     lines: Lines
     precision: Gamma
     rate: Gamma
     crowd: Crowd
-    information: Any  # Fisher's, about each truth at an ease of 1; allowing for doubt of workers
+    information: Array
 
 
-def _climb(height: Callable[[Crowd], Any], crowd: Crowd, name: str, most: float = 1e6) -> Crowd:
+def _climb(
+    log_density: Callable[[Crowd], Any], crowd: Crowd, name: str, largest: float = 1e6
+) -> Crowd:
     """One Newton step on the log of a setting, by finite differences; kept only if it is higher."""
     width, longest, now = 0.02, 1.5, getattr(crowd, name)
 
-    def at(move: Any) -> Crowd:
+    def at(move: Array) -> Crowd:
         least = LEAST_SD**2 if name == "noise_variance" else LEAST_SD
-        return crowd._replace(**{name: (now * jnp.exp(move)).clip(least, most)})
+        return crowd._replace(**{name: (now * jnp.exp(move)).clip(least, largest)})
 
-    def probe(i: Any, found: tuple[Any, Any]) -> tuple[Any, Any]:
-        moves, heights = found
-        heights = heights.at[i].set(height(at(moves[i])) + at(moves[i]).log_prior())
-        here, below, above = heights[:3]
+    def probe(i: Array, found: PyTree) -> tuple[Array, Array]:
+        moves, densities = found
+        densities = densities.at[i].set(log_density(at(moves[i])) + at(moves[i]).log_prior())
+        here, below, above = densities[:3]
         bend = jnp.maximum(2 * here - below - above, 1e-300)
         newton = (width * (above - below) / 2 / bend).clip(-longest, longest)
-        return jnp.where(i == 2, moves.at[3].set(newton), moves), heights
+        return jnp.where(i == 2, moves.at[3].set(newton), moves), densities
 
     first = jnp.array([0, -width, width, 0]), jnp.zeros(4)
-    moves, heights = jax.lax.fori_loop(0, 4, probe, first)
-    return at(moves[heights.argmax()])
+    moves, densities = jax.lax.fori_loop(0, 4, probe, first)
+    return at(moves[densities.argmax()])
 
 
-def _gamma_evidence(shape: Any, rate: Any, n: Any, squares: Any) -> Any:
+def _gamma_evidence(shape: Scalar, rate: Scalar, n: Array, squares: Array) -> Array:
     """The log of E[x^n exp(-squares x)] for x ~ Gamma(shape, rate)."""
     grown = log_gamma(shape + n) - log_gamma(shape) - n * jnp.log(rate + squares)
     return grown - shape * jnp.log(1 + squares / rate)
 
 
-def _line_precisions(crowd: Crowd) -> tuple[Any, Any]:
+def _line_precisions(crowd: Crowd) -> tuple[Array, Array]:
     """By kind of worker: the prior precisions of bias and of scale."""
     return crossed.sds(BIAS_SDS, crowd.bias_sd) ** -2, crossed.sds(SCALE_SDS, crowd.scale_sd) ** -2
 
 
-def _doubt(line: Moments, x: Any) -> Any:
+def _line_variance(line: Moments, x: Array) -> Array:
     """The variance of a worker's line at x."""
     return (line.bb + (line.ww * x + 2 * line.bw) * x).clip(0)
 
@@ -156,10 +171,12 @@ class Sweep(Algorithm):
         """By label: the expected squared error, times the task's ease."""
         line = Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED)))
         x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
-        squares = (inputs.label - line.b - line.w * x) ** 2 + inputs.rounding + _doubt(line, x)
+        squares = (
+            (inputs.label - line.b - line.w * x) ** 2 + inputs.rounding + _line_variance(line, x)
+        )
         return jnp.asarray(ease * squares + (line.w**2 + line.ww) * v)
 
-    def _jeffreys(self, inputs: Inputs, state: State) -> tuple[Any, Any, Any]:
+    def _jeffreys(self, inputs: Inputs, state: State) -> tuple[Array, Array, Array]:
         """By task, the log of that prior. By label, twice its slope in its worker's precision
         times squared scale, and in that precision alone."""
         line = state.lines.moments(_UNSIGNED)
@@ -169,7 +186,7 @@ class Sweep(Algorithm):
         shares, even = (inputs.weight / part for part in take(inputs.task, scaled, plain))
         return jnp.log(scaled / plain) / 2, shares, shares * square - even
 
-    def _prior_bound(self, inputs: Inputs, state: State) -> Any:
+    def _prior_bound(self, inputs: Inputs, state: State) -> Array:
         """The rest of the bound: the expected log priors, and the entropies."""
         crowd, lines, (bias, scale) = state.crowd, state.lines, _line_precisions(state.crowd)
         k, alike, rate = crowd.ease_shape, self.model.likeness, state.rate
@@ -187,8 +204,12 @@ class Sweep(Algorithm):
         workers += rate.divergence(alike, alike, math.log(alike))
         return inputs.over_tasks(tasks) - inputs.over_workers(workers) + crowd.log_prior()
 
-    def _update_lines(self, inputs: Inputs, state: State, pull: Any, shares: Any) -> State:
-        """For each kind of worker, a Bayesian regression of label less truth on the truth."""
+    def _update_lines(self, inputs: Inputs, state: State, pull: Array, shares: Array) -> State:
+        """For each type of worker, a Bayesian regression of label less truth on the truth.
+
+        The sds of bias and of scale then climb the regressions' evidence. `pull` is each label's
+        weight under the t, and `shares` its slope of Jeffreys' prior, both (n_labels,).
+        """
         x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
         gap, weight = inputs.label - x, pull * ease
         terms = (
@@ -226,8 +247,11 @@ class Sweep(Algorithm):
         return state._replace(lines=fitted(crowd)[1], crowd=crowd)
 
     def _update_precisions(
-        self, inputs: Inputs, state: State, count: Any, pull: Any, slope: Any
+        self, inputs: Inputs, state: State, count: Array, pull: Array, slope: Array
     ) -> State:
+        """λ ~ Gamma(k + Σ count / 2, k E[rate] + Σ (pull E[ease r²] - slope) / 2), and then
+        rate ~ Gamma(2k, k + k E[λ]). The three arguments are by label, and the sums by worker.
+        """
         k, variance = self.model.likeness, state.crowd.noise_variance
         n, squares = inputs.by_worker(count, pull * self._squares(inputs, state) - slope)
         precision = Gamma(k + n / 2, k * state.rate.mean + squares.clip(0) / 2)
@@ -242,7 +266,13 @@ class Sweep(Algorithm):
             crowd=state.crowd._replace(noise_variance=variance / fall),
         )
 
-    def _update_tasks(self, inputs: Inputs, state: State, count: Any, pull: Any) -> State:
+    def _update_tasks(self, inputs: Inputs, state: State, count: Array, pull: Array) -> State:
+        """Each task's Normal-Gamma factor, by one exact Newton step on its truth.
+
+        With weights pull × λ, the truth's precision is Σ weight E[w²], and
+        ease ~ Gamma(k + (Σ count - 1) / 2, k × noise variance + the least Σ weight E[r²] / 2).
+        The noise variance and k first climb the evidence with the eases integrated out.
+        """
         nu, line = (
             self.model.freedom,
             Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED))),
@@ -250,18 +280,18 @@ class Sweep(Algorithm):
         pull = settle(pull * take(inputs.worker, state.precision.mean)[0])
         x, ease = take(inputs.task, state.truth, state.ease.mean)
         gap = inputs.label - line.b - line.w * x
-        told = pull * (nu + 1) / (nu + 3)
+        fisher = pull * (nu + 1) / (nu + 3)
         slope, bend, squares, n, information = inputs.by_task(
             pull * (line.w * gap - line.bw - line.ww * x),
             pull * (line.w**2 + line.ww),
-            pull * (gap**2 + inputs.rounding + _doubt(line, x)),
+            pull * (gap**2 + inputs.rounding + _line_variance(line, x)),
             count,
-            told * line.w**2 / (1 + told * ease * _doubt(line, x)),
+            fisher * line.w**2 / (1 + fisher * ease * _line_variance(line, x)),
         )
         variance = 1 / (bend + _RIDGE)
         n, squares = (n - 1) / 2, (squares - slope**2 * variance).clip(0) / 2
 
-        def evidence(crowd: Crowd) -> Any:
+        def evidence(crowd: Crowd) -> Array:
             k = crowd.ease_shape
             return inputs.over_tasks(_gamma_evidence(k, k * crowd.noise_variance, n, squares))
 

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
 
 from crowdjax.core.annotations import components
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Factor, Posterior, Run, clipped_t_summary
@@ -79,7 +78,7 @@ def prepare(
         shards.by_label(centred),
         shards.by_label(lambda part: part.worth),
         shards.by_label(crossed.rounding_of),
-        shards.by_label(lambda part: crossed.log_wild(centred(part))),
+        shards.by_label(lambda part: np.asarray(crossed.log_wild(centred(part)))),
         shards.by_task(1.0 * linked),
         shards.by_task(task_group),
         pad(group, shards.n_workers),
@@ -126,7 +125,7 @@ class VB(Sweep):
         )
         truth, freedom = (
             shards.collect(state.truth),
-            2 * ease.shape.clip(crossed.LEAST_EASE_LIKENESS),
+            2 * np.maximum(ease.shape, crossed.LEAST_EASE_LIKENESS),
         )
         # The average bias and scale of workers who share tasks are never seen, and move all alike.
         sizes = np.bincount(inputs.worker_component[: data.n_workers], lines.chance[:, 0]).clip(1)
@@ -160,7 +159,7 @@ class VB(Sweep):
         return super().memory(job) + 170 * job.data.n_labels
 
 
-def _split_scale(data: ModelData, truth: Any, crowd: Crowd, lines: Lines) -> np.ndarray:
+def _split_scale(data: ModelData, truth: Array, crowd: Crowd, lines: Lines) -> np.ndarray:
     """By task, a least scale: 0, unless half of its labels lie far off.
 
     Its posterior then has a mode at each side, and variational Bayes keeps only one. The standard
@@ -179,7 +178,9 @@ def _split_scale(data: ModelData, truth: Any, crowd: Crowd, lines: Lines) -> np.
     return np.where(split, distance / np.sqrt((n - 1).clip(1)), 0.0)
 
 
-def _at_least_the_mean(data: ModelData, truth: Any, precision: Any) -> tuple[Any, Any]:
+def _at_least_the_mean(
+    data: ModelData, truth: np.ndarray, precision: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """A truth of which the labels say next to nothing, as when all are spam, stays near them.
 
     A flat prior would leave it anywhere. This tops its precision up to that of the labels' own

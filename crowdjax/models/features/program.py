@@ -20,6 +20,7 @@ from crowdjax.core.protocols.settings import (
 )
 from crowdjax.models.confusion.program import DawidSkene
 
+# As wide as half the standardised scale; in log odds, it allows a class as rare as 1 in 400.
 INTERCEPT_SD = 3.0
 
 

@@ -1,11 +1,12 @@
 """EM for the regressor: the mode of its weights and precisions, with the truths integrated out."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
 
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.posterior import Posterior, Run, normal_spread, normal_truth
 from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
@@ -18,22 +19,22 @@ from crowdjax.models.kara import updates as kara
 
 class Inputs(NamedTuple):
     labels: kara.Inputs
-    design: Any  # a column of ones, then the features; all zero in padded rows
-    gram: Any
-    prior_sd: Any
+    design: Array  # a column of ones, then the features; all zero in padded rows
+    gram: Array
+    prior_sd: Array
 
 
 class Parameters(NamedTuple):
-    coefficients: Any
-    truth_precision: Any
-    precision: Any
+    coefficients: Array
+    truth_precision: Scalar
+    precision: Array
 
 
 class State(NamedTuple):
     """The truths' means and variances given `fitted`, and the parameters to try next."""
 
-    mean: Any
-    variance: Any
+    mean: Array
+    variance: Array
     fitted: Parameters
     next: Parameters
 
@@ -76,6 +77,11 @@ class Sweep(Algorithm):
         )
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
+        """E step: a truth's precision is τ + Σ λ, and its mean (τ × expected + Σ λ y) over that.
+
+        M step: the coefficients by ridge regression on those means, and each precision at the mode
+        of its Gamma posterior, given the expected squared errors.
+        """
         labels, (coefficients, tau, precision) = inputs.labels, state.next
         real, expected = inputs.design[:, 0] > 0, inputs.design @ coefficients
         weight = labels.by_task.take(precision)
@@ -85,7 +91,7 @@ class Sweep(Algorithm):
             free = jnp.isnan(labels.gold)
             mean, variance = jnp.where(free, mean, labels.gold), variance * free
         x, (y,) = labels.by_worker.take(mean), labels.by_worker.values
-        squares, doubt = labels.by_worker.sums((y - x) ** 2, labels.by_worker.take(variance))
+        squares, variances = labels.by_worker.sums((y - x) ** 2, labels.by_worker.take(variance))
 
         # For a Gaussian, the integral over a truth is the density at its mean times a width.
         width = jnp.where(variance > 0, jnp.log(2 * jnp.pi * variance) / 2, 0)
@@ -104,11 +110,11 @@ class Sweep(Algorithm):
         new = Parameters(
             coefficients,
             self._best_precision(labels.n_tasks, astray),
-            self._best_precision(labels.n, squares + doubt),
+            self._best_precision(labels.n, squares + variances),
         )
         change = largest_change(state.next, new)
         return Stepped(State(mean, variance, state.next, new), objective, change)
 
-    def _best_precision(self, n: Any, squares: Any) -> Any:
+    def _best_precision(self, n: Array, squares: Array) -> Array:
         shape, rate = self.model.precision_shape, self.model.precision_rate
         return kara.best_precision(shape, rate, n, squares)

@@ -80,12 +80,16 @@ def _slopes(model: Hierarchical, values: Values) -> np.ndarray:
 
 def _unshrinking(model: Hierarchical, data: ModelData, values: Values) -> np.ndarray:
     """What undoes all but `shrinkage` of the prior's pull on each truth."""
-    told = (values["precision"] * _slopes(model, values) ** 2)[data.worker]
-    told = np.bincount(data.task, told if data.weight is None else told * data.weight, data.n_tasks)
+    information = (values["precision"] * _slopes(model, values) ** 2)[data.worker]
+    information = np.bincount(
+        data.task, information if data.weight is None else information * data.weight, data.n_tasks
+    )
     squares = values["truth_precision"] * (values["truth"] - values["centre"]) ** 2
     prior = values["truth_precision"] * (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + squares)
-    told = told * values.get("ease", 1.0)
-    return np.where(told > 0, (told + prior) / (told + model.shrinkage * prior), 1.0)
+    information = information * values.get("ease", 1.0)
+    return np.where(
+        information > 0, (information + prior) / (information + model.shrinkage * prior), 1.0
+    )
 
 
 def _clipped_mean(mean: np.ndarray, sd: float, bounds: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from crowdjax.core.arrays import Array
+
 
 def t_tail(freedom: float, z: jax.Array) -> jax.Array:
     """P(T > z). The nudge keeps the gradient finite at 0."""
@@ -20,7 +22,7 @@ class ClippedT(dist.Distribution):
     support = constraints.real
     pytree_data_fields = ("free", "bounds")
 
-    def __init__(self, free: dist.StudentT, bounds: Any) -> None:
+    def __init__(self, free: dist.StudentT, bounds: Array) -> None:
         self.free, self.bounds = free, bounds
         super().__init__(free.batch_shape)
 

@@ -17,6 +17,8 @@ from crowdjax.core.posterior import TAILS
 # Widths, in sds of the consensus, each with its prior probability.
 _OFFSETS = {0.03: 0.45, 0.3: 0.45, 3.0: 0.1}
 _TILTS = {0.03: 0.45, 0.25: 0.5, 2.0: 0.05}
+# The sd of the error that the crowd shares, in the same unit: a grid of 10 points a decade, under a
+# log-normal prior whose 90% range is 0.04 to 2.2.
 _UNSEEN = np.geomspace(0.01, 10, 31)
 _USUAL_UNSEEN, _UNSEEN_LOG_SD = 0.3, 1.2
 _WILD = 6.0  # typical residuals, beyond which a gold task is not allowed to pull further
@@ -61,11 +63,11 @@ def _average(
         covariance = np.linalg.inv(np.diag(1 / prior) + design.T / noise @ design)
         pull = design.T @ (gap / noise)
         line = covariance @ pull
-        height = line @ pull - gap @ (gap / noise) - np.log(noise).sum()
-        height += np.log(np.linalg.det(covariance) / prior.prod())
-        height -= (np.log(unseen / _USUAL_UNSEEN) / _UNSEEN_LOG_SD) ** 2
-        height = height / 2 + np.log(_OFFSETS[offset] * _TILTS[tilt])
-        found.append((height, line, covariance + np.outer(line, line), unseen**2))
-    heights, *moments = (np.array(column) for column in zip(*found, strict=True))
-    line, square, unseen = (np.tensordot(softmax(heights), moment, 1) for moment in moments)
+        evidence = line @ pull - gap @ (gap / noise) - np.log(noise).sum()
+        evidence += np.log(np.linalg.det(covariance) / prior.prod())
+        evidence -= (np.log(unseen / _USUAL_UNSEEN) / _UNSEEN_LOG_SD) ** 2
+        evidence = evidence / 2 + np.log(_OFFSETS[offset] * _TILTS[tilt])
+        found.append((evidence, line, covariance + np.outer(line, line), unseen**2))
+    evidences, *moments = (np.array(column) for column in zip(*found, strict=True))
+    line, square, unseen = (np.tensordot(softmax(evidences), moment, 1) for moment in moments)
     return line, square - np.outer(line, line), float(unseen)

@@ -1,12 +1,13 @@
 """The factors of the hierarchical models' posterior, and the expectations taken under them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.engines.runtime.rows import settle
 from crowdjax.models.confusion.dirichlet import digamma, log_gamma
 
@@ -14,18 +15,20 @@ _DEEPEST = 25.0  # sds beyond which the Normal tail would underflow
 
 
 class Gamma(NamedTuple):
-    shape: Any
-    rate: Any
+    """A Gamma factor for each task or worker."""
+
+    shape: Array
+    rate: Array
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.shape / self.rate
 
     @property
-    def mean_log(self) -> Any:
+    def mean_log(self) -> Array:
         return digamma(self.shape) - jnp.log(self.rate)
 
-    def divergence(self, shape: Any, rate: Any, log_rate: Any) -> Any:
+    def divergence(self, shape: Scalar, rate: Scalar, log_rate: Scalar) -> Array:
         """From a Gamma prior, given the expectations of its rate and of that rate's log."""
         own = self.shape * (jnp.log(self.rate) - 1) - log_gamma(self.shape)
         normaliser = log_gamma(shape) if isinstance(shape, jax.Array) else math.lgamma(shape)
@@ -33,7 +36,7 @@ class Gamma(NamedTuple):
         return own - prior + (self.shape - shape) * self.mean_log
 
 
-def beyond(label: Any, side: Any, mean: Any, precision: Any) -> tuple[Any, Any, Any]:
+def beyond(label: Array, side: Array, mean: Array, precision: Array) -> tuple[Array, Array, Array]:
     """The mean, variance and entropy of a Normal cut to one side of a label; else the label."""
     sd = jax.lax.rsqrt(jnp.maximum(precision, 1e-300))
     z = jnp.maximum(side * (mean - label) / sd, -_DEEPEST)
@@ -49,24 +52,25 @@ def beyond(label: Any, side: Any, mean: Any, precision: Any) -> tuple[Any, Any, 
 class Sums(NamedTuple):
     """Weighted sums over each worker's labels y and their truths x."""
 
-    n: Any
-    x: Any
-    xx: Any
-    y: Any
-    xy: Any
-    yy: Any
+    n: Array
+    x: Array
+    xx: Array
+    y: Array
+    xy: Array
+    yy: Array
 
 
 class Moments(NamedTuple):
     """Of each worker's bias b and signed slope w: the means, variances and covariance."""
 
-    b: Any
-    w: Any
-    bb: Any
-    ww: Any
-    bw: Any
+    b: Array
+    w: Array
+    bb: Array
+    ww: Array
+    bw: Array
 
-    def squared_error(self, sums: Sums) -> Any:
+    def squared_error(self, sums: Sums) -> Array:
+        """Σ E[(y - b - w x)²] over each worker's labels, (n_workers,)."""
         b, w, bb, ww, bw = self
         fitted = (b * b + bb) * sums.n + 2 * (b * w + bw) * sums.x + (w * w + ww) * sums.xx
         return jnp.maximum(sums.yy - 2 * (b * sums.y + w * sums.xy) + fitted, 0)
@@ -75,12 +79,12 @@ class Moments(NamedTuple):
 class Lines(NamedTuple):
     """Worker by type: its probability, and given it a Normal over the bias b and the scale s."""
 
-    chance: Any
-    b: Any
-    s: Any
-    bb: Any
-    ss: Any
-    bs: Any
+    chance: Array
+    b: Array
+    s: Array
+    bb: Array
+    ss: Array
+    bs: Array
 
     @classmethod
     def honest(cls, n_workers: int, n_types: int) -> "Lines":
@@ -91,10 +95,10 @@ class Lines(NamedTuple):
     def fitted(
         cls,
         sums: Sums,
-        precision: Any,
+        precision: Array,
         sign: np.ndarray,
         chance: np.ndarray,
-        bias_precision: Any,
+        bias_precision: Scalar,
         scale_sd: float,
     ) -> "Lines":
         """A Bayesian regression for each type, weighed by its evidence."""
@@ -107,26 +111,30 @@ class Lines(NamedTuple):
         evidence = jnp.log(chance) + (b * y + s * xy - jnp.log(determinant)) / 2
         return cls(jax.nn.softmax(evidence, axis=1), b, s, bb, ss, bs)
 
-    def expect(self, values: Any) -> Any:
+    def expect(self, values: Scalar) -> Array:
+        """The mean over types of values of shape (n_workers, n_types)."""
         return (self.chance * values).sum(axis=1)
 
     def moments(self, sign: np.ndarray) -> Moments:
+        """The moments of the mixture over types, where the slope is the type's `sign` times s."""
         b, w = self.expect(self.b), self.expect(sign * self.s)
         db, dw = self.b - b[:, None], sign * self.s - w[:, None]
         spreads = (self.bb + db * db, sign**2 * self.ss + dw * dw, sign * self.bs + db * dw)
         return Moments(b, w, *map(self.expect, spreads))
 
-    def divergence(self, chance: np.ndarray, bias_precision: Any, scale_sd: float) -> Any:
+    def divergence(self, chance: np.ndarray, bias_precision: Scalar, scale_sd: float) -> Array:
+        """KL from the prior, in which types have these chances, (n_workers,)."""
         squares = bias_precision * (self.b**2 + self.bb)
         squares += ((self.s - 1) ** 2 + self.ss) / scale_sd**2
         volume = (self.bb * self.ss - self.bs**2) * bias_precision / scale_sd**2
         types = jnp.log(jnp.maximum(self.chance, 1e-300) / chance)
         return self.expect(types + (squares - jnp.log(volume)) / 2 - 1)
 
-    def shifted(self, by: Any) -> "Lines":
+    def shifted(self, by: Array) -> "Lines":
         """b - by × s in place of b."""
         bb = self.bb - 2 * by * self.bs + by**2 * self.ss
         return self._replace(b=self.b - by * self.s, bb=bb, bs=self.bs - by * self.ss)
 
-    def stretched(self, by: Any) -> "Lines":
+    def stretched(self, by: Array) -> "Lines":
+        """by × s in place of s."""
         return self._replace(s=by * self.s, ss=by**2 * self.ss, bs=by * self.bs)

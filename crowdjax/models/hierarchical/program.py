@@ -8,13 +8,13 @@ worker's opinion was that low or lower, so a worker who always answers 0 does no
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import numpyro.distributions as dist
 
 from crowdjax.core.annotations import Annotations, pair_codes
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample, weighing
 from crowdjax.core.protocols.model import Gather, Model, alone
 from crowdjax.core.protocols.registry import register
@@ -25,10 +25,12 @@ from crowdjax.core.protocols.settings import (
 )
 from crowdjax.models.hierarchical.censoring import ClippedT
 
+# The truths' centre may lie anywhere on the standardised scale, which runs from -3 to 3.
 CENTRE_SD = 3.0
 PRECISION_RATE = 0.01
 """Each of the crowd's three precisions is Exponential at this rate: nearly flat, but bounded."""
 
+# Tails heavy enough that a far task is not pulled in, yet with a finite variance.
 TRUTH_FREEDOM = 4.0
 
 _MOST_JUDGED = 20_000  # tasks
@@ -133,10 +135,10 @@ class Hierarchical(Model):
         return {"adverse": self.adverse_share}
 
     @staticmethod
-    def sign(types: Values) -> Any:
+    def sign(types: Values) -> Array:
         return (1 - 2 * types["adverse"]) * (1 - types.get("spammer", 0))
 
-    def _ease(self, data: ModelData) -> Any:
+    def _ease(self, data: ModelData) -> Scalar:
         """What each label's precision is multiplied by."""
         return 1.0
 
@@ -182,6 +184,6 @@ class HierarchicalDifficulty(Hierarchical):
 
     name = "hierarchical-difficulty"
 
-    def _ease(self, data: ModelData) -> Any:
+    def _ease(self, data: ModelData) -> Scalar:
         with data.task_plate:
             return sample("ease", dist.Gamma(self.ease_likeness, self.ease_likeness))[data.task]

@@ -11,13 +11,13 @@ creep along those two directions. So each sweep ends with the best move along ea
 import itertools
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Factor, Posterior, Run, normal_spread, normal_truth
@@ -48,41 +48,52 @@ _JITTER = 1e-7  # a variance added to every label: one who never varies is other
 class Inputs(NamedTuple):
     """By label, with a weight of 0 in the padding; then which tasks and workers are real."""
 
-    task: Any
-    worker: Any
-    label: Any
-    weight: Any
-    side: Any  # -1 at the floor and 1 at the ceiling; None if no label is at either
-    real_tasks: Any
-    real_workers: Any
-    n: Any  # each worker's total weight
+    task: Array
+    worker: Array
+    label: Array
+    weight: Array
+    side: Array | None  # -1 at the floor and 1 at the ceiling; None if no label is at either
+    real_tasks: Array
+    real_workers: Array
+    n: Array  # each worker's total weight
 
-    def by_task(self, *terms: jax.Array) -> list[jax.Array]:
+    def by_task(self, *terms: Array) -> list[jax.Array]:
         return sum_by(self.task, len(self.real_tasks), terms)
 
-    def by_worker(self, *terms: jax.Array) -> list[jax.Array]:
+    def by_worker(self, *terms: Array) -> list[jax.Array]:
         return list(total(sum_by(self.worker, len(self.real_workers), terms)))
 
-    def over_tasks(self, values: Any) -> Any:
+    def over_tasks(self, values: Scalar) -> Array:
         return total(jnp.sum(values * self.real_tasks))
 
-    def over_workers(self, values: Any) -> Any:
+    def over_workers(self, values: Scalar) -> Array:
         return jnp.sum(values * self.real_workers)
 
 
 class Crowd(NamedTuple):
-    centre: Any = 0.0
-    truth_precision: Any = 1.0
-    bias_precision: Any = 4.0
-    usual_precision: Any = 4.0
+    centre: Scalar = 0.0
+    truth_precision: Scalar = 1.0
+    bias_precision: Scalar = 4.0
+    usual_precision: Scalar = 4.0
 
 
 class State(NamedTuple):
-    truth: Any
-    variance: Any
-    doubt: Any  # the truth's variance, without the overconfidence of the factorised posterior
+    """The factors of the posterior.
+
+    Attributes:
+        truth, variance: the Normal factor of each truth, (n_tasks,).
+        marginal: each truth's variance without the overconfidence of that factor, (n_tasks,).
+        ease: by task. Only `HierarchicalDifficulty` updates it.
+        trust: the mean of each label's factor on its precision, (n_labels,). A wild one's is low.
+        lines, precision, rate: by worker.
+        crowd: the point estimates.
+    """
+
+    truth: Array
+    variance: Array
+    marginal: Array
     ease: Gamma
-    trust: Any  # each label's factor on its precision; low for a wild one
+    trust: Array
     lines: Lines
     precision: Gamma
     rate: Gamma
@@ -92,11 +103,11 @@ class State(NamedTuple):
 class _Labels(NamedTuple):
     """Each label's hidden value, with that value's variance, and what follows from them."""
 
-    value: Any
-    variance: Any
-    squared_error: Any
-    trust: Any
-    bound: Any
+    value: Array
+    variance: Scalar
+    squared_error: Array
+    trust: Array
+    bound: Array
 
 
 @register
@@ -127,7 +138,7 @@ class Sweep(Algorithm):
         )
         # The workers' average bias and scale are never seen, and move every truth alike.
         unseen = 1 / crowd.bias_precision + (model.scale_sd * truth) ** 2
-        sd = np.sqrt(shards.collect(state.doubt) + unseen / max(np.count_nonzero(inputs.n), 1))
+        sd = np.sqrt(shards.collect(state.marginal) + unseen / max(np.count_nonzero(inputs.n), 1))
         gammas = {"precision": precision, "precision_rate": rate}
         if isinstance(model, HierarchicalDifficulty):
             gammas["ease"] = Gamma(*map(shards.collect, state.ease))
@@ -158,21 +169,26 @@ class Sweep(Algorithm):
             pull *= state.ease.mean[inputs.task]
         state = self._update_workers(inputs, state._replace(trust=labels.trust), labels, pull)
         state = self._realign(inputs, self._update_truths(inputs, state, labels, pull))
-        moves = (state.truth - old.truth) ** 2 / state.doubt + (state.doubt / old.doubt - 1) ** 2
+        moves = (state.truth - old.truth) ** 2 / state.marginal + (
+            state.marginal / old.marginal - 1
+        ) ** 2
         return Stepped(state, bound, jnp.sqrt(inputs.over_tasks(moves) / inputs.over_tasks(1.0)))
 
     def _labels(self, inputs: Inputs, state: State) -> _Labels:
+        """By label, (n_labels,): E[r²] for the residual r, and trust = (ν + 1) / (ν + λ E[r²]).
+
+        A label at a bound stands for a Normal that is cut off there.
+        """
         nu, lines = self.model.freedom, state.lines.moments(signs(self.model))
         x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
         b, w, vb, vw, cov, precision = take(inputs.worker, *lines, state.precision.mean)
         mean, precision = b + w * x, precision * ease
-        value, variance, entropy = inputs.label, 0.0, 0.0
+        hidden: tuple[Array, Scalar, Scalar] = inputs.label, 0.0, 0.0
         if inputs.side is not None:
-            value, variance, entropy = moments.beyond(
-                inputs.label, inputs.side, mean, precision * state.trust
-            )
-        doubt = (w * w + vw) * v + vb + (vw * x + 2 * cov) * x
-        squared_error = settle((value - mean) ** 2 + variance + doubt + _JITTER)
+            hidden = moments.beyond(inputs.label, inputs.side, mean, precision * state.trust)
+        value, variance, entropy = hidden
+        line_variance = (w * w + vw) * v + vb + (vw * x + 2 * cov) * x
+        squared_error = settle((value - mean) ** 2 + variance + line_variance + _JITTER)
         misfit = 1 + precision * squared_error / nu
         constant = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu * math.pi) / 2
         terms = constant - (nu + 1) / 2 * jnp.log(misfit) + entropy
@@ -181,7 +197,7 @@ class Sweep(Algorithm):
         trust = (1 + 1 / nu) / misfit
         return _Labels(settle(value), variance, squared_error, trust, inputs.weight @ terms)
 
-    def _prior_bound(self, inputs: Inputs, state: State) -> Any:
+    def _prior_bound(self, inputs: Inputs, state: State) -> Array:
         """The rest of the bound: the expected log priors, and the entropies."""
         model, crowd, k = self.model, state.crowd, self.model.likeness
         misfit = crowd.truth_precision * ((state.truth - crowd.centre) ** 2 + state.variance)
@@ -189,7 +205,7 @@ class Sweep(Algorithm):
         tasks += jnp.log(2 * jnp.pi * jnp.e * crowd.truth_precision * state.variance) / 2
         if isinstance(model, HierarchicalDifficulty):
             even = model.ease_likeness
-            tasks -= state.ease.divergence(even, even, math.log(even))
+            tasks -= jnp.asarray(state.ease.divergence(even, even, math.log(even)))
         usual = crowd.usual_precision
         workers = inputs.n * state.precision.mean_log / 2
         workers -= state.precision.divergence(k, state.rate.mean, state.rate.mean_log)
@@ -199,7 +215,12 @@ class Sweep(Algorithm):
         shared += sum(math.log(PRECISION_RATE) - PRECISION_RATE * p for p in crowd[1:])
         return inputs.over_tasks(tasks) + inputs.over_workers(workers) + shared
 
-    def _update_workers(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
+    def _update_workers(self, inputs: Inputs, state: State, labels: _Labels, pull: Array) -> State:
+        """Each worker's line, by regression of labels on truths with weights `pull`, (n_labels,).
+
+        Then λ ~ Gamma(k + n / 2, E[rate] + Σ pull E[r²] / 2), rate ~ Gamma(2k, usual + E[λ]), and
+        the crowd's two precisions go to their modes.
+        """
         model, crowd, k, y = self.model, state.crowd, self.model.likeness, labels.value
         x, v = take(inputs.task, state.truth, state.variance)
         terms = (1, x, x * x + v, y, x * y, y * y + labels.variance + _JITTER)
@@ -216,15 +237,23 @@ class Sweep(Algorithm):
         )
         return state._replace(lines=lines, precision=precision, rate=rate, crowd=crowd)
 
-    def _update_truths(self, inputs: Inputs, state: State, labels: _Labels, pull: Any) -> State:
+    def _update_truths(self, inputs: Inputs, state: State, labels: _Labels, pull: Array) -> State:
+        """Each truth's Normal factor, (n_tasks,), and then the crowd's centre and precision.
+
+        Its precision is prior + Σ pull λ E[w²], and its mean times that is
+        prior × centre + Σ pull λ E[w (y - b)], for a worker's slope w and bias b.
+        """
         nu, crowd, lines = self.model.freedom, state.crowd, state.lines.moments(signs(self.model))
         b, w, vb, vw, cov, precision = take(inputs.worker, *lines, state.precision.mean)
         x, pull = gather(state.truth, inputs.task), pull * precision
-        # What a label really tells: less for the t's tails, a bound, and doubt of its worker.
-        told = pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
-        told *= w * w / (1 + told * (vb + (vw * x + 2 * cov) * x))
-        weighted, score, told = inputs.by_task(
-            pull * (w * (labels.value - b) - cov), pull * (w * w + vw), told
+        # A label's Fisher information about its truth, which is less for the t's tails, a bound,
+        # and for the uncertainty of its worker's line.
+        information = (
+            pull * (nu + 1) / (nu + 3) * (1 - labels.variance * precision * labels.trust).clip(0)
+        )
+        information *= w * w / (1 + information * (vb + (vw * x + 2 * cov) * x))
+        weighted, score, information = inputs.by_task(
+            pull * (w * (labels.value - b) - cov), pull * (w * w + vw), information
         )
         squares = (state.truth - crowd.centre) ** 2 + state.variance
         usual = (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + crowd.truth_precision * squares)
@@ -236,14 +265,14 @@ class Sweep(Algorithm):
         crowd = crowd._replace(
             centre=centre, truth_precision=inputs.over_tasks(1.0) / (2 * PRECISION_RATE + squares)
         )
-        doubt = 1 / (told + prior * (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + 3))
-        return state._replace(truth=truth, variance=variance, doubt=doubt, crowd=crowd)
+        marginal = 1 / (information + prior * (TRUTH_FREEDOM + 1) / (TRUTH_FREEDOM + 3))
+        return state._replace(truth=truth, variance=variance, marginal=marginal, crowd=crowd)
 
     def _realign(self, inputs: Inputs, state: State) -> State:
         """Truths gain `shift` and are divided by `gain`; the workers' lines make up for both."""
         crowd, lines, sign = state.crowd, state.lines, signs(self.model)
 
-        def summed(values: Any) -> Any:
+        def summed(values: Scalar) -> Array:
             return inputs.over_workers(lines.expect(values))
 
         slant = summed(sign * (lines.b * lines.s + lines.bs))

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import multigammaln
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Factor, Posterior, Run, normal_spread
 from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
@@ -37,27 +37,27 @@ _LOG_2_PI_E = np.log(2 * np.pi) + 1
 class Inputs(NamedTuple):
     by_task: Rows
     by_cell: Rows
-    constant: Any  # each cell's sum of vv', but for the parts with x
+    constant: Array  # each cell's sum of vv', but for the parts with x
     worker: Any  # of each cell; None if no attribute is missing, when a cell is a worker
     missing: Any  # cell by attribute, or None
-    gold: Any
-    n_tasks: Any
+    gold: Array | None
+    n_tasks: Scalar
 
 
 class State(NamedTuple):
-    quadratic: Any  # each worker's Q
-    mean: Any  # of each task's truth
+    quadratic: Array  # each worker's Q
+    mean: Array  # of each task's truth
 
 
 class Workers(NamedTuple):
     """q(pattern, Φ, Λ) by worker and pattern, and each worker's part of the bound."""
 
-    chance: Any
-    mapping: Any  # M
-    spread: Any  # V
-    scale: Any  # W
-    freedom: Any
-    evidence: Any
+    chance: Array
+    mapping: Array  # M
+    spread: Array  # V
+    scale: Array  # W
+    freedom: Array
+    evidence: Array
 
 
 def prepare(data: ModelData) -> Inputs:
@@ -85,7 +85,7 @@ def prepare(data: ModelData) -> Inputs:
     )
 
 
-def start(data: ModelData, signs: Any = 1.0) -> State:
+def start(data: ModelData, signs: Scalar = 1.0) -> State:
     """The Q under which each truth is the mean of its labels, times their workers' signs."""
     d, n_workers = data.n_attributes, bucket(data.n_workers)
     slopes = np.broadcast_to(signs, (n_workers, d))[..., None] * np.eye(d, d + 1)
@@ -109,7 +109,7 @@ class Sweep(Algorithm):
     def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
         model, data, inputs = self.model, job.data, start.inputs
 
-        def factors(quadratic: np.ndarray) -> tuple[np.ndarray, np.ndarray, Workers]:
+        def factors(quadratic: Array) -> tuple[np.ndarray, np.ndarray, Workers]:
             mean, covariance, workers, _ = to_host(_update(self, inputs, to_device(quadratic)))
             workers = Workers(*(part[: data.n_workers] for part in workers))
             return mean[: data.n_tasks], covariance[: data.n_tasks], workers
@@ -127,7 +127,11 @@ class Sweep(Algorithm):
             normal_spread(mean, sd, covariance),
             factors=(
                 Factor(("truth",), "multivariate-normal", (mean, covariance)),
-                Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", workers[:-1]),
+                Factor(
+                    ("pattern", "mapping", "precision"),
+                    "mixed-normal-wishart",
+                    to_host(workers[:-1]),
+                ),
             ),
         )
 
@@ -138,7 +142,7 @@ class Sweep(Algorithm):
         change = jnp.maximum(jnp.abs(mean - state.mean).max(), by_worker.max())
         return Stepped(State(new, mean), bound, change)
 
-    def update(self, inputs: Inputs, quadratic: jax.Array) -> tuple[Any, Any, Workers, Any]:
+    def update(self, inputs: Inputs, quadratic: Array) -> tuple[Array, Array, Workers, Any]:
         """The truths' means and covariances, then the workers, and the bound that they reach."""
         cells = None if inputs.missing is None else _integrate_missing(inputs, quadratic)
         mean, covariance, bound = _update_truths(
@@ -190,13 +194,13 @@ def _conditional(precision: jax.Array, free: jax.Array) -> tuple[jax.Array, jax.
 class _Cells(NamedTuple):
     """With the missing attributes integrated out: Q, and v = fill @ (the rest) + noise."""
 
-    quadratic: Any
-    fill: Any
-    covariance: Any
-    entropy: Any
+    quadratic: Array
+    fill: Array
+    covariance: Array
+    entropy: Array
 
 
-def _integrate_missing(inputs: Inputs, by_worker: jax.Array) -> _Cells:
+def _integrate_missing(inputs: Inputs, by_worker: Array) -> _Cells:
     quadratic, d = by_worker[inputs.worker], inputs.missing.shape[-1]
     covariance, entropy = _conditional(quadratic[:, :d, :d], inputs.missing)
     covariance = jnp.pad(covariance, ((0, 0), (0, d + 1), (0, d + 1)))
@@ -204,7 +208,12 @@ def _integrate_missing(inputs: Inputs, by_worker: jax.Array) -> _Cells:
     return _Cells(quadratic @ fill, fill, covariance, entropy)
 
 
-def _update_truths(model: Multivariate, inputs: Inputs, quadratic: jax.Array) -> tuple[Any, ...]:
+def _update_truths(model: Multivariate, inputs: Inputs, quadratic: Array) -> tuple[Any, ...]:
+    """The truths' means (n_tasks, d) and covariances (n_tasks, d, d), and their part of the bound.
+
+    A truth's precision is I / truth_sd² + Σ Q[x, x] over its labels, and its mean times that is
+    -Σ Q[x, (y, 1)] (y, 1). Gold attributes are conditioned on.
+    """
     rows, d = inputs.by_task, len(inputs.by_task.values)
     pulls = [
         -sum(q * y for q, y in zip(row, [*rows.values, 1.0], strict=True))
@@ -224,7 +233,7 @@ def _update_truths(model: Multivariate, inputs: Inputs, quadratic: jax.Array) ->
     return mean, covariance, jnp.sum(prior + entropy, where=jnp.arange(len(mean)) < inputs.n_tasks)
 
 
-def _upper(matrix: jax.Array) -> jax.Array:
+def _upper(matrix: Array) -> jax.Array:
     return jnp.stack(
         [matrix[:, a, b] for a, b in np.transpose(np.triu_indices(matrix.shape[-1]))], 1
     )
@@ -237,6 +246,7 @@ def _symmetric(upper: jax.Array, d: int) -> jax.Array:
 
 
 def _cell_sums(inputs: Inputs, mean: jax.Array, covariance: jax.Array) -> jax.Array:
+    """Σ E[vv'] over each cell's labels, (n_cells, 2d + 1, 2d + 1)."""
     rows, d = inputs.by_cell, mean.shape[-1]
     moments = rows.take_columns(jnp.hstack([mean, _upper(covariance + _outer(mean, mean))]))
     sums = rows.stacked_sums([*(y * x for y in rows.values for x in moments[:d]), *moments])
@@ -247,6 +257,11 @@ def _cell_sums(inputs: Inputs, mean: jax.Array, covariance: jax.Array) -> jax.Ar
 
 
 def _update_workers(model: Multivariate, sums: jax.Array) -> Workers:
+    """The conjugate matrix-normal Wishart update for each pattern, weighed by its evidence.
+
+    With k = 1 / mapping_variance, V = (kI + Σ χχ')⁻¹, M = (k M₀ + Σ yχ') V and
+    W⁻¹ = W₀⁻¹ + Σ yy' + k M₀M₀' - M V⁻¹ M'. `sums` is Σ E[vv'], (n_workers, 2d + 1, 2d + 1).
+    """
     d, k = sums.shape[-1] // 2, 1 / model.mapping_variance
     signs, chances = model.patterns(d)
     yy, y_chi, n = sums[:, None, :d, :d], sums[:, None, :d, d:], sums[:, -1, -1, None]
@@ -274,6 +289,7 @@ def _update_workers(model: Multivariate, sums: jax.Array) -> Workers:
 
 
 def _quadratic(model: Multivariate, workers: Workers) -> jax.Array:
+    """Q = E[(I, -Φ)' Λ (I, -Φ)] for each worker, (n_workers, 2d + 1, 2d + 1)."""
     chance, mapping, spread, scale, freedom, _ = workers
     d = scale.shape[-1]
     honest = np.abs(model.patterns(d)[0][:, 0])

@@ -15,6 +15,7 @@ from crowdjax.errors import count
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models.pooled.program import Pooled
 
+# The grid over which gold's posterior for the correlation is averaged.
 _CORRELATIONS = np.linspace(0, 1, 21)
 _CORRELATION_SD = 0.2  # of the prior about the model's own setting
 
@@ -60,11 +61,13 @@ class _Discount(NamedTuple):
 def _discount(data: ModelData, confusion: np.ndarray) -> _Discount:
     """An expert among guessers has nobody to share errors with, so keeps most of their weight."""
     answers = confusion.mean(axis=1, keepdims=True)
-    told = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)[data.worker]
+    information = xlogy(confusion, confusion / answers).sum(axis=2).mean(axis=1)[data.worker]
     weight = np.ones(data.n_labels) if data.weight is None else data.weight
-    n, total = (np.bincount(data.task, each, data.n_tasks) for each in (weight, weight * told))
+    n, total = (
+        np.bincount(data.task, each, data.n_tasks) for each in (weight, weight * information)
+    )
     best = np.zeros(data.n_tasks)
-    np.maximum.at(best, data.task, told)
+    np.maximum.at(best, data.task, information)
     return _Discount((n - 1).clip(0), (best / total.clip(1e-300)).clip(0, 1) ** 2)
 
 
@@ -79,11 +82,11 @@ def _correlation_from_gold(
         evidence, data.task[rows], terms * (1 if data.weight is None else data.weight[rows, None])
     )
     evidence, truth = evidence[known], data.gold[known].astype(int)
-    heights = [
+    log_posterior = [
         log_softmax(prior + evidence * discount.at(r)[known], axis=1)[
             np.arange(len(truth)), truth
         ].sum()
         - ((r - usual) / _CORRELATION_SD) ** 2 / 2
         for r in _CORRELATIONS
     ]
-    return float(softmax(heights) @ _CORRELATIONS)
+    return float(softmax(log_posterior) @ _CORRELATIONS)

@@ -17,7 +17,7 @@ import numpyro.distributions as dist
 from scipy.special import expit
 
 from crowdjax.core.annotations import Kind
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Values
 from crowdjax.core.model_data import ModelData, sample, weighing
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.settings import (
@@ -102,7 +102,7 @@ class Pooled(ClassModel):
             "leaning": Trait(0.0, 0.5, (n_classes,), by_worker=True),
         }
 
-    def concentrations(self, traits: Values, n_labels: Any) -> jax.Array:
+    def concentrations(self, traits: Values, n_labels: Array) -> jax.Array:
         """The Dirichlets' concentrations: worker by true class by label."""
         n = len(traits["mixups"])
         own = traits["skill"][:, None, None] * np.eye(n) + traits["leaning"][:, None]
@@ -115,7 +115,7 @@ class Pooled(ClassModel):
     def nearness(self, n_classes: int) -> np.ndarray:
         return np.zeros((n_classes, n_classes))
 
-    def habit_strength(self, n_labels: Any) -> Any:
+    def habit_strength(self, n_labels: Array) -> Array:
         return self.strength + 0 * n_labels
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -154,5 +154,5 @@ class Ordinal(Pooled):
     def nearness(self, n_classes: int) -> np.ndarray:
         return nearness(n_classes, self.noise)
 
-    def habit_strength(self, n_labels: Any) -> Any:
+    def habit_strength(self, n_labels: Array) -> Array:
         return self.strength + n_labels

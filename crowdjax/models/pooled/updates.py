@@ -6,7 +6,7 @@ them, scaled by a bound on the curvature.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.scipy.stats import norm
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.posterior import Factor, Posterior, Run, discrete_truth
 from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
@@ -30,7 +30,7 @@ _CURVATURE = 0.45  # a label bends the bound by up to 1/4 along a trait, and thr
 
 class Inputs(NamedTuple):
     labels: confusion.Inputs
-    prevalence_prior: Any
+    prevalence_prior: Array
 
 
 class State(NamedTuple):
@@ -90,21 +90,26 @@ class Sweep(Algorithm):
     def _rows(self, labels: confusion.Inputs, traits: Values) -> jax.Array:
         return self.model.concentrations(traits, labels.n)[:, :, None]
 
-    def _log_prior(self, labels: confusion.Inputs, traits: Values, n_classes: int) -> Any:
-        height: Any = 0.0
+    def _log_prior(self, labels: confusion.Inputs, traits: Values, n_classes: int) -> Scalar:
+        log_density: Scalar = 0.0
         for name, (mean, sd, _, by_worker) in self.model.traits(n_classes).items():
             terms = norm.logpdf(traits[name], traits[mean] if isinstance(mean, str) else mean, sd)
-            height += (terms.T * labels.real_workers if by_worker else terms).sum()
-        return height
+            log_density += (terms.T * labels.real_workers if by_worker else terms).sum()
+        return log_density
 
     def _climb(self, labels: confusion.Inputs, state: State) -> Values:
+        """The traits after one step up the Dirichlet-multinomial evidence of the counts.
+
+        Its slope in the concentrations α is ψ(α + counts) - ψ(α). That is pulled back to each
+        trait, and divided by a bound on the curvature.
+        """
         counts, strength = (
             state.beliefs.counts["worker"],
             self.model.habit_strength(labels.n)[:, None],
         )
         table = self.model.traits(counts.shape[1])
 
-        def parts(traits: Values) -> tuple[Any, Any]:
+        def parts(traits: Values) -> tuple[Array, Array]:
             return self._rows(labels, traits), self._log_prior(labels, traits, counts.shape[1])
 
         (rows, _), pull_back = jax.vjp(parts, state.traits)

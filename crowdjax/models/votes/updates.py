@@ -9,6 +9,7 @@ from crowdjax.core.protocols.registry import register
 from crowdjax.engines.tallies import shares, tally, winners
 from crowdjax.models.votes.program import Majority, WeightedMajority
 
+# A worker at or below chance still breaks a tie, and never votes against their own label.
 _SMALLEST_WEIGHT = 0.01
 
 
