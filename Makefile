@@ -4,12 +4,12 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow test-arviz lint experiments bench
+.PHONY: demo test test-slow test-arviz lint docs experiments bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/crowdjax demo
 
-test: $(VENV)/.has-test $(VENV)/.has-peers
+test: $(VENV)/.has-test $(VENV)/.has-peers $(VENV)/.has-docs
 	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.has-test $(VENV)/.has-peers
@@ -22,6 +22,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m sphinx -W --keep-going -b html docs docs/_build
 
 experiments: $(VENV)/.has-peers
 	$(BIN)/python -m experiments $(ONLY)

@@ -1,56 +1,38 @@
-from . import active, aggregation, datasets, metrics, models, plot
-from .active.campaign.live import Campaign
-from .active.replay.outcome import Replay
-from .active.replay.run import replay
-from .core.annotations import Annotations
-from .core.model_data import ModelData
-from .core.protocols.algorithm import Algorithm
-from .core.protocols.calibrator import Calibrator
-from .core.protocols.model import Model, model
-from .core.protocols.registry import register
-from .errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError
-from .fitting.checking import Check, check
-from .fitting.comparison import compare
-from .fitting.consensus import fit
-from .fitting.simulation import Simulation, simulate
-from .io.reading import read
-from .report.page import write_report
-from .results.diagnosis import Diagnostics
-from .results.fitted import Fit, load
-from .results.flags import flag_workers
+from . import (
+    active as active,
+    aggregation as aggregation,
+    datasets as datasets,
+    extend as extend,
+    metrics as metrics,
+    models as models,
+    plot as plot,
+    testing as testing,
+)
+from .active.campaign.live import Campaign as Campaign
+from .active.replay.outcome import Replay as Replay
+from .active.replay.run import replay as replay
+from .core.annotations import Annotations as Annotations
+from .core.model_data import ModelData as ModelData
+from .core.protocols.algorithm import Algorithm as Algorithm
+from .core.protocols.calibrator import Calibrator as Calibrator
+from .core.protocols.kind import LabelKind as LabelKind
+from .core.protocols.model import Model as Model, model as model
+from .core.protocols.registry import register as register
+from .core.protocols.score import Score as Score
+from .errors import (
+    ConsensusWarning as ConsensusWarning,
+    ConvergenceWarning as ConvergenceWarning,
+    DataError as DataError,
+    ModelError as ModelError,
+)
+from .fitting.checking import Check as Check, check as check
+from .fitting.comparison import compare as compare
+from .fitting.consensus import fit as fit
+from .fitting.simulation import Simulation as Simulation, simulate as simulate
+from .io.reading import read as read
+from .report.page import write_report as write_report
+from .results.diagnosis import Diagnostics as Diagnostics
+from .results.fitted import Fit as Fit, load as load
+from .results.flags import flag_workers as flag_workers
 
 __version__: str
-__all__ = [
-    "Algorithm",
-    "Annotations",
-    "Calibrator",
-    "Campaign",
-    "Check",
-    "ConsensusWarning",
-    "ConvergenceWarning",
-    "DataError",
-    "Diagnostics",
-    "Fit",
-    "Model",
-    "ModelData",
-    "ModelError",
-    "Replay",
-    "Simulation",
-    "active",
-    "aggregation",
-    "check",
-    "compare",
-    "datasets",
-    "fit",
-    "flag_workers",
-    "load",
-    "metrics",
-    "model",
-    "models",
-    "plot",
-    "read",
-    "register",
-    "replay",
-    "simulate",
-    "write_report",
-]

@@ -50,3 +50,16 @@ def x64():
 
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture(scope="module")
+def own_registry():
+    """What a module registers is forgotten after it."""
+    import crowdjax as cj
+    from crowdjax.core.protocols import registry
+
+    for protocol in (cj.LabelKind, cj.Model, cj.Algorithm, cj.Calibrator, cj.Score):
+        registry.registered(protocol)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(registry, "_REGISTERED", dict(registry._REGISTERED))
+        yield

@@ -55,10 +55,10 @@ def test_em_climbs_the_numpyro_density_to_a_stationary_point(model, n_classes, x
 
 def sampled_bound(fit, data, n=20_000):
     """E[log p - log q] from the NumPyro program and the fit's own draws, with its error."""
-    part = fit._parts[0]
+    part = fit.contents.parts[0]
     latent = [site.name for site in part.sites if site.role in ("continuous", "discrete")]
     draws = {name: part.posterior.sample(n, 0)[name][0] for name in latent}
-    joint = jax.jit(jax.vmap(lambda values: joint_density(fit._contents.model, data, values)))
+    joint = jax.jit(jax.vmap(lambda values: joint_density(fit.contents.model, data, values)))
     terms = np.array(joint(draws)) - log_q(draws, part.posterior.factors)
     return terms.mean(), terms.std() / np.sqrt(n)
 

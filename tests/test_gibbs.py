@@ -47,7 +47,7 @@ def test_running_summaries_stand_in_for_draws_that_do_not_fit(monkeypatch):
     whole = cj.fit(data, "m-ah", method="gibbs", gold=truth[:2])
     monkeypatch.setattr(chains, "MOST_KEPT_VALUES", 4000)
     lean = cj.fit(data, "m-ah", method="gibbs", gold=truth[:2])
-    assert lean._parts[0].posterior.draws["truth"].shape[1] < 20
+    assert lean.contents.parts[0].posterior.draws["truth"].shape[1] < 20
     np.testing.assert_allclose(lean.tasks[["consensus", "sd"]], whole.tasks[["consensus", "sd"]])
     np.testing.assert_allclose(lean.tasks.upper, whole.tasks.upper, atol=0.3 * whole.tasks.sd.max())
     assert (lean.tasks.sd[:2] == 0).all()

@@ -113,7 +113,7 @@ def test_the_bound_never_falls_and_is_that_of_the_numpyro_program(spammer_prior,
     model, table = Multivariate(spammer_prior=spammer_prior), crowd(n_tasks=4, n_workers=3)[0]
     labels = read(with_gaps(table) if gaps else table)
     fit, whole = cj.fit(labels, model), arrays(read(table), model)
-    posterior = fit._parts[0].posterior
+    posterior = fit.contents.parts[0].posterior
     drawn = posterior.sample(1500, 0)
     draws = {name: drawn[name][0] for name in ("truth", "pattern", "mapping", "precision")}
     filled, logs = fill_gaps(labels, draws, posterior.factors)

@@ -29,7 +29,9 @@ LAYERS = [
     "datasets",
     "plot",
     "report",
+    "extend",
     "cli",
+    "testing",
     "__main__",
 ]
 

@@ -43,7 +43,11 @@ def test_the_bound_is_that_of_the_program(model, x64):
     data, n = cj.read(votes()[0] if model is PLAIN else levels()[0], kind=model.kind), 2000
     fit = cj.fit(data, model)
     assert never_falls(fit.trace)
-    bound, given, posterior = fit._program, arrays(data, model), fit._parts[0].posterior
+    bound, given, posterior = (
+        fit.contents.program,
+        arrays(data, model),
+        fit.contents.parts[0].posterior,
+    )
     draws = {name: site[0] for name, site in posterior.sample(n, 0).items()}
     heights = np.array(jax.jit(jax.vmap(lambda values: joint_density(bound, given, values)))(draws))
     entropy = stats.entropy(posterior.probabilities, axis=1).sum()

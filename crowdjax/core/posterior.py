@@ -20,7 +20,13 @@ COLLAPSED, POOR_MIXING = "collapsed", "poor_mixing"  # found by engines, once th
 
 
 class Run(NamedTuple):
-    """How a loop ended, and the objective after each of its iterations."""
+    """How a loop ended.
+
+    Attributes:
+        stop_reason: as `Fit.stop_reason`.
+        trace: the objective after each iteration.
+        detail: what went wrong, in words.
+    """
 
     stop_reason: str = CONVERGED
     trace: np.ndarray = np.zeros(0)
@@ -37,7 +43,14 @@ class Spread(NamedTuple):
 
 
 class Factor(NamedTuple):
-    """An independent part of a closed-form posterior: its sites, its family and the parameters."""
+    """An independent part of a closed-form posterior, from which draws are made.
+
+    Attributes:
+        sites: the sites that it is over.
+        family: such as `normal` (mean, sd), `gamma` (shape, rate), `dirichlet` (concentrations
+            on the last axis), `categorical` (probabilities) or `multivariate-normal`.
+        parameters: the family's, each with the site's own leading axes.
+    """
 
     sites: tuple[str, ...]
     family: str
@@ -49,6 +62,8 @@ class Posterior:
     """A fitted model.
 
     Attributes:
+        interval_kind: as `Fit.interval_kind`.
+        run: how the loop ended.
         values: each site's mode or posterior mean. A discrete truth is in `probabilities` instead.
         spread: for a numeric truth.
         probabilities: for a discrete truth, task by class.
@@ -67,7 +82,15 @@ class Posterior:
     stats: Values = field(default_factory=dict)
 
     def sample(self, n: int, seed: int) -> Values:
-        """Each site by chain and draw: the stored draws, thinned to about `n`, or `n` new ones."""
+        """Draw from the posterior, or thin its stored draws.
+
+        Args:
+            n: about how many draws in all.
+            seed: for new draws.
+
+        Returns:
+            Each site, shape (n_chains, n_draws, ...).
+        """
         if self.draws:
             return {name: draws[:, :: self.stride(n)] for name, draws in self.draws.items()}
         draws = {name: np.broadcast_to(v, (n, *np.shape(v))) for name, v in self.values.items()}
@@ -82,7 +105,15 @@ class Posterior:
         return np.asarray(self.values["consensus" if "consensus" in self.values else "truth"])
 
     def with_consensus(self, *parameters: np.ndarray) -> "Posterior":
-        """With `consensus` a clipped t, in its summaries and in its draws alike."""
+        """Make the site `consensus` a clipped Student's t, in its summaries and its draws alike.
+
+        Args:
+            parameters: its location and scale, each (n_tasks,); its degrees of freedom, over 2;
+                and the floor and the ceiling, which may be infinite, shape (2,).
+
+        Returns:
+            A new posterior.
+        """
         consensus, spread = clipped_t_summary(*parameters)
         moved = replace(self, values=self.values | {"consensus": consensus}, spread=spread)
         if not self.draws:
@@ -94,7 +125,14 @@ class Posterior:
         return replace(moved, draws=self.draws | {"consensus": draws.reshape(shape)})
 
     def with_probabilities(self, probabilities: np.ndarray) -> "Posterior":
-        """With other probabilities for a discrete truth, in its summaries and its draws alike."""
+        """Change a discrete truth's distribution, in its summaries and its draws alike.
+
+        Args:
+            probabilities: shape (n_tasks, n_classes).
+
+        Returns:
+            A new posterior.
+        """
         moved = replace(self, probabilities=probabilities)
         if not self.draws:
             others = (factor for factor in self.factors if factor.sites != ("truth",))
@@ -115,6 +153,15 @@ def likeliest(probabilities: np.ndarray) -> np.ndarray:
 
 
 def normal_spread(mean: np.ndarray, sd: np.ndarray, covariance: np.ndarray | None = None) -> Spread:
+    """The uncertainty of Normal truths.
+
+    Args:
+        mean, sd: shape (n_tasks,), or (n_tasks, n_attributes).
+        covariance: with several attributes, shape (n_tasks, n_attributes, n_attributes).
+
+    Returns:
+        Their sds and 90% intervals.
+    """
     low, high = ndtri(TAILS)
     return Spread(sd, mean + low * sd, mean + high * sd, covariance)
 

@@ -11,7 +11,7 @@ from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from crowdjax.core.arrays import Values
-from crowdjax.core.model_data import BY_LABEL, LABELS, ModelData
+from crowdjax.core.model_data import LABELS, ModelData
 from crowdjax.core.program import Program
 from crowdjax.engines import density
 from crowdjax.engines.runtime.loop import to_device, to_host
@@ -80,9 +80,7 @@ def forward(
 
 def one_label(data: ModelData) -> ModelData:
     """The data cut to one label that is worth nothing, for questions about tasks alone."""
-    first: Values = {name: v[:1] for name in BY_LABEL if (v := getattr(data, name)) is not None}
-    first["worth"] = np.zeros(1)
-    return replace(data, task=0 * data.task[:1], gold=None, **first)
+    return replace(data.take(slice(1)), task=0 * data.task[:1], worth=np.zeros(1), gold=None)
 
 
 def truth_before_labels(program: Program, data: ModelData, draws: Values) -> np.ndarray:

@@ -21,7 +21,7 @@ def calibrate(
         subjects = [f" of {name}" for name in problem.data.attributes or ()] if parts[1:] else [""]
         parts, each = zip(*map(calibrator.calibrate, parts, subjects), strict=True)
         notes += [note for own in each for note in own]
-    if problem.kind != "categorical" and problem.gold is None:
+    if "intervals" in problem.label_kind.shows and problem.gold is None:
         notes.append(_OPINION)
     return parts, tuple(notes)
 
@@ -32,10 +32,8 @@ def _weight_notes(model: Model, problem: Problem) -> list[str]:
         notes.append(f"Set aside {count(aside, 'negative label')}, which a log scale cannot hold.")
     sources = ["Workers in a group"] * (data.groups is not None)
     sources += ["a worker's repeats"] * bool(data.n_repeated and model.weighs == "worth")
-    if (
-        not (sources and model.weighs)
-        or (weight := vars(model_data(problem))[model.weighs]) is None
-    ):
+    weight = getattr(model_data(problem), model.weighs) if sources and model.weighs else None
+    if weight is None:
         return notes
     return [
         *notes,

@@ -63,13 +63,14 @@ def fit(
     Args:
         data: what `read` returned, or a path or DataFrame for it to read.
         model: a name, a configured model from `crowdjax.models`, or a NumPyro function.
-        method: `map` (MAP or EM), `vb`, `svi`, `nuts` or `gibbs`. By default a published model
-            uses its paper's, and a function `svi`.
+        method: `map` (MAP or EM), `vb`, `svi`, `nuts`, `gibbs`, or another that the model offers.
+            By default a published model uses its paper's, and a function `svi`.
         gold: known truths in the labels' units: a Series or dict by task, or a frame or file.
         prior: an earlier fit, whose labels go on counting. The result can be the prior of the
             next in turn.
         same_tasks: whether a task id that `prior` also has means the same task. By default it does
             if the two batches' labels of those ids agree beyond chance; `fit.notes` says which.
+        seed: for the methods that draw random numbers.
         max_iterations, tolerance: when `map`, `vb` and `svi` stop.
         chains, warmup, target_accept: for `nuts`; the first two also for `gibbs`.
         draws: how many to keep: for each chain of a sampler (1,000), or in all for `svi` (2,000).
@@ -82,6 +83,9 @@ def fit(
             tasks' labels, and gets their consensus.
         checkpoint: a folder in which to save progress every `checkpoint_seconds`. The same call
             goes on from there.
+
+    Returns:
+        The consensus with its uncertainty, and what was learned of the workers.
 
     Warns:
         ConvergenceWarning: if the result cannot be trusted; `fit.converged` is then False.
@@ -116,7 +120,7 @@ def fit(
     with placement.running(processor, options.mesh):
         data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
         result = fit_read(data, chosen, options, method, gold, prior, same_tasks=same_tasks)
-    warn_if_unsettled(result._program, result.method, result._parts)
+    warn_if_unsettled(result.contents.program, result.method, result.contents.parts)
     return result
 
 

@@ -83,7 +83,7 @@ def _cost(shape: Shape, model: str, sweeps: int | None = None) -> Cost:
 
     with warnings.catch_warnings(action="ignore" if sweeps else "default"):
         found, taken = measuring.seconds(job)
-    peak, program = measuring.peak_bytes(), found._program
+    peak, program = measuring.peak_bytes(), found.contents.program
     data = model_data(prepare(found.data, program, None))
     with jax.enable_x64(True):
         estimate = dispatch.bytes_needed(analyse(program, data), data, found.method, Options())

@@ -98,28 +98,66 @@ class Algorithm(Extension):
 
     @classmethod
     def build(cls, job: Job) -> "Algorithm":
-        """The instance for a job. Override it to fill fields other than `model`."""
+        """Make the instance for a fit. Override this to fill fields other than `model`.
+
+        Args:
+            job: the program, its labels and the user's options.
+
+        Returns:
+            The algorithm.
+        """
         return cls(job.model)
 
     def init(self, job: Job) -> Start:
-        """Lay out the labels and choose where to start. By default there is no loop."""
+        """Lay out the labels and choose where to start, on the host.
+
+        Args:
+            job: the program, its labels and the user's options.
+
+        Returns:
+            The loop's inputs, first states and limits. By default there is no loop.
+        """
         return Start(cap=0)
 
     def step(self, inputs: PyTree, state: PyTree, /) -> Stepped:
-        """One iteration, in JAX. It is traced once, and runs in float64."""
+        """One iteration, in JAX. It is traced once, and runs in float64.
+
+        Args:
+            inputs: `Start.inputs`.
+            state: one of `Start.states`, or what the last step returned.
+
+        Returns:
+            The next state, with its objective and its change.
+        """
         raise NotImplementedError
 
     def finish(self, job: Job, start: Start, state: PyTree, run: Run) -> Posterior:
-        """The posterior, in NumPy arrays, from the last state and from how the loop ended."""
+        """Turn the last state into a posterior, on the host.
+
+        Args:
+            job: as `init` was given it.
+            start: what `init` returned.
+            state: the last of the best run, in JAX arrays; None if there was no loop.
+            run: why the loop stopped, and its trace. Pass it on to the posterior.
+
+        Returns:
+            The posterior, in NumPy arrays, on the scale that the model sees.
+        """
         raise NotImplementedError
 
     @classmethod
     def memory(cls, job: Job) -> float:
-        """Bytes at the peak, beyond the labels themselves. A fit that needs too many is refused.
+        """Estimate the memory that a fit takes. One that needs too much is refused.
 
         The default suits a closed form. It allows 8 float64 copies of each latent value and of
         each discrete choice, and 75 of each value outside the task plate, which is the history
         that Anderson's method and L-BFGS keep. The benchmark `memory-guard` checks these figures.
+
+        Args:
+            job: the program, its labels and the user's options.
+
+        Returns:
+            Bytes at the peak, beyond the labels themselves.
         """
         program = job.program
         shared = program.n_values("continuous") - program.n_values("continuous", plate=TASKS)

@@ -50,5 +50,8 @@ class Calibrator(Extension):
         Args:
             solution: the posterior, and its `problem`, which has the labels and the gold.
             subject: for the notes, " of height" where attributes are fitted in turn, or else "".
+
+        Returns:
+            The solution to report, and what was done to it.
         """
         raise NotImplementedError

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, overload
 
 import numpy as np
 
-from crowdjax.core.annotations import KINDS, Annotations, Kind
+from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.algorithm import Algorithm
 from crowdjax.core.protocols.calibrator import Calibrator
-from crowdjax.core.protocols.registry import Extension, registered
+from crowdjax.core.protocols.kind import LabelKind
+from crowdjax.core.protocols.registry import Extension, by_name, registered
 from crowdjax.core.protocols.settings import Configured
 from crowdjax.errors import ModelError, listing
 
@@ -67,15 +68,22 @@ class Model(Configured, Extension):
     _built_in = ("crowdjax.models",)
 
     def __call__(self, data: ModelData) -> None:
-        """The program: a latent site `truth` in the task plate, and `label` in the label plate."""
+        """The program: a latent site `truth` in the task plate, and `label` in the label plate.
+
+        Args:
+            data: the labels, and the three plates.
+        """
         raise NotImplementedError
 
     @classmethod
     def algorithms(cls) -> dict[str, type[Algorithm]]:
-        """The algorithms that can fit it, by method, with the default first.
+        """The algorithms that can fit it.
 
         A closed form restates one program. So a subclass inherits it if it changes only settings
         or what is reported, and loses it by defining any other method.
+
+        Returns:
+            Each algorithm's class by its method's name, with the default first.
         """
         known = registered(Algorithm)
         found = {a.name: a for a in known if not a.models and a.name not in cls.unsuited}
@@ -99,36 +107,72 @@ class Model(Configured, Extension):
         return False
 
     def bind(self, data: Annotations, gather: Gather = alone) -> Self:
-        """The model, with any settings that depend on the labels worked out.
+        """Work out any settings that depend on the labels.
 
         Args:
             data: this process's labels.
             gather: collects a value from every process, so that all come to the same settings.
+
+        Returns:
+            The model to fit.
         """
         return self
 
     def orient(self, values: Values) -> Values:
-        """Of the equally good mirror images of `values`, the one to report.
+        """Choose among mirror images of a fit that are equally good.
 
-        Values are NumPy arrays and may have leading axes of draws.
+        Args:
+            values: NumPy arrays by site. They may have leading axes of draws.
+
+        Returns:
+            The image to report.
         """
         return values
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray | None:
-        """P(label | truth), shape (n_workers, n_classes, n_classes), if the model has it."""
+        """The workers' confusion matrices, if the model has them.
+
+        Args:
+            values: each site's mode or posterior mean.
+            n_classes: how many classes there are.
+
+        Returns:
+            P(label | truth), shape (n_workers, n_classes, n_classes); or None.
+        """
         return None
 
     def predict_moments(self, solution: "Solution", features: np.ndarray) -> np.ndarray | None:
-        """The first two moments of new tasks' truths, shape (2, n_new_tasks), from their
-        standardised features. None leaves that to the program's prior for `truth`."""
+        """Predict new tasks in some other way than by the program's prior for `truth`.
+
+        Args:
+            solution: the fit.
+            features: standardised, shape (n_new_tasks, n_features).
+
+        Returns:
+            The truths' first two moments, shape (2, n_new_tasks); or None to use that prior.
+        """
         return None
 
     def worker_columns(self, values: Values) -> Values:
-        """Columns for `Fit.workers`, each (n_workers, ...). A value of None hides that site."""
+        """Derive columns for `Fit.workers`.
+
+        Args:
+            values: each site's mode or posterior mean.
+
+        Returns:
+            Arrays of shape (n_workers, ...) by name. None in place of one hides that site.
+        """
         return {}
 
     def task_columns(self, values: Values) -> Values:
-        """Columns for `Fit.tasks`, each (n_tasks, ...). A value of None hides that site."""
+        """Derive columns for `Fit.tasks`.
+
+        Args:
+            values: each site's mode or posterior mean.
+
+        Returns:
+            Arrays of shape (n_tasks, ...) by name. None in place of one hides that site.
+        """
         return {}
 
 
@@ -164,9 +208,17 @@ def model(function: Function, /) -> Function: ...
 @overload
 def model(*, kind: Kind = ...) -> Callable[[Function], Function]: ...
 def model(function: Any = None, /, *, kind: Kind = "continuous") -> Any:
-    """Say which kind of label a model function takes: `@cj.model(kind="categorical")`."""
-    if kind not in KINDS or not (function is None or callable(function)):
-        raise ModelError(f"Write @cj.model(kind=...) with one of {listing(KINDS)}.")
+    """Say which kind of label a model function takes: `@cj.model(kind="categorical")`.
+
+    Args:
+        function: a NumPyro program that takes a `ModelData`.
+        kind: the name of a registered `LabelKind`.
+
+    Returns:
+        The same function, or without one a decorator.
+    """
+    if kind not in (known := by_name(LabelKind)) or not (function is None or callable(function)):
+        raise ModelError(f"Write @cj.model(kind=...) with one of {listing(known, 20)}.")
 
     def declare(function: Function) -> Function:
         vars(function)["_crowdjax_kind"] = kind

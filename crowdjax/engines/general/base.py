@@ -9,11 +9,13 @@ import jax.numpy as jnp
 
 from crowdjax.core.arrays import PyTree, Values
 from crowdjax.core.model_data import ModelData
+from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.program import Program
 from crowdjax.core.protocols.algorithm import Algorithm, Job
 from crowdjax.core.protocols.model import FunctionModel
 from crowdjax.engines import density
-from crowdjax.engines.general import starting
+from crowdjax.engines.general import recovery, starting
+from crowdjax.engines.runtime.loop import to_host
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,14 @@ class Engine(Algorithm):
         return cls(program.model, program)
 
     def first_point(self, job: Job) -> Values:
-        """Unconstrained values of the continuous sites near a mode, from a quick fit."""
+        """Find a place near a mode to start from, by a quick fit.
+
+        Args:
+            job: as `init` was given it.
+
+        Returns:
+            The unconstrained value of each continuous site.
+        """
         return starting.find_start(job._replace(program=self.program))
 
     def log_density(self, data: ModelData, free: Values, *, jacobian: bool = True) -> jax.Array:
@@ -45,12 +54,40 @@ class Engine(Algorithm):
             data: the labels.
             free: the unconstrained value of each continuous site. Discrete sites are summed out.
             jacobian: whether it is a density over `free`. Without that its mode is the MAP.
+
+        Returns:
+            One number, which JAX can differentiate.
         """
         return density.free_density(self.program, data, free, jacobian=jacobian)
 
     def constrain(self, data: ModelData, free: Values) -> Values:
-        """The continuous sites' own values, given their unconstrained ones."""
+        """Map unconstrained values onto each site's support.
+
+        Args:
+            data: the labels.
+            free: the unconstrained value of each continuous site.
+
+        Returns:
+            The sites' own values.
+        """
         return density.constrain(self.program, data, free)[0]
+
+    def posterior(
+        self, job: Job, draws: Values, run: Run, key: jax.Array | None = None
+    ) -> Posterior:
+        """Complete draws with their discrete and deterministic sites, and summarise them.
+
+        Args:
+            job: as `finish` was given it.
+            draws: each continuous site's own values, shape (n_chains, n_draws, ...).
+            run: how the loop ended.
+            key: for drawing the discrete sites. By default it comes from the user's seed.
+
+        Returns:
+            What `finish` should return.
+        """
+        key = jax.random.key(job.options.seed) if key is None else key
+        return recovery.summarise(self.program, job.data, to_host(draws), run, key)
 
     @classmethod
     def n_draws(cls, job: Job) -> int:

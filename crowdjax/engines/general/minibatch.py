@@ -17,7 +17,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from crowdjax.core.arrays import Array, PyTree, Scalar, Values
-from crowdjax.core.model_data import BY_LABEL, LABELS, TASKS, WORKERS, ModelData
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS, ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.program import Program, analyse
@@ -83,7 +83,7 @@ class MinibatchSVI(svi.GuidedSVI):
         own = {name: first.pop(name)[tasks] for name in list(first) if program[name].plate == TASKS}
         each = jax.vmap(_guide, axis_size=len(tasks))(to_device(own))
         state = _State(_guide(to_device(first)), each, fitting, svi.Pace(_FIRST_RATE))
-        if program["truth"].role == "discrete" and not fitted:
+        if starting.can_vote(program, data) and not fitted:
             # With the vote as gold, each class takes the labels' meaning.
             voted = _deal(job._replace(data=replace(data, gold=starting.vote(data))))[1][1]
             state = repeat(self, (inputs[0], voted), state, 2, None)[0]._replace(pace=state.pace)
@@ -96,7 +96,7 @@ class MinibatchSVI(svi.GuidedSVI):
         guide = tuple(a | b for a, b in zip(to_host(state.shared.values), own, strict=True))
         keys = jax.random.split(state.key, self.n_draws(job))
         draws = _draw(self.program, *to_device((job.data, guide)), keys)
-        return self.summarise(job, draws, run, completing)
+        return self.posterior(job, jax.tree.map(lambda x: x[None], draws), run, completing)
 
     def step(self, inputs: PyTree, state: PyTree, /) -> Stepped:
         frame, batches = inputs
@@ -159,13 +159,14 @@ def _deal(job: Job) -> tuple[np.ndarray, tuple[ModelData, _Batches]]:
     used = np.arange(counts.max()) < counts[:, None]
     rows = np.zeros(used.shape, int)
     rows[used] = stable_order(batch[data.task], n)
-    columns = {k: v[rows] for k in BY_LABEL if (v := getattr(data, k)) is not None}
+    each = vars(replace(data, features=None, gold=None).take(rows))
+    columns = {k: v for k, v in each.items() if v is not getattr(data, k) and v is not None}
     columns["task"] = np.where(used, slot[data.task[rows]], size)
     if data.features is not None:
         columns["features"] = data.features[tasks]
     if data.gold is not None:
         columns["gold"] = np.where(real.T, data.gold[tasks].T, np.nan).T
-    frame = replace(data, n_tasks=size + 1, **{name: v[0] for name, v in columns.items()})
+    frame = replace(data, n_tasks=size + 1, **jax.tree.map(lambda v: v[0], columns))
     return tasks, (frame, _Batches(columns, real))
 
 

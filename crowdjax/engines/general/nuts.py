@@ -19,7 +19,6 @@ from crowdjax.core.program import Program
 from crowdjax.core.protocols.algorithm import Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
 from crowdjax.engines import density, mixing
-from crowdjax.engines.general import recovery
 from crowdjax.engines.general.base import Engine
 from crowdjax.engines.runtime.loop import to_device, to_host
 
@@ -60,7 +59,7 @@ class NUTS(Engine):
     def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
         draws = to_host(_constrain(self.program, *start.inputs, state.positions))
         stats = {name: np.array(values).T for name, values in state.stats.items()}
-        posterior = recovery.summarise(self.program, job.data, draws, run, start.context, stats)
+        posterior = replace(self.posterior(job, draws, run, start.context), stats=stats)
         figures = mixing.measure(self.program.sites, posterior)
         return replace(posterior, run=mixing.judge(run, figures, stats))
 

@@ -68,7 +68,7 @@ def discrete_means(program: Program, weights: np.ndarray) -> Values:
 
 
 def summarise(
-    program: Program, data: ModelData, draws: Values, run: Run, key: jax.Array, stats: Values
+    program: Program, data: ModelData, draws: Values, run: Run, key: jax.Array
 ) -> Posterior:
     """A posterior from the continuous sites, by chain and draw."""
     lead = next(iter(draws.values())).shape[:2]
@@ -79,7 +79,7 @@ def summarise(
     if np.array_equal(oriented["truth"], flat["truth"]):  # else the weights mix mirror images
         values |= discrete_means(program, weights)
     draws = {name: site.reshape(*lead, *site.shape[1:]) for name, site in oriented.items()}
-    posterior = Posterior("posterior", run, values, draws=draws, stats=stats)
+    posterior = Posterior("posterior", run, values, draws=draws)
     if program["truth"].role == "discrete":
         del values["truth"]
         return replace(posterior, probabilities=truth_probabilities(program, weights))

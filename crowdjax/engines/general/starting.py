@@ -14,6 +14,7 @@ from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.program import Program, summing_breaches
 from crowdjax.core.protocols.algorithm import Job, Stepped
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.engines import density
 from crowdjax.engines.runtime import driver
 from crowdjax.engines.runtime.loop import repeat, to_device, to_host
@@ -39,7 +40,7 @@ def find_start(job: Job) -> Values:
     free = checked_guess(program, data, fitted, options.seed)
     if fitted:
         return free
-    if program["truth"].role == "discrete":
+    if can_vote(program, data):
         # With the vote standing in for gold, each class of the model takes the labels' meaning.
         free = _climb(program, replace(data, gold=vote(data)), free)
     return _climb(program, data, free)
@@ -90,11 +91,20 @@ def _pull_of_gaps(program: Program, data: ModelData, free: Values) -> jax.Array:
 
 
 def _hints(program: Program, data: ModelData) -> Values:
-    if program["truth"].role != "continuous":
+    kind, truth = find_kind(program.model.kind), program["truth"]
+    if (guess := kind.first_guess(data)) is not None:
+        return {"truth": guess}
+    if truth.role != "continuous" or not kind.by_task or data.label.shape[1:] != truth.own_shape:
         return {}
     if data.n_classes:  # a latent score behind ordinal levels
         data = replace(data, label=(data.label - data.label.mean()) / (data.label.std() or 1))
     return {"truth": task_means(data)}
+
+
+def can_vote(program: Program, data: ModelData) -> bool:
+    """Whether each label names a class that its task's truth could be."""
+    one_each = data.label.ndim == 1 and find_kind(program.model.kind).by_task
+    return program["truth"].role == "discrete" and one_each and data.n_classes > 0
 
 
 def vote(data: ModelData) -> np.ndarray:

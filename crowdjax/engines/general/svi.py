@@ -21,9 +21,8 @@ from crowdjax.core.posterior import Posterior, Run
 from crowdjax.core.protocols.algorithm import Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
 from crowdjax.engines import density
-from crowdjax.engines.general import recovery
 from crowdjax.engines.general.base import Engine
-from crowdjax.engines.runtime.loop import to_device, to_host
+from crowdjax.engines.runtime.loop import to_device
 from crowdjax.errors import ModelError, listing
 
 # Steps in an iteration. Their mean bound has a tenth of one step's noise.
@@ -88,12 +87,7 @@ class GuidedSVI(Engine):
 
     def finish(self, job: Job, start: Start, state: _State, run: Run) -> Posterior:
         draws = _draw(self, self.n_draws(job), start.inputs, state.svi)
-        return self.summarise(job, draws, run, start.context)
-
-    def summarise(self, job: Job, draws: Values, run: Run, key: jax.Array) -> Posterior:
-        """The posterior from the guide's draws of each continuous site, (n_draws, ...)."""
-        one_chain = {name: site[None] for name, site in to_host(draws).items()}
-        return recovery.summarise(self.program, job.data, one_chain, run, key, {})
+        return self.posterior(job, jax.tree.map(lambda x: x[None], draws), run, start.context)
 
     def svi(self, data: ModelData, start: Values, key: jax.Array) -> tuple[SVI, Any]:
         """SVI objects keep what they traced, so each compiled function builds its own."""

@@ -146,13 +146,5 @@ def _balanced(data: ModelData, n: int) -> list[int]:
 def _part(data: ModelData, first: int, last: int) -> ModelData:
     if last - first == data.n_tasks:
         return data
-    kept = (data.task >= first) & (data.task < last)
-    return replace(
-        data,
-        task=data.task[kept] - first,
-        worker=data.worker[kept],
-        label=data.label[kept],
-        weight=None if data.weight is None else data.weight[kept],
-        worth=None if data.worth is None else data.worth[kept],
-        n_tasks=last - first,
-    )
+    part = data.take((data.task >= first) & (data.task < last))
+    return replace(part, task=part.task - first, n_tasks=last - first)

@@ -21,8 +21,7 @@ from crowdjax.core.protocols.registry import register
 from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import settle
 from crowdjax.engines.runtime.shards import Shards, pmax
-from crowdjax.models.confusion import dirichlet
-from crowdjax.models.confusion import updates as confusion
+from crowdjax.models.confusion import dirichlet, updates as confusion
 from crowdjax.models.pooled.program import Ordinal, Pooled
 
 _CURVATURE = 0.45  # a label bends the bound by up to 1/4 along a trait, and three move at once
@@ -109,7 +108,7 @@ class Sweep(Algorithm):
         )
         table = self.model.traits(counts.shape[1])
 
-        def parts(traits: Values) -> tuple[Array, Array]:
+        def parts(traits: Values) -> tuple[Array, Scalar]:
             return self._rows(labels, traits), self._log_prior(labels, traits, counts.shape[1])
 
         (rows, _), pull_back = jax.vjp(parts, state.traits)
