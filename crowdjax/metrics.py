@@ -64,7 +64,7 @@ def mae(truth: ArrayLike, estimate: ArrayLike) -> float:
         estimate: the estimates, in the same shape and order.
 
     Returns:
-        The mean of |estimate - truth|. For several attributes, the mean Euclidean distance.
+        The mean of `abs(estimate - truth)`. For attributes, the mean Euclidean distance.
     """
     return float(_errors(truth, estimate).mean())
 
