@@ -12,6 +12,7 @@ import pytest
 
 import crowdjax as cj
 from crowdjax import cli
+from crowdjax.core.protocols import registry
 from tests.files import workbook
 from tests.helpers import ROOT, ratings, real, reference
 
@@ -202,6 +203,38 @@ def test_a_file_may_define_a_model_as_a_class(run, labels, tmp_path):
     source = "import crowdjax as cj\nclass Tight(cj.models.MCBS):\n    name = 'tight'\n"
     (tmp_path / "tight.py").write_text(source)
     assert "Fitted tight by map" in run("fit", labels, "--model", tmp_path / "tight.py")[2]
+
+
+HOURS = """
+import crowdjax as cj
+import numpyro
+import numpyro.distributions as dist
+
+@cj.register
+class Hour(cj.LabelKind):
+    name = "hour-of-day"
+
+    def parse(self, cell):
+        return float(cell.removesuffix("h"))
+
+@cj.model(kind="hour-of-day")
+def hours(data):
+    with data.task_plate:
+        truth = numpyro.sample("truth", dist.Normal(12, 100))
+    with data.label_plate:
+        numpyro.sample("label", dist.Normal(truth[data.task], 1), obs=data.label)
+"""
+
+
+def test_a_model_file_may_register_the_kind(run, labels, tmp_path, request):
+    request.addfinalizer(lambda: registry._REGISTERED.pop((cj.LabelKind, "hour-of-day", ())))
+    labels.write_text("task,worker,label\na,x,9h\na,y,11h\n")
+    (tmp_path / "hours.py").write_text(HOURS)
+    arguments = ["fit", labels, "--kind", "hour-of-day"]
+    assert "kind must be one of" in run(*arguments)[2]
+    status, out, errors = run(*arguments, "--model", tmp_path / "hours.py", "--method", "map")
+    assert status == 0, errors
+    assert pd.read_csv(io.StringIO(out)).consensus.tolist() == pytest.approx([10], abs=0.01)
 
 
 def test_a_legacy_encoding_comes_out_as_utf8(run, labels):
