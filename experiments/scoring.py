@@ -12,6 +12,5 @@ def accuracy(fit: cj.Fit, truth: pd.Series) -> float:
 
 def accuracy_of(probabilities: pd.DataFrame, truth: pd.Series) -> float:
     table = probabilities.reindex(truth.index).fillna(0)
-    leading = table.ge(table.max(axis=1) - 1e-10, axis=0)
-    right = leading & (truth.to_numpy()[:, None] == leading.columns.to_numpy())
-    return float((right.sum(axis=1) / leading.sum(axis=1)).mean())
+    is_true = truth.to_numpy()[:, None] == table.columns.to_numpy()
+    return float(cj.metrics.hits(table.to_numpy(), is_true).mean())

@@ -10,7 +10,7 @@ from crowdjax.core.protocols.registry import by_name
 from crowdjax.engines.dispatch import methods_of
 from tests.helpers import ratings, votes
 
-METHODS = ["map", "vb", "svi", "nuts", "gibbs"]
+METHODS = ["map", "vb", "svi", "nuts", "gibbs", "bp", "em"]
 SUPPORTED = [
     pytest.param(
         name,

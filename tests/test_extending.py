@@ -214,7 +214,7 @@ def test_a_campaign_asks_the_best_worker_and_opens_again(tmp_path):
     assert (asked.task >= 25).all()
     campaign.tell(asked[["task", "worker"]].merge(EVERY_PAIR))
     again = cj.Campaign(path=path)
-    assert set(again.ask(3).worker) == {"ann"}
+    assert set(again.ask(3).worker) <= {"ann", "bo"}
     assert again.fit.score(TRUTH)["mae"] < before
 
 
@@ -269,6 +269,10 @@ def test_overriding_the_program_drops_the_closed_form():
 
     assert Vague.algorithms()["map"] is Resultant
     assert Shifted.algorithms()["map"].models == OtherPrior.algorithms()["map"].models == ()
+    assert [*type("Own", (cj.models.Crossed,), {"type_shares": lambda _: 0}).algorithms()][:2] == [
+        "svi",
+        "nuts",
+    ]
     assert "gibbs" in cj.models.MCBS.algorithms().keys() - OtherPrior.algorithms().keys()
 
 

@@ -129,7 +129,9 @@ def test_an_install_runs_the_demo_from_another_folder(route, tmp_path):
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source)
         (target,) = tmp_path.glob("*.whl")
         names = zipfile.ZipFile(target).namelist()
-        assert {"crowdjax/py.typed", "crowdjax/datasets/pins.csv"} <= {*names}
+        assert {"crowdjax/py.typed", "crowdjax/__init__.pyi", "crowdjax/datasets/sets.toml"} <= {
+            *names
+        }
         assert all(name.startswith("crowdjax") for name in names)
     else:
         who = ["-c", "user.name=tests", "-c", "user.email=tests@example.invalid"]

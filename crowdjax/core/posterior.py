@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import betaln, ndtri, stdtr, stdtrit
 
 from crowdjax.core.arrays import Values
+from crowdjax.metrics import likeliest as likeliest
 
 IntervalKind = Literal["posterior", "conditional", "standard error"]
 
@@ -145,11 +146,6 @@ class Posterior:
         """The spacing of stored draws that leaves about `n` in all."""
         chains, length = self.draws["truth"].shape[:2]
         return int(-(-chains * length // n))
-
-
-def likeliest(probabilities: np.ndarray) -> np.ndarray:
-    """Which classes share the top probability, rounding error aside."""
-    return np.asarray(probabilities >= probabilities.max(axis=1, keepdims=True) - 1e-10)
 
 
 def normal_spread(mean: np.ndarray, sd: np.ndarray, covariance: np.ndarray | None = None) -> Spread:

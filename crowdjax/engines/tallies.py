@@ -3,8 +3,8 @@
 import numpy as np
 
 from crowdjax.core.model_data import ModelData
-from crowdjax.core.posterior import likeliest
 from crowdjax.engines.runtime.rows import stable_order
+from crowdjax.metrics import likeliest
 
 
 def task_means(data: ModelData) -> np.ndarray:

@@ -13,9 +13,10 @@ from experiments.sets import CLASSES, NUMBERS, Crowd
 
 OF_NUMBERS = ["mean", "median", "raykar", "m-ah", "m-sh", "m-abs", "m-cbs"]
 OF_NUMBERS += ["hierarchical", "hierarchical-difficulty", "hierarchical-spammer", "crossed"]
+OF_NUMBERS += ["cautious-numbers", "honesty"]
 OF_LEVELS = ["ordinal", "caseload-ordinal"]
 OF_CLASSES = ["majority", "weighted-majority", "one-coin", "dawid-skene", "glad", "ebcc", "pooled"]
-OF_CLASSES += ["caseload", "caseload-lean"]
+OF_CLASSES += ["caseload", "caseload-lean", "cautious-classes"]
 OF_TWO_CLASSES = ["two-coin", "welinder", "m-binary"]
 OF_ATTRIBUTES = ["multivariate", "multivariate-spammer", "multivariate-published"]
 UNTRIED = ["hierarchical-drift", "one-coin-drift", "regressor", "classifier"]

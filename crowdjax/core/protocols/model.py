@@ -25,6 +25,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Gather = Callable[[Any], list[Any]]
 """Given a value that JSON can hold, returns that of every process of the fit."""
 
+# Where a model lacks its default, as when a subclass has lost a closed form, the cheapest serves.
+_BY_COST = ("map", "vb", "svi", "nuts")
+
 # The methods that only report on a fit, so that overriding them leaves the program as it is.
 _REPORTING = {"confusion", "worker_columns", "task_columns", "predict_moments"}
 
@@ -94,7 +97,9 @@ class Model(Configured, Extension):
             if any(n == "__call__" or not (n.startswith("__") or n in _REPORTING) for n in own):
                 break
         found |= {a.name: a for base in reversed(alike) for a in known if base in a.models}
-        return dict(sorted(found.items(), key=lambda pair: pair[0] != cls.default_method))
+        return {
+            name: found[name] for name in (cls.default_method, *_BY_COST, *found) if name in found
+        }
 
     def calibrator(self) -> Calibrator | None:
         """The step, if any, between its posterior and what is reported."""
