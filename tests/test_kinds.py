@@ -13,6 +13,7 @@ import pytest
 import crowdjax as cj
 from crowdjax.core.protocols import registry
 from crowdjax.core.protocols.kind import Encoded, LabelKind, UnsupportedError
+from crowdjax.core.standing import by_distance
 from crowdjax.core.units import Units
 from crowdjax.fitting.preparing import prepare
 
@@ -153,6 +154,15 @@ def test_a_distance_gives_scores_competence_flags_and_drift(bearings):
     assert fit.workers.competence.idxmin() == 5
     assert not fit.workers.drifted.any()
     assert cj.flag_workers(fit).tolist() == [""] * 5 + ["no better than guessing"]
+
+
+def test_distances_give_like_workers_their_bits_and_no_flags():
+    random, (task, worker) = np.random.default_rng(0), np.divmod(np.arange(20_000), 200)
+    label = 180 + random.normal(0, 20, 100)[task] + random.normal(0, 10, len(task))
+    data = cj.read(pd.DataFrame({"task": task, "worker": worker, "label": label}), kind="bearing")
+    found, signal = by_distance(data), label.var() / 10**2 - 1
+    assert found.competence.mean() == pytest.approx(np.log2(1 + signal) / 2, rel=0.05)
+    assert set(found.reasons(data)) == {""}
 
 
 def test_what_a_kind_lacks_is_refused_or_left_out(bearings, tmp_path):

@@ -52,8 +52,12 @@ class Standing(NamedTuple):
 
     @property
     def competence(self) -> np.ndarray:
-        """Those bits, with r² drawn toward the crowd's."""
-        explained = self.agreement.clip(0, 0.9999) ** 2
+        """Bits, drawn toward the crowd's.
+
+        Two like workers whose labels each explain a share ρ² of the truth agree by ρ², and a label
+        then carries -log2(1 - ρ²) / 2. The figure understates how far unlike workers differ.
+        """
+        explained = self.agreement.clip(0, 0.9999)
         return -np.log2(1 - toward_crowd(explained, self.n / (self.n + PRIOR_LABELS))) / 2
 
     def reasons(

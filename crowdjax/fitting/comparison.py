@@ -160,9 +160,9 @@ def _standard_error(values: np.ndarray, task: np.ndarray) -> float:
 
 
 def _ranking(outcomes: dict[str, _Outcome], task: np.ndarray) -> pd.DataFrame:
-    groups: dict[str, list[str]] = {outcome.measure: [] for outcome in outcomes.values()}
-    for name in sorted(outcomes, key=lambda name: -outcomes[name].log_probs.mean()):
-        groups[outcomes[name].measure].append(name)
+    best_first = sorted(outcomes, key=lambda name: -outcomes[name].log_probs.mean())
+    measures = (outcome.measure for outcome in outcomes.values())
+    groups = {m: [name for name in best_first if outcomes[name].measure == m] for m in measures}
     if len(groups) > 1:
         sides = (f"{_MEASURES[measure]} ({listing(names)})" for measure, names in groups.items())
         notice(f"These are not comparable, and are ranked apart: {' and '.join(sides)}.")

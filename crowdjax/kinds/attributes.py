@@ -15,7 +15,6 @@ from crowdjax.core.standing import UNDECIDED
 from crowdjax.core.units import HALF_RANGE
 from crowdjax.kinds import encoding, scores
 from crowdjax.kinds.continuous import Continuous
-from crowdjax.kinds.judging import flags
 from crowdjax.wording import brief
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ class Attributes(Continuous):
         return found
 
     def flags(self, result: Result) -> list[str]:
-        each = map(flags.of_numbers, self.singles(result))
+        each = map(super().flags, self.singles(result))
         return [_joined(row, result.data.attributes or ()) for row in zip(*each, strict=True)]
 
 

@@ -18,7 +18,7 @@ from crowdjax.io import cells as spelling
 from crowdjax.io.notes import note
 from crowdjax.kinds import encoding, recoding, scores
 from crowdjax.kinds.continuous import measure_breach
-from crowdjax.kinds.judging import confusion, departure, flags
+from crowdjax.kinds.judging import classes as judging
 
 if TYPE_CHECKING:
     from crowdjax.core.model_data import ModelData
@@ -82,7 +82,7 @@ class Categorical(LabelKind):
         return replace(data, label=data.label.astype(np.int32), classes=classes)
 
     def departure(self, solution: Solution) -> tuple[str, str] | None:
-        return (fault, "majority") if (fault := departure.overturned(solution)) else None
+        return (fault, "majority") if (fault := judging.overturned(solution)) else None
 
     def task_columns(self, solution: Solution) -> dict[str, Any]:
         return _likeliest(solution, np.asarray(solution.probabilities))
@@ -91,9 +91,6 @@ class Categorical(LabelKind):
         doubt, n = 1 - result.tasks["confidence"].to_numpy(), result.tasks["n_labels"].to_numpy()
         voted = result.parts[0].posterior.interval_kind == "standard error"
         return np.asarray((doubt * n + 1) / (n + 2) if voted else doubt)  # 1 of 1 is not certainty
-
-    def answers(self, solution: Solution, draws: Values) -> Values:
-        return {"truth": solution.as_given("truth", draws["truth"])}
 
     def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:
         pairs = zip(recoding.classes_of(solution.problem.data), moments.T, strict=True)
@@ -111,10 +108,10 @@ class Categorical(LabelKind):
 
     def judge_workers(self, result: Result) -> dict[str, np.ndarray]:
         problem, chances = result.problem, np.asarray(result.parts[0].probabilities)
-        return confusion.judge(problem.data, chances, problem.is_gold)
+        return judging.judge(problem.data, chances, problem.is_gold)
 
     def flags(self, result: Result) -> list[str]:
-        return flags.of_classes(result)
+        return judging.flags(result)
 
     def agreement(self, result: Result) -> np.ndarray:
         data, chances = result.problem.data, np.asarray(result.parts[0].probabilities)

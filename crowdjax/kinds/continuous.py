@@ -19,7 +19,7 @@ from crowdjax.core.units import HALF_RANGE, Units, log_units, range_units, robus
 from crowdjax.errors import DataError
 from crowdjax.io.guessing import finite_numbers, not_a_number
 from crowdjax.kinds import encoding, scores
-from crowdjax.kinds.judging import competence, departure, flags
+from crowdjax.kinds.judging import numbers as judging
 from crowdjax.wording import number
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class Continuous(LabelKind):
         return replace(data, scale=np.array([-HALF_RANGE, HALF_RANGE]))
 
     def departure(self, solution: Solution) -> tuple[str, str] | None:
-        return (fault, "mean") if (fault := departure.outside(solution)) else None
+        return (fault, "mean") if (fault := judging.outside(solution)) else None
 
     def task_columns(self, solution: Solution) -> dict[str, Any]:
         estimates, problem = solution.estimates, solution.problem
@@ -168,11 +168,11 @@ class Continuous(LabelKind):
         for single, consensus in zip(self.singles(result), _consensus(result).T, strict=True):
             problem = single.problem
             data = replace(problem.data, label=problem.numbers(problem.data.label))
-            bits += competence.numeric_competence(data, consensus, problem.is_gold)
+            bits += judging.competence(data, consensus, problem.is_gold)
         return {"competence": np.asarray(bits)}
 
     def flags(self, result: Result) -> list[str]:
-        return flags.of_numbers(result)
+        return judging.flags(result)
 
     def agreement(self, result: Result) -> np.ndarray:
         data = result.problem.data

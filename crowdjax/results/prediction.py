@@ -44,4 +44,5 @@ def _moments(model: Model, part: Solution, features: pd.DataFrame) -> np.ndarray
     data = replace(predictive.one_label(model_data(problem)), features=given, n_tasks=len(given))
     draws = predictive.flatten(program, part.posterior.sample(_DRAWS, 0), new_labels=True)
     shared = {k: d for k, d in draws.items() if program[k].plate not in (TASKS, LABELS)}
-    return predictive.truth_before_labels(program, data, shared)
+    # With no shared site there is nothing to average over, and one empty draw serves.
+    return predictive.truth_before_labels(program, data, shared or {"": np.zeros(1)})

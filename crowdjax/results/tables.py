@@ -19,7 +19,8 @@ from crowdjax.core.solution import Result, Solution
 from crowdjax.core.standing import PRIOR_LABELS
 from crowdjax.engines.runtime import memory
 from crowdjax.errors import DataError
-from crowdjax.kinds.judging import confusion, drift
+from crowdjax.kinds.judging.classes import crowd_prior, soft_counts
+from crowdjax.kinds.judging.shared import drift
 
 _WIDEST_SITE = 16  # larger sites are left to `fit.sites`
 
@@ -53,7 +54,7 @@ def workers_table(model: Model, result: Result) -> pd.DataFrame:
     with suppress(UnsupportedError):
         columns |= result.kind.judge_workers(result)
         if data.time is not None:
-            columns |= drift.judge(data, result.kind.agreement(result))
+            columns |= drift(data, result.kind.agreement(result))
     if len(result.parts) == 1:
         columns = with_sites(columns, model, result.parts[0], WORKERS)
     else:
@@ -140,8 +141,8 @@ def confusion_table(model: Model | None, result: Result) -> pd.DataFrame:
         )
     matrices = None if model is None else model.confusion(part.posterior.values, len(classes))
     if matrices is None:
-        counts = confusion.soft_counts(data, data.label, probabilities, data.task)
-        counts += confusion.crowd_prior(counts) / PRIOR_LABELS
+        counts = soft_counts(data, data.label, probabilities, data.task)
+        counts += crowd_prior(counts) / PRIOR_LABELS
         matrices = counts / counts.sum(axis=-1, keepdims=True)
     workers = part.problem.own.workers
     index = pd.MultiIndex.from_product([workers, classes], names=["worker", "truth"])

@@ -313,7 +313,8 @@ class LabelKind(Extension):
         Returns:
             Each by chain, draw and task.
         """
-        return {n: solution.as_given(n, draws[n]) for n in ("truth", "consensus") if n in draws}
+        names = ("truth", "consensus") if self.consensus_site else ("truth",)
+        return {name: solution.as_given(name, draws[name]) for name in names if name in draws}
 
     def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:
         """The columns of `Fit.predict`, from class probabilities or the first two moments."""

@@ -1,4 +1,4 @@
-"""How many bits one of a worker's numbers gives about a task's truth.
+"""Judging numbers: each worker's competence and faults, and whether a fit strays from the labels.
 
 Fitted parameters mislead here: a worker who never varies looks precise. So each worker's labels are
 set against the consensus of the *other* workers on the same tasks, in the same way for every model.
@@ -7,34 +7,31 @@ Labels become normal scores, so that no wild value dominates, and follow one fac
 score correlates ρ with the truth and carries -log2(1 - ρ²) / 2 bits. The correlation with the
 others' consensus understates ρ, as that consensus is noisy too, and is corrected by its
 reliability. ρ² is then shrunk toward the crowd's.
+
+The limits on faults are judgements, which trade missed faults against false flags.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
 
-from crowdjax.core.annotations import Annotations, pair_codes
-from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.solution import Result, Solution
+from crowdjax.core.standing import POOR, PRIOR_LABELS, SURE, Standing, toward_crowd, usual_agreement
+from crowdjax.errors import count
+from crowdjax.kinds import recoding
+from crowdjax.kinds.judging.shared import FEWEST_STRAYS, habits, label_range, others_summer
+from crowdjax.wording import number
 
 _ROUNDS = 5  # a judgement: each is a few passes over the labels, and moves halfway in logs
 _MOST_EXPLAINED = 0.9999  # which caps a worker at 6.6 bits
 _GRID = 4096  # quantiles between which normal scores are interpolated, to spare a full ranking
-
-
-def others_summer(data: Annotations) -> Callable[[np.ndarray], np.ndarray]:
-    """A function that sums a value over the labels that other workers gave each label's task."""
-    pairs = None
-    if data.n_repeated:
-        codes = pair_codes(data.task, data.worker, data.n_workers)
-        pairs = np.unique(codes, return_inverse=True)[1]
-
-    def others(values: np.ndarray) -> np.ndarray:
-        total = np.bincount(data.task, values, data.n_tasks)[data.task]
-        total -= values if pairs is None else np.bincount(pairs, values)[pairs]
-        return total
-
-    return others
+_NOTABLE_BIAS = 0.4  # standard deviations of the labels
+_CLOSEST = 0.999  # a correlation of 1 would be infinitely sure
+# "When a fit strays" in docs/default.md has the evidence for the limits on departure.
+_OUTSIDE = 0.5  # of the tasks that several workers labelled
 
 
 class Panel:
@@ -73,7 +70,7 @@ class Panel:
         return correlation
 
 
-def numeric_competence(data: Annotations, consensus: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
+def competence(data: Annotations, consensus: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
     """Bits for each worker. The model's consensus gives the first signs, and stands for gold."""
     panel, worker = Panel(data, is_gold), data.worker
     if not panel.n.any():
@@ -112,3 +109,65 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
     scores = np.interp(values, edges, ndtri(ranks / (2 * len(values))))
     scores -= scores.mean()
     return np.asarray(scores / (scores.std() or 1))
+
+
+def flags(result: Result) -> list[str]:
+    """Each worker's fault in words, for numbers or levels of one attribute."""
+    data = replace(result.data, label=result.problem.numbers(result.data.label))
+    panel = Panel(data, result.is_gold)
+    consensus = result.kind.numeric(result)["consensus"].to_numpy(float)[data.task]
+    consensus = np.where(np.isfinite(consensus), consensus, np.median(data.label))
+    # The consensus says whom to believe, but is not the yardstick: a worker's own label is in it.
+    y, start = normal_scores(data.label), normal_scores(consensus)
+    correlation, others, own, n = panel.correlator(y), panel.others, panel.own, panel.n
+    belief = (own * correlation(start).clip(-_CLOSEST, _CLOSEST) + (1 - own) * 0.5)[data.worker]
+    centred = y - (own * panel.mean(y))[data.worker]
+    reference = others(belief * np.abs(belief) * centred) / (others(belief**2).clip(0) + 0.1)
+    r = correlation(np.where(panel.gold, start, reference)).clip(-_CLOSEST, _CLOSEST)
+    usual, root = usual_agreement(np.abs(r), n), np.sqrt((n - 3).clip(0))
+    # Tasks that are much alike leave little to correlate with (Thorndike's range restriction).
+    width = (panel.moments(start)[1] * n / (n - 1).clip(1)).clip(0, 1)
+    hoped = usual * np.sqrt(width / (1 - usual**2 * (1 - width)))
+    above, below = np.arctanh(r) * root, (np.arctanh(hoped) - np.arctanh(r)) * root
+    standing, reverse = Standing(n, r, hoped, above, below), (above < -SURE) & (r < -usual * POOR)
+    lean = np.where(standing.noisy, "", _biases(data, consensus, panel))
+    return standing.reasons(data, habits(result.data), reverse, lean=lean)
+
+
+def _biases(data: Annotations, consensus: np.ndarray, panel: Panel) -> np.ndarray:
+    """Who rates well above, or well below, the consensus, and stands out from the others for it."""
+    low, high = np.quantile(data.label, [0.05, 0.95])
+    gap = (data.label - consensus).clip(low - high, high - low)  # so that no wild label dominates
+    (offset, variance), n = panel.moments(gap), panel.n
+    bias = offset - (np.median(offset[n > 0]) if n.any() else 0.0)
+    error = np.sqrt(variance / (n - 3).clip(1))
+    least = np.maximum(_NOTABLE_BIAS * data.label.clip(low, high).std(), SURE * error)
+    least = np.maximum(least, SURE * np.median(np.abs(bias[n > 0])) if n.any() else 0.0)
+    unit = " levels" * (data.classes is not None and recoding.own_numbers(data.classes) is None)
+    words = np.full(data.n_workers, "", dtype=object)
+    for i in np.flatnonzero(np.minimum(np.abs(bias), offset * np.sign(bias)) > least):
+        side = "higher" if bias[i] > 0 else "lower"
+        words[i] = f"rates about {number(abs(bias[i]), 2)}{unit} {side} than most"
+    return words
+
+
+def outside(part: Solution) -> str | None:
+    """Words, if a fit of numbers lands outside most tasks' labels."""
+    problem = part.problem
+    tasks = problem.data.n_tasks
+    columns = (values.reshape(tasks, -1).T for values in (part.consensus, problem.is_gold))
+    for label, consensus, gold in zip(problem.data.by_attribute.values(), *columns, strict=True):
+        low, high, shared = label_range(part, problem.numbers(label))
+        ranges = (high - low)[shared]
+        if not ranges.any():
+            continue
+        # Workers' biases put a truth a little beyond a few labels, so allow half a usual range.
+        margin = np.median(ranges[ranges > 0]) / 2
+        beyond = np.maximum(low - consensus, consensus - high)
+        if (beyond[shared & gold] > 0).sum() > (shared & gold).sum() / 2:  # gold bears it out
+            continue
+        far = beyond[shared & ~gold] > margin
+        if far.sum() >= max(FEWEST_STRAYS, _OUTSIDE * len(far)):
+            some = f"{far.sum():,} of {count(len(far), 'task')}"
+            return f"puts {some} well outside the range of their own labels"
+    return None

@@ -1,4 +1,8 @@
-"""How each worker's classes relate to the truth, judged against the other workers' consensus."""
+"""Judging classes: each worker's competence and faults, and whether a fit strays from the labels.
+
+Workers are judged against the other workers' consensus, in the same way for every model. The limits
+on faults are judgements, which trade missed faults against false flags.
+"""
 
 import numpy as np
 from scipy.special import expit, gammaln, ndtr, softmax
@@ -6,14 +10,19 @@ from scipy.special import expit, gammaln, ndtr, softmax
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.information import mutual_information
 from crowdjax.core.posterior import likeliest
-from crowdjax.core.standing import PRIOR_LABELS, toward_crowd
-from crowdjax.kinds.judging.competence import others_summer
+from crowdjax.core.solution import Result, Solution
+from crowdjax.core.standing import POOR, PRIOR_LABELS, SURE, Standing, toward_crowd, usual_agreement
+from crowdjax.errors import count
+from crowdjax.kinds import recoding
+from crowdjax.kinds.judging.shared import FEWEST_STRAYS, habits, label_range, others_summer
 
 # Which bounds the tables at about 1,000 cells a worker, and competence at 5 bits.
 _MOST_CLASSES = 32
 _ROUNDS = 2  # of Dawid-Skene; a judgement: more cost time, and lean harder on that model
 _CASELOAD_TASKS = 10.0  # the crowd's shares of the classes count as this many of a worker's tasks
 _GUESSING_ODDS = 1 / 9  # that a worker's labels have nothing to do with the truth, beforehand
+# "When a fit strays" in docs/default.md has the evidence for the limits on departure.
+_OVERTURNED = 0.05  # of all unanimous tasks; or else half of those of one class
 
 
 def soft_counts(
@@ -136,3 +145,77 @@ def _p_chance(counts: np.ndarray) -> np.ndarray:
     recall = np.diagonal(counts + prior, axis1=1, axis2=2) / total
     sd = np.sqrt((recall * (1 - recall) / (total + 1)).sum(axis=-1))
     return np.asarray(guessing + (1 - guessing) * ndtr((1 - recall.sum(axis=-1)) / sd))
+
+
+def flags(result: Result) -> list[str]:
+    """Each worker's fault in words."""
+    data, classes = result.data, recoding.classes_of(result.data)
+    counts = counts_against_others(data, result.probabilities, result.is_gold)
+    n, whole = counts.sum(axis=(1, 2)).round(6), counts.shape[1] == len(classes)
+    kappa, above, chance = _kappa(counts)
+    usual = usual_agreement(np.abs(kappa), n)
+    hoped = usual * _variety(counts)
+    right = chance + hoped * (1 - chance)
+    below = (hoped - kappa) * (1 - chance) * np.sqrt(n / (right * (1 - right)).clip(1e-9))
+    mirrored, sure, _ = _kappa(counts[:, :, ::-1])
+    ordered = whole and (len(classes) == 2 or recoding.own_numbers(classes) is not None)
+    reverse = ordered & (sure > SURE) & (mirrored > np.maximum(2 * kappa, usual * POOR))
+    mistakes = _mistakes(result, counts) if whole else ()
+    return Standing(n, kappa, hoped, above, below).reasons(data, habits(data), reverse, *mistakes)
+
+
+def _variety(counts: np.ndarray) -> np.ndarray:
+    """The share of the crowd's kappa that is left on each worker's own mix of classes."""
+    pooled = counts.sum(axis=0, keepdims=True) + 1e-9
+    expected = counts.sum(axis=2, keepdims=True) * pooled / pooled.sum(axis=2, keepdims=True)
+    whole = _kappa(pooled)[0]
+    return np.asarray((_kappa(expected)[0] / whole).clip(0, 1) if whole > 1e-6 else 1.0)
+
+
+def _kappa(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cohen's kappa for each table, its standard errors above 0, and the agreement by chance."""
+    n = counts.sum(axis=(1, 2)).clip(1e-9)
+    rows, columns = (counts.sum(axis=axis) / n[:, None] for axis in (2, 1))
+    chance = (rows * columns).sum(axis=1)
+    excess = np.trace(counts, axis1=1, axis2=2) / n - chance
+    variance = chance + chance**2 - (rows * columns * (rows + columns)).sum(axis=1)
+    return excess / (1 - chance).clip(1e-6), excess * np.sqrt(n / variance.clip(1e-6)), chance
+
+
+def _mistakes(result: Result, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Who mostly gives one wrong class for another: for that one in particular, or more widely."""
+    data, size = result.data, counts.sum(axis=2, keepdims=True).clip(1e-9)
+    # Where a worker's tasks are all of one class, the others say another only by their own slips.
+    leading = likeliest(result.probabilities)
+    borne_out = soft_counts(data, data.label, leading, data.task) >= counts / 2
+    share, pooled = counts / size, counts.sum(axis=0)
+    crowd = pooled / pooled.sum(axis=1, keepdims=True).clip(1e-9)
+    surprise = (share - crowd) * 2 * np.sqrt(size)  # a share's standard deviation is at most 1/2
+    notable = (share > np.maximum(0.5, crowd + 0.25)) & ~np.eye(len(crowd), dtype=bool)
+    surprise = np.where(notable & borne_out, surprise, 0).reshape(len(counts), -1)
+    swap, lean = (np.full(data.n_workers, "", dtype=object) for _ in range(2))
+    for i in np.flatnonzero(surprise.max(axis=1) > SURE):
+        real, said = divmod(int(surprise[i].argmax()), len(crowd))
+        rest = np.delete(counts[i], real, axis=0)
+        particular = share[i, real, said] > rest[:, said].sum() / max(rest.sum(), 1e-9) + 0.25
+        wrong, right = (data.label_kind.spell(data, label) for label in (said, real))
+        (swap if particular else lean)[i] = f"mostly says {wrong} where others say {right}"
+    return swap, lean
+
+
+def overturned(part: Solution) -> str | None:
+    """Words, if a fit of classes overturns unanimous tasks wholesale."""
+    problem, probabilities = part.problem, part.posterior.probabilities
+    assert probabilities is not None
+    low, high, shared = label_range(part, problem.data.label.astype(float))
+    tasks = np.flatnonzero(shared & (low == high))
+    said, gold = low[tasks].astype(int), problem.is_gold[tasks]
+    lost = ~likeliest(probabilities[tasks])[np.arange(len(tasks)), said]
+    if lost[gold].sum() > gold.sum() / 2:  # gold bears it out
+        return None
+    said, lost = said[~gold], lost[~gold]
+    by_class = np.bincount(said, lost)
+    whole_class = ((by_class >= FEWEST_STRAYS) & (by_class > np.bincount(said) / 2)).any()
+    if lost.sum() < FEWEST_STRAYS or not (whole_class or lost.mean() > _OVERTURNED):
+        return None
+    return f"overturns {lost.sum():,} of the {count(len(lost), 'task')} on which all workers agree"
