@@ -1,6 +1,7 @@
 """Where a score's belief comes from: a model's warm start, or else a refit of that model."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -71,9 +72,8 @@ def bind(policy: Policy, kind: str, model: Model | None, *, attributes: bool = F
     """Make a policy ready for labels of this kind, and for the campaign's or the replay's model."""
     if not isinstance(policy.score, Auto) or model is None:
         score, model = policy.score.bind(kind, model)
-        return Bound(
-            replace(policy, score=score), model, _warm_start(model if score.models else None)
-        )
+        warm = _warm_start(model if score.models else None)
+        return Bound(replace(policy, score=score), model, warm)
     warm = _warm_start(model)
     # A subclass with a program of its own has lost the warm start, and with it its parent's score.
     for own in registered(Score):
@@ -118,20 +118,21 @@ def units(data: Annotations, kind: str, observed_range: bool) -> Units | None:
     return pose(data, kind, None, observed_range).units
 
 
-def fit_in_units(data: Annotations, model: Model | None, seed: int, fixed: Units | None) -> Fit:
-    """`crowdjax.fit`, with the standardisation given if the labels have no scale."""
-    units = None if has_scale(data) else fixed
-    with jax.enable_x64(True):
+def refit(
+    data: Annotations, model: Model | None, seed: int, fixed: Units | None, *, quietly: bool
+) -> Fit:
+    """`crowdjax.fit`, with the standardisation given if the labels have no scale.
+
+    A fit to choose by is made `quietly`: with few labels it may not converge or may stray from
+    them, and more labels are the remedy.
+    """
+    with jax.enable_x64(True), warnings.catch_warnings() if quietly else nullcontext():
+        for category in (ConvergenceWarning, ConsensusWarning) if quietly else ():
+            warnings.simplefilter("ignore", category)
+        units = None if has_scale(data) else fixed
         fit = consensus.fit_read(data, model, Options(seed=seed), units=units)
-    consensus.warn_if_unsettled(fit.contents.program, fit.method, fit.contents.parts)
+        consensus.warn_if_unsettled(fit.contents.program, fit.method, fit.contents.parts)
     return fit
-
-
-def provisional(data: Annotations, model: Model | None, seed: int, fixed: Units | None) -> Fit:
-    """A fit to choose by. With few labels it may not converge, and more are the remedy."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.simplefilter("ignore", ConsensusWarning)
-        return fit_in_units(data, model, seed, fixed)
 
 
 def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:

@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError, listing
 from crowdjax.io import cells, keyed
 from crowdjax.io.guessing import finite_numbers
 from crowdjax.io.tables import Table, open_table
+
+Costs = float | keyed.Keyed
+"""One price, a Series or dict by worker, or a table of task, worker and cost."""
 
 
 class Ids(NamedTuple):
@@ -100,13 +105,20 @@ def check_amount(name: str, value: Any) -> float:
     return float(value)
 
 
-def spread_over(prices: Prices, workers: pd.Index, otherwise: float) -> np.ndarray:
-    """A value for each of `workers`."""
-    values = np.full(len(workers) + 1, otherwise)
-    values[prices.worker.positions_in(workers)] = prices.values
-    return values[:-1]
+def pair_costs(data: Annotations, costs: Costs) -> np.ndarray:
+    """The price of each recorded label."""
+    if not isinstance(prices := read_costs(costs), Prices):
+        return np.full(data.n_labels, prices)
+    task = 0 if prices.task is None else prices.task.positions_in(data.tasks)
+    known = pd.Series(prices.values, pair_keys(task, prices.worker.positions_in(data.workers)))
+    wanted = pair_keys(0 if prices.task is None else data.task, data.worker)
+    cost = known.groupby(level=0).last().reindex(wanted).to_numpy()
+    if (unpriced := np.isnan(cost)).any():
+        workers = listing(data.workers[np.unique(data.worker[unpriced])])
+        raise DataError(f"costs has no price for labels of {workers}. Price every recorded label.")
+    return cost
 
 
-def pair_keys(task: Any, worker: Any) -> np.ndarray:
+def pair_keys(task: ArrayLike, worker: ArrayLike) -> np.ndarray:
     """One integer for each pair, which sorts by task and stays the same as others join."""
     return np.asarray((np.asarray(task, np.int64) << 32) + np.asarray(worker, np.int64))

@@ -9,7 +9,7 @@ def negative_entropy(probabilities: Array) -> Array:
     """Σ p log₂ p over the last axis. It is 0 at certainty, and below 0 otherwise."""
     xp = probabilities.__array_namespace__()
     logs = xp.log(xp.where(probabilities > 0, probabilities, 1))
-    return (probabilities * logs).sum(axis=-1) / math.log(2)  # type: ignore[no-any-return]
+    return (probabilities * logs).sum(axis=-1) / math.log(2)
 
 
 def mutual_information(prior: Array, channel: Array) -> Array:
@@ -28,4 +28,4 @@ def mutual_information(prior: Array, channel: Array) -> Array:
 
 def gaussian_information(variance_ratio: Array) -> Array:
     """The bits in a Normal label of a Normal truth, given the truth's variance over the noise's."""
-    return variance_ratio.__array_namespace__().log1p(variance_ratio) / (2 * math.log(2))  # type: ignore[no-any-return]
+    return variance_ratio.__array_namespace__().log1p(variance_ratio) / (2 * math.log(2))

@@ -1,26 +1,31 @@
 """What a campaign works out from its state: the labels, the policy's belief, and the fit."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
 from crowdjax.active import beliefs
-from crowdjax.active.campaign import recommend, validation
+from crowdjax.active.campaign import validation
+from crowdjax.active.campaign.recommend import sizes_of
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.active.policies.named import Policy, has_classes
 from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.options import Options
 from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
-from crowdjax.core.protocols.score import Belief
+from crowdjax.core.protocols.score import Belief, WarmStart
 from crowdjax.core.units import HALF_RANGE, Units
+from crowdjax.engines.runtime.loop import iterate, to_host
 from crowdjax.errors import DataError, ModelError, notice
-from crowdjax.kinds import recoding
+from crowdjax.models.warm import Refresh, buffered
 from crowdjax.results.fitted import Fit
 
 _GUESS = "The labels are read as {} so far. Declare kind, scale or classes."
+# Labels times sweeps, for a cold and a warm belief. It bounds the wait for a request on a large
+# campaign, at the price of a belief that lags; the next request carries the sweeps on.
+_LABELS_SWEPT = 4_000_000, 100_000
 
 Kept = TypeVar("Kept")
 
@@ -31,7 +36,7 @@ class Cache:
     def __init__(self, policy: Policy, model: Model | None) -> None:
         self.policy, self.model = policy, model
         self._kept: dict[object, tuple[Any, Any]] = {}
-        self._warm: recommend.Warm | None = None
+        self._warm: tuple[object, Belief, int] | None = None  # how, what, from how many labels
         self._said: set[str] = set()
 
     @property
@@ -59,15 +64,15 @@ class Cache:
         if "units" not in state.settings and data.n_labels >= beliefs.LABELS_FOR_UNITS:
             both = {"range": by_range, "robust": beliefs.units(data, data.kind, False) or by_range}
             state.record("settings", units={k: np.array(v[:2]).tolist() for k, v in both.items()})
-        if "units" in state.settings and any(
-            m and m.observed_range for m in (bound.model, self.model)
-        ):
-            fixed = Units(*map(np.array, state.settings["units"]["range"]))
-            if (np.abs(fixed.standardise(data.label)) > HALF_RANGE + 1e-9).any():
-                self._say(
-                    "Some labels are outside the range of the first ones, which fixed the "
-                    "campaign's scale, and no consensus can leave that range. Declare scale."
-                )
+        clipped = next(
+            (own for own in (bound.model, self.model) if own and own.observed_range), None
+        )
+        fixed = _fixed_units(state, clipped) if clipped else None
+        if fixed and (np.abs(fixed.standardise(data.label)) > HALF_RANGE + 1e-9).any():
+            self._say(
+                "Some labels are outside the range of the first ones, which fixed the campaign's "
+                "scale, and no consensus can leave that range. Declare scale."
+            )
 
     def data(self, state: CampaignState) -> Annotations:
         data = self._keep("data", state, lambda: validation.annotations(state, self.expected))
@@ -82,39 +87,52 @@ class Cache:
     def fit(self, state: CampaignState) -> Fit:
         if not state.n_labels:
             raise DataError("The campaign has no label to fit yet.")
-        return self._fit(state, self.model, beliefs.fit_in_units)
+        return self._fit(state, self.model, quietly=False)
 
     def belief(self, state: CampaignState) -> tuple[Policy, Belief]:
         """The policy, with its score made ready for the labels so far, and what that reads."""
         with jax.enable_x64(True):
             return self._keep("belief", state, lambda: self._believe(state))
 
-    def _fit(self, state: CampaignState, model: Model | None, fitting: Callable[..., Fit]) -> Fit:
+    def _fit(self, state: CampaignState, model: Model | None, *, quietly: bool) -> Fit:
         arguments = self.data(state), model, state.settings["seed"], _fixed_units(state, model)
-        return self._keep(("fit", model), state, lambda: fitting(*arguments))
+        return self._keep(("fit", model), state, lambda: beliefs.refit(*arguments, quietly=quietly))
 
     def _believe(self, state: CampaignState) -> tuple[Policy, Belief]:
         settings = state.settings
         if not state.n_labels:  # even their kind may be unknown
             kind = settings.get("kind", self.expected) or Model.kind
             bound = beliefs.bind(self.policy, kind, self.model, attributes="attributes" in settings)
-            policy, algorithm = bound.before_labels(kind)
-            discrete = has_classes(algorithm.model.kind)
-            width = len(
-                settings.get("classes", "01") if discrete else settings.get("attributes", "1")
-            )
-            return policy, algorithm.prior_belief(recommend.sizes_of(state, width))
-        policy, model, algorithm = bound = self._bound(self.data(state))
-        if algorithm is None:
-            fit, sizes = self._fit(state, model, beliefs.provisional), recommend.sizes_of(state, 0)
-            return policy, beliefs.of_fit(policy.score, fit, sizes, settings["seed"])
-        data, model = bound.labels(self.data(state)), algorithm.model
-        units = None if beliefs.has_scale(data) else _fixed_units(state, model)
-        if (units := units or beliefs.units(data, model.kind, model.observed_range)) is None:
-            data = _with_rival(data)
-        sizes = recommend.sizes_of(state, beliefs.width(model, data))
-        self._warm = recommend.refresh(algorithm, sizes, data, units, self._warm)
-        return policy, self._warm.belief
+            policy, blank = bound.before_labels(kind)
+            columns = ("classes", "01") if has_classes(blank.model.kind) else ("attributes", "1")
+            return policy, blank.prior_belief(sizes_of(state, len(settings.get(*columns))))
+        policy, model, algorithm = bound = self._bound(data := self.data(state))
+        if algorithm is not None:
+            return policy, self._swept(state, algorithm, bound.labels(data))
+        fit = self._fit(state, model, quietly=True)
+        return policy, beliefs.of_fit(policy.score, fit, sizes_of(state, 0), settings["seed"])
+
+    def _swept(self, state: CampaignState, algorithm: WarmStart, data: Annotations) -> Belief:
+        """Sweep until the belief stands still: from the last, if that read labels the same way."""
+        model, label = algorithm.model, beliefs.label_array(algorithm.model, data)
+        fixed = None if beliefs.has_scale(data) else _fixed_units(state, model)
+        if units := fixed or beliefs.units(data, model.kind, model.observed_range):
+            label = units.standardise(label)
+        # Where one class alone was seen, a second stands for whatever else a task could be.
+        sizes = sizes_of(state, max(beliefs.width(model, data), 2 * has_classes(model.kind)))
+        how = algorithm, sizes.width, None if data.classes is None else data.classes.tolist()
+        belief, seen = algorithm.prior_belief(sizes), 0
+        if self._warm is not None and self._warm[0] == how:
+            belief, seen = jax.tree.map(_grown, self._warm[1], belief), self._warm[2]
+            fresh = np.bincount(data.worker[seen:], minlength=sizes.n_workers) > 0
+            belief = algorithm.restart(belief, fresh)
+        cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, 15, 200))
+        step, evidence = Refresh(algorithm), buffered(data, label, sizes, data.time)
+        belief, _ = iterate(
+            step, evidence, belief, Options(progress=False), cap=cap, tolerance=1e-3
+        )
+        self._warm = how, to_host(belief), data.n_labels
+        return self._warm[1]
 
     def _bound(self, data: Annotations) -> beliefs.Bound:
         return beliefs.bind(self.policy, data.kind, self.model, attributes=bool(data.attributes))
@@ -137,13 +155,10 @@ class Cache:
 
 def _fixed_units(state: CampaignState, model: Model | None) -> Units | None:
     """The model's standardisation, once the first labels have fixed it."""
-    fixed = state.settings.get("units", {}).get(
-        "range" if model and model.observed_range else "robust"
-    )
+    by_range = model is not None and model.observed_range
+    fixed = state.settings.get("units", {}).get("range" if by_range else "robust")
     return None if fixed is None else Units(*map(np.array, fixed))
 
 
-def _with_rival(data: Annotations) -> Annotations:
-    if data.classes is not None and len(data.classes) == 1:
-        return replace(data, classes=data.classes.astype(object).insert(1, recoding.OTHER))
-    return data
+def _grown(old: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    return old if old.shape == prior.shape else np.concatenate([old, prior[len(old) :]])

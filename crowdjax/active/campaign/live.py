@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
@@ -14,9 +13,9 @@ from jax.sharding import Mesh
 from crowdjax.active.campaign import serialization, validation
 from crowdjax.active.campaign.cache import Cache
 from crowdjax.active.campaign.journal import Journal
-from crowdjax.active.campaign.recommend import Recommendation, Recommender
+from crowdjax.active.campaign.recommend import Recommender
 from crowdjax.active.campaign.state import ANYONE, CampaignState
-from crowdjax.active.costs import check_amount, read_ids
+from crowdjax.active.costs import Costs, check_amount, read_ids
 from crowdjax.active.policies import named
 from crowdjax.active.policies.named import Policy
 from crowdjax.core.annotations import Annotations, Kind
@@ -26,6 +25,7 @@ from crowdjax.engines.runtime.processes import several
 from crowdjax.errors import DataError, count
 from crowdjax.fitting.placement import flat_mesh
 from crowdjax.io import cells
+from crowdjax.io.keyed import Keyed
 from crowdjax.io.tables import Source
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
@@ -74,8 +74,8 @@ class Campaign:
         scale: Any = None,
         classes: Any = None,
         budget: float | None = None,
-        costs: Any = None,
-        acceptance: Any = None,
+        costs: Costs | None = None,
+        acceptance: Keyed | None = None,
         max_per_worker: int | None = None,
         path: str | os.PathLike[str] | None = None,
         seed: int = 0,
@@ -135,8 +135,12 @@ class Campaign:
         `score` is the reward, or else the bits that the label is expected to give.
 
         Args:
+            n: the most requests to make.
             worker: choose tasks for this worker, who joins if new.
             anyone: choose tasks alone, and leave `worker` empty.
+
+        Returns:
+            A row for each request, in the order that they were chosen.
         """
         check_whole("n", n, 0)
         if anyone and worker is not None:
@@ -149,7 +153,8 @@ class Campaign:
                 ids = read_ids([worker], "worker")
                 who = int(validation.enrol(state, "worker", ids, activate="unless removed")[0])
                 validation.check_prices(state)
-            requests = self._recommend(state, n, who).requests
+            (recommender := self._recommender(state, who)).recommend(n)
+            requests = recommender.requests
             task, chosen, cost, score = ([request[i] for request in requests] for i in range(4))
             if requests:
                 state.record("ask", task=task, worker=chosen, cost=cost)
@@ -160,6 +165,9 @@ class Campaign:
 
         An answer that is already known counts once. Once this returns, the answers are on disk.
 
+        Args:
+            frame: the answers, as a frame, a file, or what `read` returned.
+
         Raises:
             DataError: if any row is bad, in which case none is taken.
         """
@@ -168,7 +176,12 @@ class Campaign:
             self._cache.check(state)
 
     def cancel(self, requests: Source | None = None, *, reopen: bool = True) -> None:
-        """Withdraw pending requests, or all of them. Unless `reopen`, a pair is not asked again."""
+        """Withdraw pending requests.
+
+        Args:
+            requests: a frame of task and worker. By default, all of them.
+            reopen: whether their pairs may be asked for again.
+        """
         with self._changing() as state:
             validation.cancel(state, requests, not reopen)
 
@@ -178,11 +191,20 @@ class Campaign:
         workers: Any = None,
         *,
         available: Source | None = None,
-        costs: Any = None,
-        acceptance: Any = None,
+        costs: Costs | None = None,
+        acceptance: Keyed | None = None,
         budget: float | None = None,
     ) -> None:
-        """Let tasks or workers join or return, offer pairs, set prices, or add to the budget."""
+        """Let tasks or workers join or return, offer pairs, set prices, or add to the budget.
+
+        Args:
+            tasks: a list of ids.
+            workers: a list of ids.
+            available: further pairs on offer, if the campaign began with some.
+            costs: as for `Campaign`. A new price replaces an old one.
+            acceptance: as for `Campaign`.
+            budget: how much more may be spent.
+        """
         with self._changing() as state:
             if workers is not None and not state.settings["chooses"]:
                 state.record("settings", chooses=True)
@@ -196,15 +218,19 @@ class Campaign:
                 state.record("settings", top_up=state.settings.get("top_up", 0) + more)
 
     def remove(self, tasks: Any = None, workers: Any = None) -> None:
-        """Ask no more of these tasks or workers, and cancel their requests. Their labels stay."""
+        """Ask no more of these tasks or workers, and cancel their requests. Their labels stay.
+
+        Args:
+            tasks: a list of ids.
+            workers: a list of ids.
+        """
         with self._changing() as state:
             for column, (role, ids) in enumerate({"task": tasks, "worker": workers}.items()):
                 if ids is None:
                     continue
                 gone = validation.known_positions(state, role, read_ids(ids, role))
                 state.record("activate", role=role, positions=gone, active=False)
-                pending = np.array([r[:2] for r in state.pending], int).reshape(-1, 2)
-                task, worker = pending[np.isin(pending[:, column], gone)].T
+                task, worker = state.pending_pairs[:, np.isin(state.pending_pairs[column], gone)]
                 state.record("cancel", task=task, worker=worker, closed=False)
 
     @property
@@ -224,7 +250,9 @@ class Campaign:
         with self._lock:
             if (state := self._current()).pending:
                 return None
-            return self._recommend(state, 1, None if state.settings["chooses"] else ANYONE).reason
+            return self._recommender(
+                state, None if state.settings["chooses"] else ANYONE
+            ).recommend(1)
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -238,7 +266,7 @@ class Campaign:
     def pending(self) -> pd.DataFrame:
         """The requests that are neither answered nor cancelled."""
         state = self._current()
-        return _pairs(state, *([request[i] for request in state.pending] for i in (0, 1)))
+        return _pairs(state, *state.pending_pairs)
 
     @property
     def spent(self) -> float:
@@ -271,12 +299,10 @@ class Campaign:
             validation.describe(state, labels)
             self._cache.guessed(labels)
 
-    def _recommend(self, state: CampaignState, n: int, worker: int | None) -> Recommendation:
+    def _recommender(self, state: CampaignState, worker: int | None) -> Recommender:
         rules, belief = self._cache.belief(state)
-        with jax.enable_x64(True):
-            return Recommender(
-                rules if state.priced else rules.unpriced(), belief, state, worker, self._mesh
-            ).recommend(n)
+        rules = rules if state.priced else rules.unpriced()
+        return Recommender(rules, belief, state, worker, self._mesh)
 
     def _current(self) -> CampaignState:
         with self._changing(write=False) as state:

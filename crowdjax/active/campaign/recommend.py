@@ -1,16 +1,14 @@
-"""A policy at work on a live campaign: warm refits, a shortlist, and then a batch."""
+"""A policy at work on a live campaign: a shortlist of tasks, and then a batch."""
 
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 from numpy.typing import ArrayLike
 
-from crowdjax.active import beliefs
 from crowdjax.active.campaign.state import ANYONE, CampaignState
 from crowdjax.active.costs import pair_keys
 from crowdjax.active.policies import selection
@@ -18,23 +16,17 @@ from crowdjax.active.policies.market import Tally, market
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View, WorstTask
 from crowdjax.active.policies.selection import BUDGET, CAPPED, EXHAUSTED, SETTLED, SLACK
-from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Array
-from crowdjax.core.options import Options
-from crowdjax.core.protocols.score import Belief, Sizes, WarmStart
-from crowdjax.core.units import Units
-from crowdjax.engines.runtime.loop import iterate, to_device, to_host
+from crowdjax.core.protocols.score import Belief, Sizes
+from crowdjax.engines.runtime.loop import to_device, to_host
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import pad
-from crowdjax.models.warm import Refresh, buffered
 
 MOST_PAIRS = 1 << 20
 """Beyond this many pairs, only those of the neediest tasks are scored."""
 _MOST_NUMBERS = 1 << 24  # pairs times their cost, which leaves `Information` 4,096 pairs
 _SLOTS = 256  # requests from one compiled call
 _ANCHORS = 16  # labelled tasks kept on a shortlist, for a new worker's second label
-_LABELS_SWEPT = 4_000_000, 100_000  # by a cold and a warm refit; the next one carries on
-_QUIET = Options(progress=False)
 
 
 def room_for(n: int, least: int = 64) -> int:
@@ -51,38 +43,6 @@ def sizes_of(state: CampaignState, width: int) -> Sizes:
     return Sizes(n_tasks, n_workers, room_for(state.n_labels, 1024), width)
 
 
-class Warm(NamedTuple):
-    """A warm start's belief, with what it was made from."""
-
-    algorithm: WarmStart
-    belief: Belief
-    n_labels: int
-    classes: list[object] | None
-    width: int
-
-
-def refresh(
-    algorithm: WarmStart, sizes: Sizes, data: Annotations, units: Units | None, last: Warm | None
-) -> Warm:
-    """Sweep until the belief stands still: from the last, if that read the labels the same way."""
-    reading = None if data.classes is None else data.classes.tolist(), sizes.width
-    belief, seen = algorithm.prior_belief(sizes), 0
-    if last is not None and (last.algorithm, (last.classes, last.width)) == (algorithm, reading):
-        belief, seen = jax.tree.map(_grown, last.belief, belief), last.n_labels
-        belief = algorithm.restart(belief, _counts(data.worker[seen:], sizes.n_workers) > 0)
-    label = beliefs.label_array(algorithm.model, data)
-    evidence = buffered(
-        data, label if units is None else units.standardise(label), sizes, data.time
-    )
-    cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, 15, 200))
-    belief, _ = iterate(Refresh(algorithm), evidence, belief, _QUIET, cap=cap, tolerance=1e-3)
-    return Warm(algorithm, to_host(belief), data.n_labels, *reading)
-
-
-def _grown(old: np.ndarray, start: np.ndarray) -> np.ndarray:
-    return old if old.shape == start.shape else np.concatenate([old, start[len(old) :]])
-
-
 def _counts(owner: ArrayLike, n: int) -> np.ndarray:
     return np.bincount(np.asarray(owner, int), minlength=n).astype(float)
 
@@ -91,22 +51,18 @@ _standing = jax.jit(selection.standing, static_argnums=0)
 
 
 @partial(jax.jit, static_argnums=0)
-def _select(
-    policy: Policy, view: View, wanted: jax.Array, seed: Array, n: Array
-) -> selection.Batch:
+def _select(policy: Policy, view: View, wanted: Array, seed: Array, n: Array) -> selection.Batch:
     return selection.select(policy, view, wanted, SplitMix(seed), n, slots=_SLOTS, tries=n)
 
 
-class Recommendation(NamedTuple):
-    """Requests as task, worker, cost and score; and why there are no more, if that is so."""
-
-    requests: list[tuple[int, int, float, float]]
-    reason: str | None
-
-
 class Recommender:
-    """Works out one batch. `worker` is a position, `ANYONE`, or None to choose among them all."""
+    """Works out one batch. `worker` is a position, `ANYONE`, or None to choose among them all.
 
+    Attributes:
+        requests: each as task, worker, cost and score.
+    """
+
+    @jax.enable_x64(True)
     def __init__(
         self,
         policy: Policy,
@@ -126,7 +82,9 @@ class Recommender:
         self.used = np.append(pair_keys(state.labels["task"], state.labels["worker"]), state.closed)
         self.requests: list[tuple[int, int, float, float]] = []
 
-    def recommend(self, n: int) -> Recommendation:
+    @jax.enable_x64(True)
+    def recommend(self, n: int) -> str | None:
+        """Add up to `n` to `requests`. Returns the obstacle, if one stopped it or none was made."""
         untried, reasons = pad(self.state.tasks.active, self.n_tasks), [SETTLED]
         while len(self.requests) < n:
             tally, taken = self._tally()
@@ -137,11 +95,10 @@ class Recommender:
                 break
             workers, obstacle = self._workers(tally, admitted)
             if obstacle:
-                return Recommendation(self.requests, obstacle)
+                return obstacle
             keys = self.random.random(len(tasks)), -need[tasks], self.task_labels[tasks] > 0
-            shortlist = self._shortlist(
-                tasks[np.lexsort((*keys, tally.task_pending[tasks]))], workers
-            )
+            ranked = tasks[np.lexsort((*keys, tally.task_pending[tasks]))]
+            shortlist = self._shortlist(ranked, workers)
             quota = min(n - len(self.requests), _SLOTS)
             if len(shortlist) < len(tasks):  # the others come before any of these has a second
                 quota = min(quota, len(shortlist))
@@ -149,22 +106,16 @@ class Recommender:
             untried[shortlist] = live[shortlist]
             reasons.append(reason)
         order = [SETTLED, EXHAUSTED, CAPPED, BUDGET]
-        return Recommendation(
-            self.requests, None if self.requests else max(reasons, key=order.index)
-        )
+        return None if self.requests else max(reasons, key=order.index)
 
     def _tally(self) -> tuple[Tally, np.ndarray]:
         """Also the keys of the pairs that cannot be asked."""
         pending = [*self.state.pending, *(request[:3] for request in self.requests)]
         task, worker = (np.array([request[i] for request in pending], int) for i in (0, 1))
-        tally = Tally(
-            np.zeros(0, bool),
-            self.task_labels,
-            _counts(task, self.n_tasks),
-            self.worker_labels,
-            _counts(worker[worker != ANYONE], self.n_workers),
-            np.float64(self.state.money - sum(request[2] for request in self.requests)),
-        )
+        tasks = self.task_labels, _counts(task, self.n_tasks)
+        workers = self.worker_labels, _counts(worker[worker != ANYONE], self.n_workers)
+        money = self.state.money - sum(request[2] for request in self.requests)
+        tally = Tally._make([None, *tasks, *workers, money])
         return tally, np.append(self.used, pair_keys(task, worker))
 
     def _workers(self, tally: Tally, admitted: np.ndarray) -> tuple[np.ndarray, str | None]:
@@ -239,7 +190,9 @@ class Recommender:
             room_for,
             room_for(floor),
         )
-        view = View(self.belief, offers, tally._replace(open=pad(is_open, len(offers.task))))
+        view = View(
+            self.belief, offers, tally._replace(open=jax.device_put(pad(is_open, len(offers.task))))
+        )
         wanted = _counts(shortlist, self.n_tasks) > 0
         seed = self.random.integers(1 << 63, dtype=np.uint64)
         given = to_device((view, wanted, seed, n))

@@ -85,6 +85,11 @@ class CampaignState:
         return len(self.labels["task"])
 
     @property
+    def pending_pairs(self) -> np.ndarray:
+        """Each pending request's task and worker, shape (2, n_pending)."""
+        return np.array([request[:2] for request in self.pending], int).reshape(-1, 2).T
+
+    @property
     def priced(self) -> bool:
         return bool("cost" in self.settings or self.worker_costs or len(self.pair_costs))
 

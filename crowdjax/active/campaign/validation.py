@@ -237,7 +237,7 @@ def _read(
     ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
     unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
     filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
-    table, spared = replace(table, frame=filled), checked and scale and not has_classes(kind)
+    table, spared = replace(table, frame=filled), checked and scale and not has_classes(str(kind))
     with notes.muted():  # what it says of a whole set, such as unconnected workers, is normal early
         bounds = None if spared else scale
         data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
@@ -281,7 +281,7 @@ def _news(
 def cancel(state: CampaignState, source: Any, closed: bool) -> None:
     """The requests in a frame, or all of them. One that is not pending is passed over."""
     if source is None:
-        task, worker = (np.array([request[i] for request in state.pending], int) for i in (0, 1))
+        task, worker = state.pending_pairs
     else:
         table = open_table(source, "the requests")
         if table.frame.empty:

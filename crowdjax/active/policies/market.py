@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from crowdjax.core.arrays import Array, Scalar
+from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.options import AXIS
 from crowdjax.core.protocols.score import Belief, Score
 from crowdjax.engines.runtime.prng import SplitMix
@@ -72,31 +72,29 @@ def market(
 class Tally(NamedTuple):
     """What has been bought and asked for. `open` is by pair, and `money` is what is left."""
 
-    open: Array
-    task_labels: Array
-    task_pending: Array
-    worker_labels: Array
-    worker_pending: Array
-    money: Scalar
+    open: jax.Array
+    task_labels: jax.Array
+    task_pending: jax.Array
+    worker_labels: jax.Array
+    worker_pending: jax.Array
+    money: jax.Array
 
     @property
-    def task_load(self) -> Array:
+    def task_load(self) -> jax.Array:
         return self.task_labels + self.task_pending
 
     @property
-    def worker_load(self) -> Array:
+    def worker_load(self) -> jax.Array:
         return self.worker_labels + self.worker_pending
 
 
-def gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> jax.Array:
+def gains(score: Score, belief: Belief, task: Array, worker: Array) -> jax.Array:
     """Each pair's gain. Under `jax.set_mesh`, the pairs are dealt to the mesh's devices."""
     mesh = jax.sharding.get_abstract_mesh()
     if AXIS not in mesh.axis_names:
         return _gains(score, belief, task, worker)
-    pairs, split = (
-        (jnp.pad(x, (0, -len(x) % mesh.size)) for x in (task, worker)),
-        PartitionSpec(AXIS),
-    )
+    pairs = (jnp.pad(index, (0, -len(index) % mesh.size)) for index in (task, worker))
+    split = PartitionSpec(AXIS)
     scored = jax.shard_map(
         partial(_gains, score),
         in_specs=(PartitionSpec(), split, split),
@@ -106,10 +104,10 @@ def gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> j
     return jnp.asarray(jax.lax.with_sharding_constraint(scored, PartitionSpec()))[: len(task)]
 
 
-def _gains(score: Score, belief: Belief, task: jax.Array, worker: jax.Array) -> jax.Array:
+def _gains(score: Score, belief: Belief, task: Array, worker: Array) -> jax.Array:
     """By `vmap` over one chunk at a time, so that memory stays bounded."""
 
-    def gain(pair: tuple[jax.Array, jax.Array]) -> jax.Array:
+    def gain(pair: PyTree) -> jax.Array:
         return score.gain(belief, *pair)
 
     cost = max(score.cost, belief.consensus.shape[1] ** 2)

@@ -120,8 +120,8 @@ def has_classes(kind: str) -> bool:
 
 def _named(given: object) -> Policy:
     if isinstance(given, Score):
-        unused = {"tau" if has_classes(given.kind) else "delta": None} if given.kind else {}
-        return Policy(given, BestPair(), replace(_ENOUGH, **unused))
+        unused = ["tau" if has_classes(given.kind) else "delta"] if given.kind else []
+        return policy(Policy(given, BestPair(), _ENOUGH), **dict.fromkeys(unused))
     name, scores = str(given).strip().lower().replace("_", "-"), by_name(Score)
     if (name := _OTHER_NAMES.get(name, name)) in NAMED:
         return NAMED[name]

@@ -67,7 +67,7 @@ class ChoiceRule(Configured):
         return None
 
 
-def _scaled(value: jax.Array, factor: jax.Array) -> jax.Array:
+def _scaled(value: jax.Array, factor: Array) -> jax.Array:
     """A factor under 1 always makes a value worse, even a negative one."""
     return jnp.where(value > 0, value * factor, value / factor)
 

@@ -53,7 +53,7 @@ def standing(policy: Policy, belief: Belief, n_labels: jax.Array, pending: jax.A
 def select(
     policy: Policy,
     view: View,
-    wanted: jax.Array,
+    wanted: Array,
     prng: SplitMix,
     n: Array,
     *,
@@ -68,7 +68,7 @@ def select(
     market, tally = view.market, view.tally
     need, settled, admitted = standing(policy, view.belief, tally.task_labels, tally.task_pending)
     tally = tally._replace(open=tally.open & admitted[market.worker])
-    usable, unsettled = _usable(market, tally, slice(None)), wanted & ~settled
+    usable, unsettled = _usable(market, tally, slice(None)), ~settled & wanted
     live = unsettled & (jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0)
     reason = jnp.where(live.any(), -1, _reason(market, tally, unsettled))
     view = policy.choice.appraise(policy.score, view._replace(priority=need), usable)

@@ -14,7 +14,7 @@ from crowdjax.active.policies.market import Market, Tally
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View
 from crowdjax.active.policies.selection import select
-from crowdjax.core.arrays import Array, Scalar
+from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.protocols.algorithm import Stepped
 from crowdjax.core.protocols.score import Belief, Evidence, WarmStart
 from crowdjax.engines.runtime.prng import SplitMix
@@ -40,13 +40,13 @@ class Record(NamedTuple):
     time: Array | None
     truth: Array
     levels: Array | None
-    most: Scalar
+    most: int
     threshold: Scalar
     settings: dict[str, float]
 
 
 class RunState(NamedTuple):
-    """One run.
+    """One run. In a compiled step every field is an array, with a first axis for the runs.
 
     Attributes:
         consensus: numbers in the user's units, or the probabilities of classes.
@@ -61,14 +61,14 @@ class RunState(NamedTuple):
     consensus: Array
     tally: Tally
     bought: Array
-    n: Array
-    n_start: Array
-    errors: Array
+    n: PyTree
+    n_start: PyTree
     fresh: Array
+    errors: Array
     centre: Array
     step: Array
     seed: Array
-    reason: Array
+    reason: PyTree
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Buy:
 
     def __call__(self, record: Record, state: tuple[RunState, jax.Array]) -> Stepped:
         runs, turn = state
-        runs = jax.vmap(lambda run: self._advance(record, run, turn, runs.n.max()))(runs)
-        return Stepped((runs, turn + 1), 0.0, (runs.reason < 0).any())
+        runs = jax.vmap(lambda run: self._advance(record, run, turn, jnp.max(runs.n)))(runs)
+        return Stepped((runs, turn + 1), 0.0, jnp.any(runs.reason < 0))
 
     def _advance(
         self, record: Record, run: RunState, turn: jax.Array, longest: jax.Array
@@ -100,7 +100,7 @@ class Buy:
             belief = jax.lax.switch((longest > np.array(lengths)).sum(), refits)
             kept = jax.tree.map(lambda new, old: jnp.where(going, new, old), belief, run.belief)
             run = run._replace(belief=kept, consensus=_reported(record, run, kept))
-        errors = run.errors.at[run.n].set(error(record, run))
+        errors = jnp.asarray(run.errors).at[run.n].set(error(record, run))
         room = jnp.minimum(record.most + run.n_start - run.n, self.batch) * going
         money = jnp.where(room > 0, run.tally.money, -1)
         view = View(run.belief, record.market, run.tally._replace(money=money))
@@ -131,20 +131,12 @@ def _reported(record: Record, run: RunState, belief: Belief) -> Array:
 def _evidence(record: Record, run: RunState) -> Evidence:
     """The bought labels. Spare slots are blanked, so that no other label can reach a score."""
     real = jnp.arange(len(run.bought)) < run.n
-    label = record.label[run.bought]
-    if label.ndim == 2:
-        label = jnp.where(real[:, None], (label - run.centre) / run.step, 0.0)
-    else:
-        label = label * real
-    return Evidence(
-        record.market.task[run.bought],
-        record.market.worker[run.bought],
-        label,
-        1.0 * real,
-        None if record.time is None else record.time[run.bought] * real,
-        run.tally.task_labels,
-        run.tally.worker_labels,
-    )
+    by_pair = record.market.task, record.market.worker, record.label, record.time
+    task, worker, label, time = jax.tree.map(lambda column: column[run.bought], by_pair)
+    label = (label - run.centre) / run.step if label.ndim == 2 else label
+    label, time = jax.tree.map(lambda column: jnp.where(real, column.T, 0).T, (label, time))
+    counts = run.tally.task_labels, run.tally.worker_labels
+    return Evidence(task, worker, label, 1.0 * real, time, *counts)
 
 
 def _paid(market: Market, run: RunState, pairs: jax.Array) -> RunState:
@@ -157,7 +149,7 @@ def _paid(market: Market, run: RunState, pairs: jax.Array) -> RunState:
         worker_labels=tally.worker_labels + by_worker,
         money=tally.money - market.cost[pairs] @ taken,
     )
-    bought = run.bought.at[slots].set(pairs, mode="drop")
+    bought = jnp.asarray(run.bought).at[slots].set(pairs, mode="drop")
     return run._replace(tally=tally, bought=bought, n=run.n + taken.sum(), fresh=by_worker > 0)
 
 
@@ -165,7 +157,9 @@ def error(record: Record, run: RunState) -> jax.Array:
     """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
     consensus, truth, threshold = run.consensus, record.truth, record.threshold
     if truth.ndim == 1:
-        right = metrics.hits(consensus, jnp.arange(consensus.shape[1]) == truth[:, None])
+        right = metrics.hits(
+            jnp.asarray(consensus), jnp.arange(consensus.shape[1]) == truth[:, None]
+        )
         return 1 - jnp.mean(right, where=~jnp.isnan(truth))
     wrong = (consensus > threshold) != (truth > threshold)
     errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,14 @@ class Replay:
     _rows: list[np.ndarray] = field(kw_only=True)
 
     def error_at(self, labels: int) -> pd.Series:
-        """Each run's error at its last refit with at most this many labels."""
+        """Each run's error at its last refit with at most this many labels.
+
+        Args:
+            labels: the count, which includes those that a run started from.
+
+        Returns:
+            The errors, indexed by run.
+        """
         return self.curve[self.curve["labels"] <= labels].groupby("run")["error"].last()
 
     def labels_to_reach(self, error: float) -> float:
@@ -42,13 +50,27 @@ class Replay:
 
         A run that has stopped keeps its last error. Counts under one label a task are passed over,
         as most of the consensus is then the prior's guess.
+
+        Args:
+            error: the target, in the units of `curve`.
+
+        Returns:
+            The count.
         """
         mean = self.curve.pivot_table("error", "labels", "run").ffill().mean(axis=1)
         reached = mean.index[(mean <= error + _ROUNDING) & (mean.index >= self._data.n_tasks)]
         return float(reached[0]) if len(reached) else math.nan
 
     def data(self, run: int = 0, labels: int | None = None) -> Annotations:
-        """A run's labels, or its first few, for `crowdjax.fit`."""
+        """A run's labels, or its first few, for `crowdjax.fit`.
+
+        Args:
+            run: which run, from 0.
+            labels: how many, in order of purchase. By default all.
+
+        Returns:
+            The labels, with every task and worker of the replay.
+        """
         return self._data.take(self._rows[run][:labels])
 
     def __repr__(self) -> str:
@@ -60,18 +82,20 @@ class Replay:
 
 
 def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
-    curves, bought, consensus = [], [], {}
-    for index, run in enumerate(runs):
-        rows, labels = run.bought[: run.n], np.flatnonzero(~np.isnan(run.errors))
-        given = np.arange(run.n) < run.n_start
+    curves, bought, consensus = [], [], dict[int, Any]()
+    taken = [np.asarray(run.bought[: run.n]) for run in runs]
+    for index, (run, rows) in enumerate(zip(runs, taken, strict=True)):
+        labels, given = np.flatnonzero(~np.isnan(run.errors)), np.arange(run.n) < run.n_start
         spent = np.append(0, np.cumsum(record.market.cost[rows] * ~given))[labels]
         curve = {"run": index, "labels": labels, "error": run.errors[labels], "cost": spent}
         curves.append(pd.DataFrame(curve))
         bought.append(data.take(rows).to_frame().assign(start=given))
         bought[-1].insert(0, "run", index, allow_duplicates=True)
-        consensus[index] = run.consensus.ravel()
-        if record.truth.ndim == 1 and data.classes is not None:
-            consensus[index] = data.classes.take(run.consensus.argmax(axis=1)).array
+        own = (
+            np.argmax(run.consensus, axis=1) if record.truth.ndim == 1 else np.ravel(run.consensus)
+        )
+        own = own if record.levels is not None else data.label_kind.decode(data, own)
+        consensus[index] = pd.Series(own).array
     whole = pd.concat(curves, ignore_index=True)
     stops = whole.groupby("run").last().assign(reason=[REASONS[run.reason] for run in runs])
     tasks = data.tasks
@@ -83,5 +107,5 @@ def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
         pd.concat(bought, ignore_index=True),
         pd.DataFrame(consensus, tasks).rename_axis(columns="run"),
         _data=data,
-        _rows=[run.bought[: run.n] for run in runs],
+        _rows=taken,
     )

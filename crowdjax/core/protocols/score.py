@@ -65,7 +65,7 @@ class Evidence(NamedTuple):
     def _sum(self, terms: jax.Array, owner: jax.Array, n: int) -> jax.Array:
         return jax.ops.segment_sum((self.weight * terms.T).T, owner, n, mode="promise_in_bounds")
 
-    def typical(self, of_workers: jax.Array, prior: Scalar) -> jax.Array:
+    def typical(self, of_workers: Array, prior: Scalar) -> jax.Array:
         """The mean over labels of a value by worker, with one more label of the value `prior`."""
         return (self.worker_labels @ of_workers + prior) / (self.worker_labels.sum() + 1)
 

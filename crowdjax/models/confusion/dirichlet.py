@@ -6,13 +6,14 @@ objective. Rows lie along the last axis.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
+from crowdjax.core.arrays import Array
 from crowdjax.engines.runtime.rows import settle
 
 _SHIFT = 8
@@ -22,11 +23,11 @@ _FLOOR = 1e-12  # keeps the log of an unsmoothed empty cell finite
 class Update(NamedTuple):
     """The log probabilities, and each row's term of the objective."""
 
-    logs: Any
-    term: Any
+    logs: Array
+    term: Array
 
 
-def update(prior: Any, counts: jax.Array, variational: bool) -> Update:
+def update(prior: Array, counts: jax.Array, variational: bool) -> Update:
     """EM gives the mode and the prior's log density; VB gives E[log p] and minus the KL."""
     total = prior + counts
     if variational:
@@ -38,13 +39,13 @@ def update(prior: Any, counts: jax.Array, variational: bool) -> Update:
     return Update(logs, ((prior - 1) * logs).sum(axis=-1) - log_beta(prior))
 
 
-def estimate(concentration: Any, variational: bool) -> Any:
+def estimate(concentration: Array, variational: bool) -> Array:
     """The mean under VB, and the mode under EM."""
     mass = concentration if variational else (concentration - 1).clip(_FLOOR)
     return mass / mass.sum(axis=-1, keepdims=True)
 
 
-def log_beta(concentration: Any) -> Any:
+def log_beta(concentration: Array) -> Array:
     """The log of a Dirichlet's normalising constant."""
     function = special.gammaln if isinstance(concentration, np.ndarray) else log_gamma
     return function(concentration).sum(axis=-1) - function(concentration.sum(axis=-1))
@@ -69,7 +70,7 @@ def digamma(x: jax.Array) -> jax.Array:
     return jnp.log(z) - 0.5 / z - series / z**2 - sum(1 / (x + k) for k in range(_SHIFT))
 
 
-def _polynomial(coefficients: list[float], x: jax.Array) -> Any:
+def _polynomial(coefficients: list[float], x: jax.Array) -> Array:
     return functools.reduce(
         lambda total, c: total * x + c, coefficients[1:], coefficients[0] + 0 * x
     )

@@ -31,11 +31,11 @@ class OneCoinVB(VB, WarmStart):
     def sweep(self, belief: Belief, evidence: Evidence, /) -> Belief:
         (n_tasks, n_classes), n = belief.consensus.shape, evidence.worker_labels
         cell, labelled = evidence.task * n_classes + evidence.label, evidence.task_labels > 0
-        rows = as_rows(evidence, cell, n_tasks * n_classes)
+        by_cell, by_worker = as_rows(evidence, cell, n_tasks * n_classes)
         prior, seen = priors(self.model, n_classes), belief.shared["class_counts"]
         counts = {"worker": _beta(belief) - prior["worker"]}
         counts |= {"prevalence": seen} if "prevalence" in prior else {}
-        inputs = Inputs(*rows, n, None, labelled, len(n))
+        inputs = Inputs(by_cell, by_worker, n, None, labelled, len(n))
         state = self.step(inputs, State(belief.consensus, counts, counts)).state
         right, wrong = (prior["worker"] + state.counts["worker"]).T
         shares = dirichlet.estimate(prior.get("prevalence", 1.0) + seen, variational=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr
 
 from crowdjax.core.annotations import Annotations, Kind
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Gather, Model, alone
 from crowdjax.core.protocols.registry import register
@@ -66,7 +66,7 @@ class ClassModel(Model):
             return sample("truth", dist.Categorical(prevalence))
 
 
-def right_or_any_other(data: ModelData, truth: jax.Array, log_odds: Any) -> dist.Distribution:
+def right_or_any_other(data: ModelData, truth: jax.Array, log_odds: Scalar) -> dist.Distribution:
     """A label that is its task's truth at these odds, and otherwise any other class evenly."""
     lead = jnp.asarray(log_odds + np.log(data.n_classes - 1))[..., None]
     return dist.Categorical(logits=lead * jax.nn.one_hot(truth[data.task], data.n_classes))

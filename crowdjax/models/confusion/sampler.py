@@ -51,10 +51,8 @@ class Sampler(Gibbs):
         }
         values = _sites(model, found.means["worker"][: data.n_workers])
         if "prevalence" in found.draws:
-            draws["prevalence"], values["prevalence"] = (
-                found.draws["prevalence"],
-                found.means["prevalence"],
-            )
+            draws["prevalence"] = found.draws["prevalence"]
+            values["prevalence"] = found.means["prevalence"]
         found = found._replace(r_hats=found.r_hats | dict.fromkeys(own, found.r_hats["worker"]))
         run, stats = gibbs.judged(found, draws, list(values))
         probabilities = found.means["belief"][: data.n_tasks]
@@ -66,14 +64,14 @@ class Sampler(Gibbs):
             masses = settle(gibbs.log_gamma_draws(prng.split(number), prior[name] + counts[name]))
             logs[name] = settle(jax.nn.log_softmax(masses, axis=-1))
         like = jnp.zeros((len(inputs.real_tasks), self.n_classes))
-        belief, height = confusion.believe(inputs, logs, like)
+        belief, log_density = confusion.believe(inputs, logs, like)
         passed = jnp.cumsum(belief[:, :-1], axis=1) <= prng.split(0).uniforms((len(belief), 1))
         truth = settle(passed.sum(axis=1, dtype=jnp.int32))
         chosen = jax.nn.one_hot(truth, self.n_classes) * inputs.real_tasks[:, None]
         shares = {name: jnp.exp(value) for name, value in logs.items()}
         # The classes' probabilities average to the same as the draws do, with less noise.
         sites, averaged = shares | {"truth": truth}, shares | {"belief": belief}
-        return Draw(confusion.count(inputs, chosen, counts), sites, averaged, height)
+        return Draw(confusion.count(inputs, chosen, counts), sites, averaged, log_density)
 
 
 def _sites(model: Conjugate, worker: np.ndarray) -> Values:

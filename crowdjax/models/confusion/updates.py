@@ -8,7 +8,7 @@ them. The objective is the summed-out log density under EM, and the evidence bou
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy.sparse import coo_array
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Factor, IntervalKind, Posterior, Run, discrete_truth
 from crowdjax.core.protocols.algorithm import Algorithm, Capability, Job, Start, Stepped
@@ -37,10 +37,10 @@ _WIDEST_ROW = 12  # sums of whole table rows unroll over the width
 class Inputs(NamedTuple):
     by_task: Rows
     by_worker: Rows
-    n: Any  # each worker's number of labels
-    gold: Any
-    real_tasks: Any
-    n_workers: Any
+    n: Array  # each worker's number of labels
+    gold: Array | None
+    real_tasks: Array
+    n_workers: Scalar
 
     @property
     def real_workers(self) -> jax.Array:
@@ -54,7 +54,7 @@ class State(NamedTuple):
     and wrong.
     """
 
-    belief: Any
+    belief: Array
     concentrations: Values
     counts: Values
 
@@ -214,7 +214,7 @@ def sweep(inputs: Inputs, prior: Values, state: State, variational: bool) -> Ste
     return Stepped(state, objective, pmax(jnp.abs(move).max()))
 
 
-def believe(inputs: Inputs, logs: Values, like: jax.Array) -> tuple[jax.Array, jax.Array]:
+def believe(inputs: Inputs, logs: Values, like: Array) -> tuple[jax.Array, jax.Array]:
     """Task by state, from each Dirichlet's log probabilities; and the labels' log probability."""
     rows, n_states = inputs.by_task, like.shape[1]
     n_classes = len(logs["mix"]) if "mix" in logs else n_states
@@ -277,7 +277,7 @@ def starts(
 
 
 def _first_answers(
-    data: ModelData, belief: np.ndarray, n_workers: int, weight: Any, one_coin: bool
+    data: ModelData, belief: np.ndarray, n_workers: int, weight: np.ndarray | None, one_coin: bool
 ) -> np.ndarray:
     if one_coin:
         chosen, believed = belief[data.task, data.label, 0], belief.sum(axis=(1, 2))[data.task]

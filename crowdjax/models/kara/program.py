@@ -15,14 +15,14 @@ A worker has a precision λ, a sign a (-1 if adverse), an opinion scale w and a 
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -40,28 +40,33 @@ has neither a mode nor a proper posterior for a worker who always answers the mi
 class Worker(NamedTuple):
     """λ, a, w and b, for every worker."""
 
-    precision: Any
-    sign: Any = 1.0
-    scale: Any = 1.0
-    bias: Any = 0.0
+    precision: Array
+    sign: Scalar = 1.0
+    scale: Scalar = 1.0
+    bias: Scalar = 0.0
 
 
 class Line(NamedTuple):
     """label ~ Normal(slope * truth + intercept, 1 / precision), for every worker."""
 
-    slope: Any
-    intercept: Any
-    precision: Any
+    slope: Array
+    intercept: Array
+    precision: Array
 
     @property
-    def information(self) -> Any:
+    def information(self) -> Array:
         """The Fisher information of a label about its truth."""
         return self.precision * self.slope**2
 
 
 @dataclass(frozen=True, kw_only=True)
 class KaraModel(Model):
-    """The one program behind the five models. Each says which of a, w and b it has."""
+    """The one program behind the five models. Each says which of a, w and b it has.
+
+    Args:
+        precision_shape: the shape of λ's Gamma prior.
+        precision_rate: its rate.
+    """
 
     precision_shape: Positive = 1.2
     precision_rate: Positive = 0.9
@@ -75,7 +80,8 @@ class KaraModel(Model):
             worker = Worker(sample("precision", self.precision_prior()))
             if isinstance(self, MAH):
                 adverse = sample("adverse", dist.Bernoulli(0.5))
-                worker = worker._replace(sign=numpyro.deterministic("sign", 1 - 2 * adverse))
+                worker = worker._replace(sign=1 - 2 * adverse)
+                numpyro.deterministic("sign", worker.sign)
             if isinstance(self, MSH):
                 scale = sample("scale", self.scale_prior())
                 worker = worker._replace(scale=jnp.maximum(scale, SMALLEST_SCALE))
@@ -97,7 +103,7 @@ class KaraModel(Model):
         zero = 0 * precision  # gives the absent parameters a value for each worker
         return Line(zero + sign * scale, zero + sign * gain * bias, precision / gain**2)
 
-    def worker_score(self, worker: Worker) -> Any:
+    def worker_score(self, worker: Worker) -> Array:
         """S_A: the mass along the worker's line, over the part of the scale that it reaches."""
         slope, intercept, precision = self.line(worker)
         low, high = (
@@ -120,11 +126,7 @@ class KaraModel(Model):
 @register
 @dataclass(frozen=True, kw_only=True)
 class Raykar(KaraModel):
-    """Raykar et al. (JMLR 2010): y ~ Normal(x, 1/λ), with Kara's prior on λ.
-
-    Args:
-        precision_shape, precision_rate: λ ~ Gamma(shape, rate).
-    """
+    """Raykar et al. (JMLR 2010): y ~ Normal(x, 1/λ), with Kara's prior on λ."""
 
     name = "raykar"
 
@@ -132,7 +134,7 @@ class Raykar(KaraModel):
 @register
 @dataclass(frozen=True, kw_only=True)
 class MAH(KaraModel):
-    """Adversary handling: y ~ Normal(a x, 1/λ), with a = ±1 evenly. Settings as for `Raykar`."""
+    """Adversary handling: y ~ Normal(a x, 1/λ), with a = ±1 evenly."""
 
     name = "m-ah"
 
@@ -151,7 +153,7 @@ class MAH(KaraModel):
 @register
 @dataclass(frozen=True, kw_only=True)
 class MSH(MAH):
-    """Scale handling: y ~ Normal(a w x, 1/λ). Settings as for `Raykar`, and:
+    """Scale handling: y ~ Normal(a w x, 1/λ).
 
     Args:
         scale_strength: β in w ~ Gamma(β + 1, β), whose mode is 1. Kara used 40 for ages and
@@ -169,7 +171,7 @@ class MSH(MAH):
 @register
 @dataclass(frozen=True, kw_only=True)
 class MABS(MSH):
-    """Annotation bias sensitive: y ~ Normal(a (w x + b), 1/λ). Settings as for `MSH`, and:
+    """Annotation bias sensitive: y ~ Normal(a (w x + b), 1/λ).
 
     Args:
         bias_mean, bias_sd: b ~ Normal(mean, sd), on the [-3, 3] scale. A mean other than 0 removes
@@ -191,7 +193,7 @@ class MABS(MSH):
 @register
 @dataclass(frozen=True, kw_only=True)
 class MCBS(MABS):
-    """Consensus bias sensitive: y ~ Normal(a w (x + b), w²/λ). Settings as for `MABS`.
+    """Consensus bias sensitive: y ~ Normal(a w (x + b), w²/λ).
 
     Example:
         >>> import crowdjax as cj

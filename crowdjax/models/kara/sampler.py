@@ -2,7 +2,7 @@
 the scale by a few Metropolis steps on the worker's sums, then the precision."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import numpy as np
 from jax.scipy.special import erf, erfinv
 from scipy.special import ndtri
 
+from crowdjax.core.arrays import Array
 from crowdjax.core.posterior import TAILS, Posterior, Spread
 from crowdjax.core.protocols.algorithm import Job
 from crowdjax.core.protocols.registry import register
@@ -24,8 +25,10 @@ from crowdjax.models.kara import updates as kara
 from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Worker
 from crowdjax.models.kara.updates import Inputs, Sums
 
-_METROPOLIS_STEPS = 8
+_METROPOLIS_STEPS = 8  # they read only a worker's sums, so several cost little beside a sweep
 _FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is taken as exponential
+
+Pair = tuple[Array, Array]
 
 
 @register
@@ -72,20 +75,18 @@ class Sampler(Gibbs):
             worker = self._scale(model, rolls[2], worker, sums)
         unit = model.line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
         rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
-        draws = gibbs.log_gamma_draws(rolls[3], model.precision_shape + sums.n / 2)
+        draws = gibbs.log_gamma_draws(rolls[3], jnp.add(model.precision_shape, sums.n / 2))
         worker = worker._replace(precision=jnp.exp(draws) / rate)
         if isinstance(model, MAH) and inputs.gold is None and not getattr(model, "bias_mean", 0):
             # Of two mirror images that fit equally well, the one where most are honest.
             votes = inputs.real_workers @ (worker.sign * (1 + 1e-9 * worker.precision))
             flip = jnp.where(votes < 0, -1.0, 1.0)
-            truth, worker = (
-                flip * truth,
-                worker._replace(sign=flip * worker.sign, bias=flip * worker.bias),
-            )
+            worker = worker._replace(sign=flip * worker.sign, bias=flip * worker.bias)
+            truth = flip * truth
             sums = sums._replace(x=flip * sums.x, xy=flip * sums.xy)
         sites = {"truth": truth, **{name: getattr(worker, name) for name in _own_sites(model)}}
-        height = kara.Sweep(model).density(inputs, _bounded(worker), sums)
-        return Draw(worker, sites, sites, height)
+        log_density = kara.Sweep(model).density(inputs, _bounded(worker), sums)
+        return Draw(worker, sites, sites, log_density)
 
     def _sign_and_bias(self, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
         """The sign with the bias integrated out, and then the bias."""
@@ -94,14 +95,11 @@ class Sampler(Gibbs):
         mean, tight = (model.bias_mean, model.bias_sd**-2) if isinstance(model, MABS) else (0, 0)
         # The bias has this precision, and its precision times its mean is steady + sign × signed.
         weight = tight + precision * reach**2 * sums.n
-        signed, steady = (
-            precision * reach * sums.y,
-            tight * mean - precision * reach * slope * sums.x,
-        )
+        signed = precision * reach * sums.y
+        steady = tight * mean - precision * reach * slope * sums.x
         lead = precision * slope * sums.xy + (signed * steady / weight if tight else 0)
-        sign = jnp.where(
-            prng.split(0).uniforms(lead.shape) < jax.nn.sigmoid(2 * lead), 1.0, -jnp.ones(())
-        )
+        honest = prng.split(0).uniforms(lead.shape) < jax.nn.sigmoid(2 * lead)
+        sign = jnp.where(honest, 1.0, -jnp.ones(()))
         if not tight:
             return worker._replace(sign=sign)
         noise = prng.split(1).normals(lead.shape) * jnp.sqrt(weight)
@@ -110,35 +108,29 @@ class Sampler(Gibbs):
     def _scale(self, model: MSH, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
         """With the precision integrated out, as the two trade off; it is drawn next."""
 
-        def height(log_scale: jax.Array) -> Any:
+        def log_density(log_scale: Array) -> Array:
             scale = jnp.exp(log_scale)
             unit = model.line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
             rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
-            fit = sums.n / 2 * jnp.log(unit.precision / rate) - model.precision_shape * jnp.log(
-                rate
-            )
+            fit = sums.n / 2 * jnp.log(unit.precision / rate)
+            fit -= model.precision_shape * jnp.log(rate)
             return fit + (model.scale_strength + 1) * log_scale - model.scale_strength * scale
 
-        def step(now: tuple[Any, Any], noise: tuple[Any, Any]) -> tuple[tuple[Any, Any], None]:
+        def step(now: Pair, noise: Pair) -> tuple[Pair, None]:
             proposed = now[0] + stride * noise[0]
-            reached = height(proposed)
+            reached = log_density(proposed)
             accepted = reached - now[1] > -noise[1]
-            return (
-                jnp.where(accepted, proposed, now[0]),
-                jnp.where(accepted, reached, now[1]),
-            ), None
+            return jax.tree.map(partial(jnp.where, accepted), (proposed, reached), now), None
 
         unexplained = sums.yy - sums.xy**2 / jnp.maximum(sums.xx, 1e-9)
         bend = sums.xx * sums.n / (2 * model.precision_rate + unexplained)
-        stride, shape = (
-            2.4 * jax.lax.rsqrt(model.scale_strength + 1 + bend),
-            (_METROPOLIS_STEPS, len(bend)),
-        )
+        # 2.4 sds is the best stride of a random walk on a Normal in one dimension.
+        stride = 2.4 * jax.lax.rsqrt(model.scale_strength + 1 + bend)
+        shape = _METROPOLIS_STEPS, len(bend)
         noise = prng.split(0).normals(shape), -jnp.log(prng.split(1).uniforms(shape))
         start = jnp.log(worker.scale)
-        return worker._replace(
-            scale=jnp.exp(jax.lax.scan(step, (start, height(start)), noise)[0][0])
-        )
+        (last, _), _ = jax.lax.scan(step, (start, log_density(start)), noise)
+        return worker._replace(scale=jnp.exp(last))
 
 
 def _bounded(worker: Worker) -> Worker:
@@ -150,7 +142,7 @@ def _own_sites(model: KaraModel) -> list[str]:
     return [name for name, family in families.items() if isinstance(model, family)]
 
 
-def truncated_normal(weighted: Any, score: Any, uniform: Any) -> jax.Array:
+def truncated_normal(weighted: Array, score: Array, uniform: Array) -> jax.Array:
     """The `uniform` quantile of Normal(weighted / score, 1 / score) within the truth's range."""
     score = jnp.maximum(score, 1e-12)
     mean, root = weighted / score, jnp.sqrt(score / 2)

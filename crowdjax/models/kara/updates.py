@@ -4,13 +4,14 @@ The mode is that of the density over the constrained values, with no Jacobian. A
 labels twice, for two sums by task and three by worker; all else works on those sums.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from crowdjax.core.arrays import Array
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Posterior, Run, Spread, normal_spread, normal_truth
 from crowdjax.core.protocols.algorithm import Job, Start, Stepped
@@ -33,7 +34,7 @@ from crowdjax.models.kara.program import (
 )
 from crowdjax.models.warm import as_rows
 
-_FRESH = Worker(1.0)._asdict()
+_FRESH = {"precision": 1.0, "sign": 1.0, "scale": 1.0, "bias": 0.0}
 _ROUNDING = 1e-9  # evidence on a sign that is weaker than this is rounding error
 
 
@@ -42,12 +43,12 @@ class Inputs(NamedTuple):
 
     by_task: Rows
     by_worker: Rows
-    n: Any
-    y: Any
-    yy: Any
-    gold: Any
-    n_tasks: Any
-    n_workers: Any
+    n: Array
+    y: Array
+    yy: Array
+    gold: Array | None
+    n_tasks: Scalar
+    n_workers: Scalar
 
     @property
     def real_workers(self) -> jax.Array:
@@ -55,22 +56,22 @@ class Inputs(NamedTuple):
 
 
 class State(NamedTuple):
-    truth: Any
-    task_score: Any
+    truth: Array
+    task_score: Array
     worker: Worker
 
 
 class Sums(NamedTuple):
     """Sums over each worker's labels y and their truths x."""
 
-    n: Any
-    y: Any
-    yy: Any
-    x: Any
-    xx: Any
-    xy: Any
+    n: Array
+    y: Array
+    yy: Array
+    x: Array
+    xx: Array
+    xy: Array
 
-    def squared_error(self, line: Line) -> Any:
+    def squared_error(self, line: Line) -> Array:
         slope, intercept, _ = line
         explained = slope**2 * self.xx + 2 * slope * intercept * self.x + intercept**2 * self.n
         return jnp.maximum(self.yy - 2 * (slope * self.xy + intercept * self.y) + explained, 0)
@@ -93,7 +94,7 @@ def prepare(data: ModelData, shards: Shards) -> Inputs:
     )
 
 
-def start(data: ModelData, shards: Shards, sign: Any = 1.0) -> State:
+def start(data: ModelData, shards: Shards, sign: Scalar = 1.0) -> State:
     one, truth = np.ones(shards.n_workers), shards.by_task(np.zeros(data.n_tasks))
     return State(truth, truth, Worker(one, sign * one, one, 0 * one))
 
@@ -130,7 +131,7 @@ class Sweep(WarmStart):
         worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
         values = {"truth": shards.collect(state.truth), "precision": worker.precision}
         if isinstance(model, MAH):
-            values |= {"adverse": (worker.sign < 0).astype(int), "sign": worker.sign}
+            values |= {"adverse": np.less(worker.sign, 0).astype(int), "sign": worker.sign}
         if isinstance(model, MSH):
             values["scale"] = worker.scale
         if isinstance(model, MABS):
@@ -179,7 +180,7 @@ class Sweep(WarmStart):
         by_task, by_worker = as_rows(evidence, evidence.task, n_tasks, y)
         totals = evidence.by_worker(jnp.stack([y, y * y], axis=1))
         inputs = Inputs(by_task, by_worker, n, totals[:, 0], totals[:, 1], None, n_tasks, len(n))
-        truth, precision, worker = self.step(inputs, State(None, None, _workers(belief))).state
+        truth, precision, worker = self.step(inputs, State(y, y, _workers(belief))).state
         tasks = {"consensus": truth[:, None], "precision": precision}
         return belief.updated(tasks=tasks, workers=worker._asdict())
 
@@ -197,6 +198,7 @@ class Sweep(WarmStart):
         )
 
     def update_workers(self, worker: Worker, sums: Sums) -> Worker:
+        """The mode of b, w, a and λ in turn, given the truths. Each has shape (n_workers,)."""
         model = self.model
         if isinstance(model, MABS):
             worker = worker._replace(bias=_best_bias(model, worker, sums))
@@ -213,6 +215,7 @@ class Sweep(WarmStart):
         return worker._replace(precision=precision)
 
     def density(self, inputs: Inputs, worker: Worker, sums: Sums) -> jax.Array:
+        """The program's log density, from the sums."""
         model, line = self.model, self.model.line(worker)
         terms = sums.n * jnp.log(line.precision / (2 * jnp.pi)) / 2
         terms -= line.precision * sums.squared_error(line) / 2
@@ -240,6 +243,7 @@ def task_sums(inputs: Inputs, line: Line) -> tuple[jax.Array, ...]:
 
 
 def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
+    """Each truth's weighted least squares within the range, and its precision; (n_tasks,) each."""
     weighted, score = task_sums(inputs, line)
     truth = jnp.clip(weighted / jnp.where(score > 0, score, 1), -HALF_RANGE, HALF_RANGE)
     if inputs.gold is not None:
@@ -247,12 +251,13 @@ def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
     return truth, score
 
 
-def best_precision(shape: float, rate: float, n: Any, squares: Any) -> jax.Array:
+def best_precision(shape: float, rate: float, n: Array, squares: Array) -> jax.Array:
     """The mode under a Gamma prior. A shape under 1 can leave few labels no mode above 0."""
     return jnp.maximum(2 * (shape - 1) + n, 1e-9) / (2 * rate + squares)
 
 
-def _best_bias(model: MABS, worker: Worker, sums: Sums) -> jax.Array:
+def _best_bias(model: MABS, worker: Worker, sums: Sums) -> Array:
+    """The mean residual, shrunk toward the prior's mean by 1 / (λ sd²) labels."""
     precision, sign, scale, _ = worker
     gap = sign * sums.y - scale * sums.x
     prior = 1 / (precision * model.bias_sd**2)
@@ -276,11 +281,11 @@ def _best_opinion_scale(strength: float, worker: Worker, sums: Sums) -> jax.Arra
     square = worker.precision * sums.yy
     roots = _outer_roots(sums.n / strength - 1, cross / strength, -square / strength)
     w = settle(jnp.maximum(roots, SMALLEST_SCALE))
-    height = (strength - sums.n) * jnp.log(w) - strength * w + cross / w - square / (2 * w**2)
-    return jnp.where(height[0] > height[1], w[0], w[1])
+    density = (strength - sums.n) * jnp.log(w) - strength * w + cross / w - square / (2 * w**2)
+    return jnp.where(density[0] > density[1], w[0], w[1])
 
 
-def _outer_roots(b: jax.Array, c: jax.Array, d: jax.Array) -> jax.Array:
+def _outer_roots(b: Array, c: Array, d: Array) -> jax.Array:
     """The smallest and the largest real root of w³ + b w² + c w + d."""
     q, r = (b**2 - 3 * c) / 9, (2 * b**3 - 9 * b * c + 27 * d) / 54
     angle = jnp.arccos(jnp.clip(r / (q * jnp.sqrt(q)), -1, 1))
@@ -293,7 +298,9 @@ def _outer_roots(b: jax.Array, c: jax.Array, d: jax.Array) -> jax.Array:
     return w
 
 
-def starting_signs(data: ModelData, n_workers: int, add: Any = np.asarray) -> list[Any]:
+def starting_signs(
+    data: ModelData, n_workers: int, add: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> list[Scalar]:
     """Everyone honest; with gold, also what it suggests, as most of the crowd may be adverse."""
     if data.gold is None:
         return [1.0]
