@@ -13,8 +13,7 @@ import crowdjax as cj
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Factor, Posterior, Run
 from crowdjax.engines.runtime.loop import repeat, to_host
-from crowdjax.models.hierarchical import moments
-from crowdjax.models.hierarchical import updates as hierarchical
+from crowdjax.models.hierarchical import moments, updates as hierarchical
 from crowdjax.models.hierarchical.censoring import ClippedT
 from experiments.ours import default
 from experiments.ours.models import within_a_tenth

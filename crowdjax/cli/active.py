@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import crowdjax as cj
-from crowdjax.cli import options as shared
-from crowdjax.cli import output
+from crowdjax.cli import options as shared, output
 from crowdjax.cli.commands import app
 from crowdjax.cli.model_files import find_model
 from crowdjax.cli.reading import Reading, files_in, read_labels, takes_reading_options

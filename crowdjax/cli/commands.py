@@ -8,8 +8,7 @@ import typer
 from typer import Option
 
 import crowdjax as cj
-from crowdjax.cli import environment, outcome, output
-from crowdjax.cli import options as shared
+from crowdjax.cli import environment, options as shared, outcome, output
 from crowdjax.cli.model_files import find_model
 from crowdjax.cli.reading import Reading, files_in, read_labels, takes_reading_options
 from crowdjax.errors import DataError
