@@ -63,6 +63,7 @@ def shows(shown, printed):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("own_registry")  # the guide to extending registers its classes
 @each(RUN_HERE)
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
