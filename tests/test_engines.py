@@ -7,6 +7,7 @@ import pytest
 from numpyro.infer.autoguide import AutoLowRankMultivariateNormal
 
 import crowdjax as cj
+from crowdjax.engines.general.map import MAP
 from tests.helpers import anger, ratings, real, workbench
 
 NOISE = 0.8
@@ -75,6 +76,20 @@ def test_engines_find_a_known_posterior_with_gold(options, tolerance, marginal):
     assert (fit.tasks.consensus[:3] == gold).all()
     assert (fit.tasks.sd[:3] == 0).all()
     np.testing.assert_allclose(fit.workers.double, 2 * fit.workers.bias)
+
+
+def test_a_function_shares_compiled_code_until_a_global_that_it_reads_changes(monkeypatch):
+    def fitted():
+        return cj.fit(crowd.data, gaussian, method="map", gold=crowd.truth[:3]).tasks.sd
+
+    crowd = gaussian_crowd()
+    first = fitted()
+    monkeypatch.setattr(MAP, "step", lambda *_: pytest.fail("The step was traced again."))
+    assert fitted().equals(first)
+    monkeypatch.undo()
+    monkeypatch.setitem(globals(), "NOISE", 2 * NOISE)
+    conditional_sd = exact(crowd.data, crowd.truth[:3].to_numpy())[2]
+    np.testing.assert_allclose(fitted()[3:], conditional_sd[:22], rtol=1e-3)
 
 
 def test_a_guide_must_cover_the_continuous_sites():

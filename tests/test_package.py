@@ -1,14 +1,17 @@
 import ast
 import doctest
 import importlib
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 
 import pytest
 
 import crowdjax as cj
+from crowdjax.core.protocols.registry import by_name
 from tests.helpers import ROOT, python
 
 SOURCES = sorted((ROOT / "crowdjax").rglob("*.py"))
@@ -60,6 +63,25 @@ def test_imports_point_down_and_take_no_private_name():
             target = name[1] if name[1:] and name[1] in LAYERS else "cli"
             assert LAYERS.index(target) <= LAYERS.index(layer), (path, name)
             assert not name[-1].startswith("_"), (path, name)
+
+
+def test_only_kinds_and_the_choice_of_auto_compare_a_kinds_name():
+    names = set(by_name(cj.LabelKind))
+
+    def compares(node):
+        text = ast.unparse(node)
+        named = any(isinstance(n, ast.Constant) and n.value in names for n in ast.walk(node))
+        return named and not re.search("role|level", text)  # the same words, of sites and of alpha
+
+    for path in SOURCES:
+        if path.parent.name != "kinds" and path.name != "choosing.py":
+            tree = ast.parse(path.read_text())
+            tests = (n for n in ast.walk(tree) if isinstance(n, ast.Compare | ast.MatchValue))
+            assert not [ast.unparse(node) for node in tests if compares(node)], path
+
+
+def test_no_folder_is_a_long_list():
+    assert max(Counter(path.parent for path in SOURCES if path.stem != "__init__").values()) <= 12
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,7 @@ from numpyro.distributions import Distribution
 TASKS, WORKERS, LABELS = "tasks", "workers", "labels"
 """The names of the three plates."""
 
-BY_LABEL = ("worker", "label", "observed", "time", "weight", "worth")
-"""The fields of `ModelData`, beside `task`, that have a row for each label."""
+_BY_LABEL = ("task", "worker", "label", "observed", "time", "weight", "worth", "extra")
 
 
 def _static(default: Any) -> Any:
@@ -91,7 +90,7 @@ class ModelData:
         Returns:
             Those labels, in that order.
         """
-        by_label = {name: getattr(self, name) for name in ("task", *BY_LABEL, "extra")}
+        by_label = {name: getattr(self, name) for name in _BY_LABEL}
         return replace(self, **jax.tree.map(lambda values: values[rows], by_label))
 
 

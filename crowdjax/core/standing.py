@@ -24,6 +24,7 @@ POOR = 1 / 3
 """The share of the usual worker's agreement that makes a guesser, and of their bits a noisy one."""
 
 _FEWEST = 5  # labels that can be compared
+_PARTNERS = np.arange(1, 5)[:, None]  # all the others, in a task of up to five labels
 _LIKELY = 1.64  # standard errors: 5% to one side
 _SLIGHT = 0.25  # the usual agreement counts as at least this, or a crowd of guessers would pass
 
@@ -112,8 +113,10 @@ def toward_crowd(own: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def by_distance(data: Annotations) -> Standing:
     """From the kind's `distance` alone.
 
-    Each label is set against another label of its task, and against one drawn from all. Agreement
+    Each label is set against a few others of its task, and against one drawn from all. Agreement
     is 1 less the ratio of the mean squared distances, which for Normal labels is their correlation.
+    The squared distance between the labels of workers i and j has the mean v_i + v_j. Solving for
+    v lets the median worker stand in for j, so that nobody is blamed for a noisy partner.
     """
     kind, random = data.label_kind, np.random.default_rng(0)
     if not kind.by_task:
@@ -121,15 +124,23 @@ def by_distance(data: Annotations) -> Standing:
     order = np.lexsort((random.random(data.n_labels), data.task))
     task, labels = data.task[order], np.asarray(kind.decode(data, data.label[order]))
     first, worker = np.searchsorted(task, task), data.worker[order]
-    partner = first + (np.arange(len(task)) - first + 1) % np.bincount(task)[task]
-    near = kind.distance(labels, labels[partner]) ** 2
-    far = kind.distance(labels, random.permutation(labels)) ** 2
+    partners = first + (np.arange(len(task)) - first + _PARTNERS) % np.bincount(task)[task]
+    apart = worker[partners] != worker
+    share = apart / apart.sum(axis=0).clip(1)
 
     def total(values: np.ndarray | int) -> np.ndarray:
-        return np.bincount(worker, values * (worker[partner] != worker), data.n_workers)
+        return np.bincount(worker, values * apart.any(axis=0), data.n_workers)
 
-    n, chance = total(1), total(far).clip(1e-300)
-    agreement = np.where(total(far) > 0, 1 - total(near) / chance, 0.0)
+    squares = np.stack([kind.distance(labels, labels[partner]) ** 2 for partner in partners])
+    n, variance = total(1), np.zeros(data.n_workers)
+    for _ in range(10):  # damped Jacobi iterations, each of which about halves the error
+        own = total((share * (squares - variance[worker[partners]])).sum(axis=0))
+        variance = (variance + own.clip(0) / (n + PRIOR_LABELS)) / 2
+    excess = variance[worker] - np.median(variance[n > 0] if n.any() else 0)
+    near = (share * (squares - excess[partners])).sum(axis=0)
+    far = kind.distance(labels, random.permutation(labels)) ** 2 - excess.mean()
+    chance = total(far).clip(1e-300)
+    agreement = np.where(total(far) > 0, 1 - total(near).clip(0) / chance, 0.0)
     error = (np.sqrt(total((near - (1 - agreement[worker]) * far) ** 2)) / chance).clip(1e-9)
     usual = usual_agreement(agreement, n)
     return Standing(n, agreement, usual, agreement / error, (usual - agreement) / error)

@@ -115,6 +115,6 @@ class Sweep(Algorithm):
         change = largest_change(state.next, new)
         return Stepped(State(mean, variance, state.next, new), objective, change)
 
-    def _best_precision(self, n: Array, squares: Array) -> Array:
+    def _best_precision(self, n: Scalar, squares: Array) -> Array:
         shape, rate = self.model.precision_shape, self.model.precision_rate
-        return kara.best_precision(shape, rate, n, squares)
+        return kara.best_precision(shape, rate, jnp.asarray(n), squares)

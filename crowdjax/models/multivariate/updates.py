@@ -216,7 +216,7 @@ def _update_truths(model: Multivariate, inputs: Inputs, quadratic: Array) -> tup
     """
     rows, d = inputs.by_task, len(inputs.by_task.values)
     pulls = [
-        -sum(q * y for q, y in zip(row, [*rows.values, 1.0], strict=True))
+        -sum((q * y for q, y in zip(row[:d], rows.values, strict=True)), row[d])
         for row in (rows.take_columns(quadratic[:, d + a, [*range(d), 2 * d]]) for a in range(d))
     ]
     sums = rows.stacked_sums([*pulls, *rows.take_columns(_upper(quadratic[:, d:-1, d:-1]))])
@@ -249,7 +249,7 @@ def _cell_sums(inputs: Inputs, mean: jax.Array, covariance: jax.Array) -> jax.Ar
     """Σ E[vv'] over each cell's labels, (n_cells, 2d + 1, 2d + 1)."""
     rows, d = inputs.by_cell, mean.shape[-1]
     moments = rows.take_columns(jnp.hstack([mean, _upper(covariance + _outer(mean, mean))]))
-    sums = rows.stacked_sums([*(y * x for y in rows.values for x in moments[:d]), *moments])
+    sums = rows.stacked_sums([x * y for y in rows.values for x in moments[:d]] + moments)
     yx, x, xx = jnp.split(sums, [d * d, d * d + d], axis=1)
     cross = jnp.zeros_like(inputs.constant).at[:, :d, d:-1].set(yx.reshape(-1, d, d))
     cross = cross.at[:, -1, d:-1].set(x)
