@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from itertools import islice
 
@@ -10,6 +11,9 @@ from itertools import islice
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+
+HELD: ContextVar[list[str] | None] = ContextVar("notices", default=None)
+"""Where notices go while `io.notes` holds them back."""
 
 
 class DataError(ValueError):
@@ -30,7 +34,10 @@ class ConsensusWarning(UserWarning):
 
 def notice(message: str) -> None:
     """Tell the user what was done on their behalf, through the `crowdjax` logger."""
-    logging.getLogger("crowdjax").warning(printable(message, keep="\n"))
+    if (held := HELD.get()) is None:
+        logging.getLogger("crowdjax").warning(printable(message, keep="\n"))
+    elif message not in held:
+        held.append(message)
 
 
 def printable(value: object, keep: str = "") -> str:

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.core.annotations import Kind
-from crowdjax.errors import DataError
+from crowdjax.errors import DataError, notice
 from crowdjax.io import cells, numerals
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 MOST_GUESSED_CLASSES = 11  # as many as a rating from 0 to 10 has
@@ -43,12 +42,12 @@ def guess_kind(table: Table, column: pd.Series) -> Kind:
             raise not_a_number(table.locate(column, text))
         if len(distinct):
             where = table.locate(column, text)
-            note(f"{where} is not a number, so the labels were read as classes.")
+            notice(f"{where} is not a number, so the labels were read as classes.")
         return "categorical"
     if not whole or not len(distinct):
         return "continuous"
     kind: Kind = "categorical" if few else "continuous"
-    note(
+    notice(
         f"The labels are whole numbers with {len(distinct):,} distinct values, so they were read "
         f"as {kind}. Set kind (--kind) to continuous, ordinal or categorical to choose."
     )

@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells
 from crowdjax.io.guessing import finite_numbers
 from crowdjax.io.names import candidates, matching, plain
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Source, Table, open_table
 
 Keyed: TypeAlias = Source | pd.Series | Mapping[Any, Any]
@@ -45,7 +44,7 @@ def open_keyed(
         ids = pd.Series(frame.index.to_flat_index(), frame.index, name=key)
         nameless = frame.index.name is None and frame.index.dtype.kind == "i"
     if nameless and n_values is None:
-        note(f"{table.name} has no column {key!r}, so its row labels are taken as {key} ids.")
+        notice(f"{table.name} has no column {key!r}, so its row labels are taken as {key} ids.")
     elif nameless and len(frame.columns) > (n_values or 0):  # they may be mere row numbers
         raise DataError(
             f"{table.name} has no column {key!r}, and one of {listing(frame.columns)} may hold the "
@@ -84,7 +83,7 @@ def _id_columns(table: Table, keys: Sequence[Any], n_values: int | None) -> list
             f"{listing(found)}. Name the right one {keys[-1]!r}."
         )
     if found:
-        note(f"Took the column {quote(found[0])} of {table.name} as the {keys[-1]}.")
+        notice(f"Took the column {quote(found[0])} of {table.name} as the {keys[-1]}.")
     return found
 
 
@@ -108,7 +107,7 @@ def value_columns(table: Table, attributes: Sequence[str] | None) -> list[pd.Ser
             f"{listing(columns) or 'nothing'}. Name the right column 'truth'."
         )
     if len(columns) > 1:
-        note(f"Took the column {quote(named_so[0])} of {table.name} as the values.")
+        notice(f"Took the column {quote(named_so[0])} of {table.name} as the values.")
     return [table.column(named_so[0] if named_so else columns[0], "")]
 
 

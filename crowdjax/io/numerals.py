@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.errors import DataError, quote
+from crowdjax.errors import DataError, notice, quote
 from crowdjax.io import cells
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 Decimal = Literal[".", ","]
@@ -73,7 +72,7 @@ def respelled(
     changed = [i for i in parts if plain[i] != given[i].strip().lstrip("+")]
     if not changed:
         return table
-    note(
+    notice(
         f"Read {quote(given[changed[0]])} as {plain[changed[0]]} in {table.name}, column "
         f"{quote(name)}, and other numbers alike{f', without their {unit}' if unit else ''}."
     )

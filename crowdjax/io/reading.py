@@ -11,13 +11,12 @@ import pandas as pd
 
 from crowdjax.core.annotations import ITEMS, Annotations, Kind, pair_codes
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind, Outside, find_kind
-from crowdjax.errors import DataError, count, listing
+from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.io import cells, guessing, keyed, names, notes, numerals
 from crowdjax.io.cells import Factors
 from crowdjax.io.layouts import arranging
 from crowdjax.io.layouts.arranging import Long, Request
 from crowdjax.io.layouts.wide import Wide, from_array
-from crowdjax.io.notes import note
 from crowdjax.io.numerals import Decimal
 from crowdjax.io.tables import Source, Table, open_table, refuse_encoding
 from crowdjax.io.times import read_times
@@ -260,25 +259,25 @@ def _with_details(
 
 def _give_notices(data: Annotations, outside: Outside, repeats: Repeats, n_dropped: int) -> None:
     if data.n_empty:
-        note(f"Dropped {count(data.n_empty, 'empty label')}.")
+        notice(f"Dropped {count(data.n_empty, 'empty label')}.")
     if data.n_outside:
         verb = "Dropped" if outside == "drop" else "Clipped"
-        note(f"{verb} {count(data.n_outside, 'label')} outside the scale or classes.")
+        notice(f"{verb} {count(data.n_outside, 'label')} outside the scale or classes.")
     if n_dropped:
-        note(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")
+        notice(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")
     if data.n_repeated:
-        note(
+        notice(
             f"Kept {count(data.n_repeated, 'label')} from a worker who had already labelled the "
             "task. Set repeats (--repeats) to 'first' or 'last' to keep one for each pair."
         )
     for role, ids in (("tasks", data.tasks), ("workers", data.workers)):
         if alike := _alike(ids, any_case=role == "workers"):
-            note(
+            notice(
                 f"Kept the {role} {listing(alike)} apart, though their ids differ only in letter "
                 "case or in how a character is coded."
             )
     if len(sizes := np.bincount(data.components)) > 1:
-        note(
+        notice(
             f"The workers fall into {len(sizes):,} groups that share no task (the largest has "
             f"{count(int(sizes.max()), 'worker')}), so their biases cannot be compared across "
             "groups."

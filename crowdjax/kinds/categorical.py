@@ -13,9 +13,8 @@ from crowdjax.core.posterior import likeliest
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.solution import Result, Solution
-from crowdjax.errors import DataError, listing
+from crowdjax.errors import DataError, listing, notice
 from crowdjax.io import cells as spelling
-from crowdjax.io.notes import note
 from crowdjax.kinds import encoding, recoding, scores
 from crowdjax.kinds.continuous import measure_breach
 from crowdjax.kinds.judging import classes as judging
@@ -54,7 +53,7 @@ class Categorical(LabelKind):
                     * ratings
                 )
             data = recoding.recode(data, recoding.classes_with(data, new, f"The {what}"))
-            note(f"The {what} has classes that no worker chose: {listing(new)}.")
+            notice(f"The {what} has classes that no worker chose: {listing(new)}.")
         return data, encoding.known_classes(
             replace(cells, table=table, respelled=True), data.classes
         )

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.core.protocols.kind import Cells, Encoded
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells, numerals
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 from crowdjax.wording import brief
 
@@ -56,7 +55,7 @@ def encode_classes(given: Cells, *, ordered: bool, own: pd.Index | None = None) 
         )
     fixed = declared is not None or isinstance(column.dtype, pd.CategoricalDtype)
     if not fixed and (doubtful := [value for value in classes if cells.means_no_number(value)]):
-        note(
+        notice(
             f"Kept {listing(doubtful)} as a class. If it means that there is no label, declare the "
             "real classes with classes (--class)."
         )
@@ -107,7 +106,7 @@ def _tell_of_merges(found: pd.Index, position: np.ndarray, classes: pd.Index) ->
         if cell != classes[at]
     ]
     if merged:
-        note(
+        notice(
             f"Merged {count(len(merged), 'spelling')} of classes that differ only in case or "
             f"spaces: {', '.join(merged[:6])}{', ...' * (len(merged) > 6)}."
         )

@@ -15,8 +15,7 @@ from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.units import Units
-from crowdjax.errors import listing
-from crowdjax.io.notes import note
+from crowdjax.errors import listing, notice
 from crowdjax.kinds import encoding, recoding
 from crowdjax.kinds.categorical import Categorical
 from crowdjax.kinds.continuous import Continuous, measure_breach
@@ -37,7 +36,7 @@ class Ordinal(Continuous):
     def encode(self, cells: Cells) -> Encoded:
         found = encoding.encode_classes(cells, ordered=True)
         if recoding.own_numbers(levels := found.fields["classes"]) is None:
-            note(f"Where a number is needed, the levels {listing(levels, 3)} count as 0, 1, 2...")
+            notice(f"Where a number is needed, the levels {listing(levels, 3)} count as 0, 1, 2...")
         return found
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:

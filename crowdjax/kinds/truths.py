@@ -6,9 +6,8 @@ import numpy as np
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.protocols.kind import Cells
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells, keyed, names, notes
-from crowdjax.io.notes import note
 
 
 def read_truths(
@@ -41,7 +40,7 @@ def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annota
             f" and the labels have {listing(data.tasks, 3)}. Index it by task id."
         )
     if (unlabelled := task < 0).any():
-        note(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
+        notice(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
     given = Cells(table.keep(task >= 0), list(table.frame.columns))
     data, values = data.label_kind.encode_truths(given, data, what)
     truths = np.full((data.n_tasks, *values.shape[1:]), np.nan)
@@ -49,5 +48,5 @@ def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annota
     if np.isnan(truths).all():
         if what != "gold":
             raise DataError(f"{table.name} has no value for any labelled task. Fill some in.")
-        note(f"{table.name} has no value for any labelled task, so the fit has no gold.")
+        notice(f"{table.name} has no value for any labelled task, so the fit has no gold.")
     return data, truths

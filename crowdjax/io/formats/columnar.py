@@ -9,11 +9,10 @@ from urllib.parse import unquote
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io.cells import is_text, pc
 from crowdjax.io.formats import limits
 from crowdjax.io.formats.streams import PARQUET, File
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 OPTIONS = ()
@@ -113,7 +112,9 @@ def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
     if not parts:
         raise DataError(f"{name} is a folder with no Parquet file in it. Name a file instead.")
     if others := sorted(set(shown) - set(parts)):
-        note(f"Left out {count(len(others), 'file')} in {name}, not Parquet: {listing(others, 3)}.")
+        notice(
+            f"Left out {count(len(others), 'file')} in {name}, not Parquet: {listing(others, 3)}."
+        )
     parts.sort(key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
     return [(folder / part, dict(_HIVE_KEY.findall(part.as_posix()))) for part in parts]
 

@@ -11,13 +11,12 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
-from crowdjax.errors import DataError, count, quote
+from crowdjax.errors import DataError, count, notice, quote
 from crowdjax.io import names
 from crowdjax.io.cells import pc
 from crowdjax.io.formats import grids, limits
 from crowdjax.io.formats.grids import Row
 from crowdjax.io.formats.streams import File
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 OPTIONS = ("encoding",)
@@ -183,7 +182,7 @@ def _evened(rows: Iterator[Row], name: str, header: Row, first: int) -> Iterator
             row = (row + [""] * width)[:width]
         yield row
     if n_short:
-        note(
+        notice(
             f"Took the last cells as empty in {count(n_short, 'row')} of {name} shorter than the "
             f"header, from row {first_short}."
         )

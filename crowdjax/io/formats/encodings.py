@@ -4,8 +4,7 @@ import codecs
 import math
 import re
 
-from crowdjax.errors import DataError, quote
-from crowdjax.io.notes import note
+from crowdjax.errors import DataError, notice, quote
 
 # The first of these that fits is taken. charset-normalizer's own ranking is made for prose: it
 # prefers UTF-16 for a short Windows-1252 table, and by default rejects UTF-8 dense in accents.
@@ -48,7 +47,7 @@ def as_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
             "with encoding= (--encoding), or save the file as UTF-8."
         ) from None
     if encoding is None and detected == "cp1252":
-        note(f"{name} is not UTF-8, so it was read as Windows-1252.")
+        notice(f"{name} is not UTF-8, so it was read as Windows-1252.")
     if detected == "utf_8" and utf8 != content and not content.isascii():
         raise DataError(f"{name} is UTF-8, which {encoding} would garble. Leave out encoding.")
     return utf8.removeprefix(codecs.BOM_UTF8)

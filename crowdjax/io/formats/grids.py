@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import names, writing
 from crowdjax.io.cells import pc
 from crowdjax.io.formats import columnar, limits
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 Row = list[str]
@@ -52,7 +51,7 @@ def header_of(rows: Sequence[Row], position: int, name: str) -> Row:
         raise DataError(f"{name} is empty. It needs a header row, then a row for each label.")
     limits.check_shape(name, 1, len(rows[position]))
     if titles := [" ".join(row).strip() for row in rows[:position] if filled(row)]:
-        note(
+        notice(
             f"Took row {position + 1} of {name} as the header, and left out "
             f"{count(len(titles), 'row')} above it: {listing(titles, 2)}."
         )
@@ -96,7 +95,7 @@ def _unguarded(column: pa.ChunkedArray, header: str, name: str) -> pa.ChunkedArr
     unchanged = (a for a, b in zip(given, bare, strict=True) if a == b)
     if bare == given or any(map(writing.is_formula, unchanged)):  # then nothing guarded the column
         return column
-    note(f"Took the apostrophe off text that looks like a formula in {name}, {quote(header)}.")
+    notice(f"Took the apostrophe off text that looks like a formula in {name}, {quote(header)}.")
     return pa.chunked_array([pa.array(bare, pa.string()).take(encoded.indices)])
 
 
@@ -110,5 +109,5 @@ def _without_repeated_headers(frame: pd.DataFrame, name: str) -> pd.DataFrame:
             return frame
         rows = rows[[cell.strip("\ufeff ") == header for cell in frame.iloc[rows, position]]]
     if len(rows):
-        note(f"Left out {count(len(rows), 'row')} of {name} that repeated the header.")
+        notice(f"Left out {count(len(rows), 'row')} of {name} that repeated the header.")
     return frame.drop(index=frame.index[rows])

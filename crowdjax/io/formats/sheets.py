@@ -8,12 +8,11 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.errors import DataError, listing, notice, quote
 from crowdjax.io import cells, names
 from crowdjax.io.formats import grids, limits
 from crowdjax.io.formats.grids import Row
 from crowdjax.io.formats.streams import File
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 OPTIONS = ("sheet",)
@@ -85,7 +84,7 @@ def _choose(sheets: list[Any], file: File) -> Any:
         )
     title = (tables or used)[0]
     if len(used) > 1:
-        note(f"Read the sheet {quote(title)} of {name}, the only one with the columns needed.")
+        notice(f"Read the sheet {quote(title)} of {name}, the only one with the columns needed.")
     return by_title[title]
 
 

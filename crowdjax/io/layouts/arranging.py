@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from crowdjax.errors import DataError, count, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells, names
 from crowdjax.io.layouts import wide
 from crowdjax.io.layouts.wide import Wide
-from crowdjax.io.notes import note
 from crowdjax.io.platforms.base import Platform, recognise
 from crowdjax.io.tables import Table
 
@@ -70,7 +69,7 @@ def arrange(table: Table, request: Request) -> Long:
     """Find the labels in a table of any layout."""
     table = _with_index(table, request)
     if platform := recognise(table.frame.columns):
-        note(f"Read {table.name} as {platform.title}.")
+        notice(f"Read {table.name} as {platform.title}.")
         table, request = platform.prepare(table), replace(request, platform=platform)
     layout = request.wide or _evident_wide(table, request)
     long = _from_wide(table, request, layout) if layout else _from_long(table, request)
@@ -158,9 +157,9 @@ def _tell(table: Table, request: Request, chosen: _Chosen) -> None:
             passed_over = f" (not {listing(rivals)})" if rivals else ""
             told.append(f"{listing(chosen[role])}{passed_over} as the {role}")
     if "" in list(table.frame.columns[1:]):
-        note(f"Left out cells of {table.name} that stand under no column name.")
+        notice(f"Left out cells of {table.name} that stand under no column name.")
     if told:
-        note(f"Took the column {', '.join(told)}.")
+        notice(f"Took the column {', '.join(told)}.")
 
 
 def _evident_wide(table: Table, request: Request) -> Wide | None:
@@ -223,7 +222,7 @@ def _from_wide(table: Table, request: Request, layout: Wide) -> Long:
     used = {*columns, *carried}
     unused = [name for name in table.frame.columns if name not in used]
     if table.name != "the array":
-        note(
+        notice(
             f"Took each row of {table.name} as a {role}, named by {quote(ids)}, and "
             f"{count(len(columns), 'column')} as {layout}: {listing(columns, 4)}."
             + (f" Left out {count(len(unused), 'column')}: {listing(unused, 4)}." if unused else "")

@@ -9,9 +9,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from crowdjax.errors import DataError, count, listing
+from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.io import cells, names
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 Wide = Literal["workers", "tasks"]
@@ -97,7 +96,7 @@ def without_summary(table: Table, ids: Hashable) -> Table:
     n_rows = int(np.logical_and.accumulate(summary[::-1]).sum())
     if not 0 < n_rows < len(table.frame):
         return table
-    note(f"Left out {count(n_rows, 'row')} that sum up the rest: {listing(last.tail(n_rows))}.")
+    notice(f"Left out {count(n_rows, 'row')} that sum up the rest: {listing(last.tail(n_rows))}.")
     return replace(table, frame=table.frame.iloc[:-n_rows])
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from crowdjax.errors import DataError, count
+from crowdjax.errors import DataError, count, notice
 from crowdjax.io import cells, names
-from crowdjax.io.notes import note
 from crowdjax.io.tables import Table
 
 Numbered = tuple[int, Any]
@@ -75,7 +74,7 @@ class Platform:
         if told and table.frame.empty:
             raise DataError(f"{table.name} has no labels but {' and '.join(told)}.")
         for rows in told:
-            note(f"Left out {rows}.")
+            notice(f"Left out {rows}.")
         return table
 
     def answers(self, table: Table, task: Hashable) -> list[Hashable]:

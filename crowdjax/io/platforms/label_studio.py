@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crowdjax.errors import DataError, count, listing
-from crowdjax.io.notes import note
+from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.io.platforms.base import TRUE, Numbered, Platform
 
 _LISTS = ("annotations", "completions")  # the second is its name before version 1.0
@@ -46,11 +45,11 @@ class LabelStudioJson(Platform):
             held = f"only regions, from {listing(regions)}" if regions else "no answers"
             raise DataError(f"{name} has {held}. Each task needs a choice, rating or number.")
         if regions:
-            note(f"Left out {count(regions.total(), 'marked region')}, from {listing(regions)}.")
+            notice(f"Left out {count(regions.total(), 'marked region')}, from {listing(regions)}.")
         if seen["unlabelled"]:
-            note(f"Left out {count(seen['unlabelled'], 'task')} that nobody annotated.")
+            notice(f"Left out {count(seen['unlabelled'], 'task')} that nobody annotated.")
         if several := seen["several"]:
-            note(f"Joined the choices of {count(several, 'answer')} into one class, with ' | '.")
+            notice(f"Joined the choices of {count(several, 'answer')} into one class, with ' | '.")
 
 
 class LabelStudioCsv(Platform):

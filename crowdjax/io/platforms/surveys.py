@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from crowdjax.errors import count
+from crowdjax.errors import count, notice
 from crowdjax.io import names
-from crowdjax.io.notes import note
 from crowdjax.io.platforms.base import Platform
 from crowdjax.io.tables import Table
 
@@ -60,7 +59,7 @@ def _without_more_headers(table: Table, worker: str) -> Table:
         n_more += 1
     if not n_more:
         return table
-    note(f"Left out {count(n_more, 'more header row')} of {table.name}.")
+    notice(f"Left out {count(n_more, 'more header row')} of {table.name}.")
     frame = table.frame.iloc[n_more:].set_axis(_full_names(top), axis=1)
     return replace(table, frame=frame, typed=False)
 
