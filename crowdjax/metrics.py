@@ -369,6 +369,5 @@ def _jackknife(ratio: float, without_each: np.ndarray) -> tuple[float, float]:
     degrees = len(without_each) - 1
     half_width = stdtrit(degrees, 0.95) * np.sqrt(degrees * without_each.var()) / ratio
     # The cap of 50 only stops an overflow: ratio * exp(50) is far past 2, where alpha is -1.
-    return max(-1.0, float(1 - ratio * np.exp(min(half_width, 50)))), float(
-        1 - ratio * np.exp(-half_width)
-    )
+    lower, upper = 1 - ratio * np.exp([min(half_width, 50), -half_width])
+    return max(-1.0, float(lower)), float(upper)

@@ -43,14 +43,10 @@ def show(seed: int) -> None:
     errors = Table("model", "mean absolute error", title="Error against the truth")
     for fit in fits:
         errors.add_row(fit.model, f"{fit.score(crowd.truth)['mae']:.2f}")
-    console.print(errors, _distrusted(fits[-1], types))
-    console.print("Now try your own labels: crowdjax fit FILE --scale LO HI --out DIR")
-
-
-def _distrusted(fit: "cj.Fit", types: np.ndarray) -> Table:
-    flags = flag_workers(fit)
-    workers = fit.workers.assign(flag=flags, type=types)[is_fault(flags)]
-    table = Table("worker", "bits a label", "why", "simulated as", title="Workers it distrusts")
+    flags = flag_workers(fits[-1])
+    workers = fits[-1].workers.assign(flag=flags, type=types)[is_fault(flags)]
+    doubted = Table("worker", "bits a label", "why", "simulated as", title="Workers it distrusts")
     for worker, row in workers.sort_values("competence").iterrows():
-        table.add_row(str(worker), f"{row['competence']:.2f}", row["flag"], row["type"])
-    return table
+        doubted.add_row(str(worker), f"{row['competence']:.2f}", row["flag"], row["type"])
+    console.print(errors, doubted)
+    console.print("Now try your own labels: crowdjax fit FILE --scale LO HI --out DIR")

@@ -1,30 +1,29 @@
-"""What `crowdjax fit` says, prints and writes."""
+"""What `crowdjax fit` says, prints and writes. It imports JAX, so only that command loads it."""
 
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from crowdjax.cli import output
+from crowdjax.core.annotations import Annotations
+from crowdjax.core.protocols.kind import LabelKind, UnsupportedError
 from crowdjax.errors import DataError, count
 from crowdjax.io.notes import muted
+from crowdjax.models.catalogue import ModelLike, shared_kind
+from crowdjax.results import scoring, storage
+from crowdjax.results.fitted import Fit
 from crowdjax.wording import INTERVALS
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from crowdjax import Annotations, Fit
-    from crowdjax.core.protocols.kind import LabelKind
 
 FILES = ("tasks.csv", "workers.csv", "fit.crowdjax", "report.html")
 
 
 def check_truth(
-    data: "Annotations", model: Any, truth: Path, gold: Path | None, prior: Path | None
+    data: Annotations, model: ModelLike, truth: Path, gold: Path | None, prior: Path | None
 ) -> None:
     """Refuse truths that cannot be scored before the fit, which they would otherwise cost."""
-    from crowdjax.models.catalogue import shared_kind
-
     # An earlier fit may bring more levels, so with one the truths are held to less.
     own = data.label_kind
     kind = (prior is None and own.under(shared_kind([model]) or data.kind)) or own
@@ -41,19 +40,17 @@ def check_truth(
         )
 
 
-def _peek(data: "Annotations", file: Path, kind: "LabelKind") -> "pd.DataFrame | None":
+def _peek(data: Annotations, file: Path, kind: LabelKind) -> pd.DataFrame | None:
     """A file's known answers, without notices. None for a pipe, which can be read only once."""
-    from crowdjax.results.scoring import read_known
-
     if str(file) == "-" or (file.exists() and not file.is_file()):
         return None
     with muted():
-        return read_known(data, file, kind).table
+        return scoring.read_known(data, file, kind).table
 
 
-def announce(fit: "Fit") -> None:
-    data = fit.data
-    narrow = fit.interval_kind == "conditional" and not fit.notes
+def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutralise: bool) -> None:
+    """Say what was fitted, print the task table or write the `FILES`, and say the scores."""
+    data, narrow = fit.data, fit.interval_kind == "conditional" and not fit.notes
     output.say(
         f"Fitted {fit.model} by {fit.method} to {count(data.n_labels, 'label')} of "
         f"{count(data.n_tasks, 'task')} from {count(data.n_workers, 'worker')}."
@@ -61,39 +58,30 @@ def announce(fit: "Fit") -> None:
     )
     for note in fit.notes:
         output.say(note)
+    if out is None:
+        output.print_table(fit.tasks, neutralise=neutralise)
+        scores = None if truth is None else fit.score(truth)
+    else:
+        scores = _write(fit, source, truth, out, neutralise)
+    if scores is not None:
+        figures = ", ".join(f"{name} {value:.6g}" for name, value in scores.items())
+        output.say(f"Against {truth}: {figures}")
 
 
-def print_fit(fit: "Fit", truth: Path | None, neutralise: bool) -> None:
-    output.print_table(fit.tasks, neutralise=neutralise)
-    if truth is not None:
-        _say_scores(truth, fit.score(truth))
-
-
-def write_fit(fit: "Fit", source: Path, truth: Path | None, folder: Path, neutralise: bool) -> None:
-    """Whatever can fail is done before the first file is replaced."""
-    from crowdjax.core.protocols.kind import UnsupportedError
+def _write(
+    fit: Fit, source: Path, truth: Path | None, out: Path, neutralise: bool
+) -> pd.Series | None:
+    """Write the files, and give any scores. All that can fail is done before one is replaced."""
     from crowdjax.report.page import read_truths_of, render
 
     known = read_truths_of(fit, truth)
     with muted():
         scores = None if known is None else fit.score(known.table)
-    title = None if str(source) == "-" else f"Consensus of {source.name}"
-    page = render(fit, known, title)
+    page = render(fit, known, None if str(source) == "-" else f"Consensus of {source.name}")
     workers = fit.workers.copy()
     with suppress(UnsupportedError):
         workers.insert(workers.shape[1], "flag", fit.contents.flags.array, allow_duplicates=True)
-    tasks_file, workers_file, fit_file, report_file = FILES
-    output.write_tables(
-        folder,
-        {tasks_file: fit.tasks, workers_file: workers},
-        neutralise=neutralise,
-        others={fit_file: fit.save, report_file: partial(output.write_text, page)},
-    )
-    output.say(f"Wrote {', '.join(FILES)} in {folder}.")
-    if truth is not None and scores is not None:
-        _say_scores(truth, scores)
-
-
-def _say_scores(truth: Path, scores: "pd.Series") -> None:
-    figures = ", ".join(f"{name} {value:.6g}" for name, value in scores.items())
-    output.say(f"Against {truth}: {figures}")
+    files: list[Any] = [fit.tasks, workers, partial(storage.write, fit.contents), page]
+    output.write_folder(out, dict(zip(FILES, files, strict=True)), neutralise)
+    output.say(f"Wrote {', '.join(FILES)} in {out}.")
+    return scores

@@ -3,14 +3,13 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crowdjax.errors import DataError, printable
-from crowdjax.results.files import replace_together, replacing
+from crowdjax.results.files import Content, replace_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,8 +31,10 @@ def print_table(table: "pd.DataFrame", *, index: bool = True, neutralise: bool =
     print(printable(text, keep="\n") if is_terminal else text, end="", flush=True)
 
 
-def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
+def check_folder(folder: Path | None, names: Iterable[str], inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work, an output folder that cannot be used or would lose an input."""
+    if folder is None:
+        return
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
     if not nearest.is_dir():
         raise DataError(f"--out must be a folder, but {nearest} is a file.")
@@ -50,32 +51,19 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path | Non
             raise DataError(f"{target} is an input and would be overwritten. Choose another --out.")
 
 
-def write_tables(
-    folder: Path,
-    tables: Mapping[str, "pd.DataFrame"],
-    *,
-    neutralise: bool = True,
-    others: Mapping[str, Callable[[Path], None]] | None = None,
+def write_folder(
+    folder: Path, files: Mapping[str, "pd.DataFrame | Content"], neutralise: bool = True
 ) -> None:
-    """Replace every file or none. A table's unnamed index is left out.
-
-    Args:
-        others: by name, a function that writes another file to the path that it is given.
-    """
+    """Replace every file or none. A table becomes CSV, without its index if that has no name."""
     from crowdjax.io.writing import as_csv
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DataError(f"Cannot create {folder}: {error.strerror}.") from error
-    writers: dict[Path, Callable[[Path], None]] = {}
-    for name, table in tables.items():
-        text = as_csv(table, index=any(table.index.names), neutralise=neutralise)
-        writers[folder / name] = partial(write_text, text)
-    replace_together(writers | {folder / name: write for name, write in (others or {}).items()})
-
-
-def write_text(text: str, path: Path) -> None:
-    """Write a file as UTF-8."""
-    with replacing(path) as file:
-        file.write(text.encode())
+    contents: dict[str | os.PathLike[str], Content] = {}
+    for name, content in files.items():
+        if not (isinstance(content, str) or callable(content)):
+            content = as_csv(content, index=any(content.index.names), neutralise=neutralise)
+        contents[folder / name] = content
+    replace_files(contents)

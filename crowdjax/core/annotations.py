@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 Kind: TypeAlias = str
 """The name of a registered `LabelKind`."""
-KINDS = ("continuous", "ordinal", "categorical")
 
 ITEMS = "items"
 """The key in `extra` of each label's items: positions in `tasks`, padded with -1."""

@@ -202,17 +202,13 @@ def _factorize_arrow(array: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
 
 def compact(codes: np.ndarray, found: Any) -> tuple[np.ndarray, Any]:
     """Codes renumbered in order of first appearance, and the values that are in use."""
-    if _in_order(codes, len(found)):
+    highest = np.maximum.accumulate(codes)
+    n_rises = np.count_nonzero(highest[1:] != highest[:-1]) + np.count_nonzero(highest[:1] >= 0)
+    del highest  # it is as large as the codes
+    if n_rises == len(found):  # every code appears, and first does so after all the lower ones
         return codes, found
     codes, order = _factorize_arrow(pa.chunked_array([pa.array(codes, mask=codes < 0)]))
     return codes, found.take(order.to_numpy())
-
-
-def _in_order(codes: np.ndarray, n_distinct: int) -> bool:
-    """Whether every code appears, and first does so after all the lower ones."""
-    highest = np.maximum.accumulate(codes)
-    n_rises = np.count_nonzero(highest[1:] != highest[:-1]) + np.count_nonzero(highest[:1] >= 0)
-    return bool(n_rises == n_distinct)
 
 
 def as_index(values: Iterable[object]) -> pd.Index:

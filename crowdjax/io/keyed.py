@@ -38,7 +38,7 @@ def open_keyed(
         raise DataError(f"{table.name} has no columns. It needs {key} ids and their values.")
     named = _id_columns(table, keys, n_values)
     if named or not table.typed:
-        ids = table.column([*named, *frame.columns][0], "")
+        ids = table.column([*named, *frame.columns][0])
         frame, nameless = frame.drop(columns=ids.name), ids.name == ""
     else:
         ids = pd.Series(frame.index.to_flat_index(), frame.index, name=key)
@@ -51,9 +51,7 @@ def open_keyed(
             f"ids. Name that column {key!r}, or leave out the columns that are not values."
         )
     if n_values is not None:  # so that rows need agree in nothing else
-        own = Table(frame, table.name)
-        columns = [_named_column(own, what)] if key == "worker" else value_columns(own, wanted)
-        frame = pd.concat(columns, axis=1)
+        frame = pd.concat(_value_columns(Table(frame, table.name), wanted, what, key), axis=1)
     codes, distinct = cells.encode(ids, cells.id_key)
     rows = frame.set_axis(range(frame.shape[1]), axis=1).assign(id=codes)
     for name in rows.columns[rows.dtypes == np.dtype(object)]:  # a truth may be a list
@@ -87,19 +85,14 @@ def _id_columns(table: Table, keys: Sequence[Any], n_values: int | None) -> list
     return found
 
 
-def _named_column(table: Table, what: str) -> pd.Series:
-    """The only column, or the one named for what it holds: `group` for groups."""
+def _value_columns(table: Table, names: Sequence[str], what: str, key: str) -> list[pd.Series]:
+    """The columns that are named, or else the one column of values."""
     columns = table.frame.columns
-    name = columns[0] if len(columns) == 1 else what.removesuffix("s")
-    return table.column(name, "Name the column of values so.")
-
-
-def value_columns(table: Table, attributes: Sequence[str] | None) -> list[pd.Series]:
-    """The column for each attribute or feature named, or the one column of values."""
-    if attributes:
-        remedy = f"It needs {listing(attributes)}."
-        return [table.column(name, remedy).rename(name) for name in attributes]
-    columns = table.frame.columns
+    if key == "worker":  # the only column, or the one named for what it holds: `group` for groups
+        name = columns[0] if len(columns) == 1 else what.removesuffix("s")
+        return [table.column(name, "Name the column of values so.")]
+    if names:
+        return [table.column(name, f"It needs {listing(names)}.").rename(name) for name in names]
     named_so = candidates(columns, "truth") or candidates(columns, "label")
     if len(columns) != 1 and len(named_so) != 1:
         raise DataError(
@@ -108,7 +101,7 @@ def value_columns(table: Table, attributes: Sequence[str] | None) -> list[pd.Ser
         )
     if len(columns) > 1:
         notice(f"Took the column {quote(named_so[0])} of {table.name} as the values.")
-    return [table.column(named_so[0] if named_so else columns[0], "")]
+    return [table.column(named_so[0] if named_so else columns[0])]
 
 
 def read_features(
@@ -127,10 +120,9 @@ def read_features(
             )
         table, ids = replace(table, frame=table.frame.iloc[wanted]), tasks
     columns = {}
-    for column in value_columns(table, names or [str(name) for name in table.frame.columns]):
-        name = column.name
-        columns[str(name)] = finite_numbers(table, column)
-        if (empty := np.isnan(columns[str(name)])).any():
+    for name in map(str, table.frame.columns):
+        columns[name] = finite_numbers(table, column := table.column(name).rename(name))
+        if (empty := np.isnan(columns[name])).any():
             raise DataError(f"{table.locate(column, empty)} is empty. Fill in every feature.")
     return pd.DataFrame(columns, index=ids.rename("task"))
 

@@ -19,7 +19,6 @@ from crowdjax.io.layouts.arranging import Long, Request
 from crowdjax.io.layouts.wide import Wide, from_array
 from crowdjax.io.numerals import Decimal
 from crowdjax.io.tables import Source, Table, open_table, refuse_encoding
-from crowdjax.io.times import read_times
 
 Repeats = Literal["keep", "first", "last"]
 
@@ -204,17 +203,15 @@ def _repeated(
     (task, _), (worker, workers) = ids
     pairs = pd.Series(pair_codes(task[rows], worker[rows], len(workers)))
     if time is not None:
-        times = read_times(long.table.keep(rows), time, long.dates)
+        times = guessing.read_times(long.table.keep(rows), time, long.dates)
         pairs = pairs.iloc[np.argsort(times, kind="stable")]
     return pairs.duplicated(keep).sort_index().to_numpy()
 
 
 def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray) -> Annotations:
     label, extra = labels.label, dict(labels.extra)
-    fields: dict[str, Any] = {
-        "task_column": str(long.task),
-        "n_outside": int(np.sum(labels.outside)),
-    }
+    fields = {**labels.fields, "task_column": str(long.task)}
+    fields["n_outside"] = int(np.sum(labels.outside))
     if not kept.all():
         outside = np.greater(labels.outside, 0)
         named = (ids[0][0] >= 0) | (ids[1][0] >= 0)  # a blank row is no label at all
@@ -229,7 +226,7 @@ def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray
             where = long.table.locate(long.table.frame[long.labels[0]][kept], task < 0)
             raise DataError(f"{where} is about no item. Name its items, or remove the row.")
     tasks, workers = tasks.rename("task"), workers.rename("worker")
-    data = Annotations(task, worker, label, tasks, workers, extra=extra, **fields, **labels.fields)
+    data = Annotations(task, worker, label, tasks, workers, extra=extra, **fields)
     if data.attributes and (unused := np.isnan(label).all(axis=0)).any():
         unusable = listing(np.array(data.attributes)[unused])
         raise DataError(f"{long.table.name} has no usable label in {unusable}. Leave that out.")
@@ -253,7 +250,7 @@ def _with_details(
         features = by_id(long.task, "task", features)
     groups = None if groups is None else keyed.read_groups(groups, long.worker, data.workers)
     features = None if features is None else keyed.read_features(features, long.task, data.tasks)
-    times = None if time is None else read_times(table, time, long.dates)
+    times = None if time is None else guessing.read_times(table, time, long.dates)
     return replace(data, time=times, groups=groups, features=features)
 
 

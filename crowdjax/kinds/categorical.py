@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
-from crowdjax.core.posterior import likeliest
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.solution import Result, Solution
@@ -18,6 +17,7 @@ from crowdjax.io import cells as spelling
 from crowdjax.kinds import encoding, recoding, scores
 from crowdjax.kinds.continuous import measure_breach
 from crowdjax.kinds.judging import classes as judging
+from crowdjax.metrics import likeliest
 
 if TYPE_CHECKING:
     from crowdjax.core.model_data import ModelData
@@ -54,9 +54,8 @@ class Categorical(LabelKind):
                 )
             data = recoding.recode(data, recoding.classes_with(data, new, f"The {what}"))
             notice(f"The {what} has classes that no worker chose: {listing(new)}.")
-        return data, encoding.known_classes(
-            replace(cells, table=table, respelled=True), data.classes
-        )
+        cells = replace(cells, table=table, respelled=True)
+        return data, encoding.known_classes(cells, data.classes)
 
     def describe(self, data: Annotations) -> str:
         return f"in {data.n_classes:,} classes: {encoding.some_of(data.classes)}"
@@ -106,8 +105,7 @@ class Categorical(LabelKind):
         return scores.of_classes(truth[known].astype(int), chances, classes, option)
 
     def judge_workers(self, result: Result) -> dict[str, np.ndarray]:
-        problem, chances = result.problem, np.asarray(result.parts[0].probabilities)
-        return judging.judge(problem.data, chances, problem.is_gold)
+        return judging.judge(result)
 
     def flags(self, result: Result) -> list[str]:
         return judging.flags(result)

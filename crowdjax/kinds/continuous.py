@@ -1,4 +1,4 @@
-"""Labels that are numbers."""
+"""Labels that are numbers: one, or several attributes of which any may be missing."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,12 +15,13 @@ from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.kind import Cells, Display, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.solution import Result, Solution
+from crowdjax.core.standing import UNDECIDED
 from crowdjax.core.units import HALF_RANGE, Units, log_units, range_units, robust_units
 from crowdjax.errors import DataError
 from crowdjax.io.guessing import finite_numbers, not_a_number
 from crowdjax.kinds import encoding, scores
 from crowdjax.kinds.judging import numbers as judging
-from crowdjax.wording import number
+from crowdjax.wording import brief, number
 
 if TYPE_CHECKING:
     from crowdjax.core.model_data import ModelData
@@ -63,15 +64,11 @@ class Continuous(LabelKind):
         values = np.stack([finite_numbers(table, table.frame[c]) for c in cells.labels], axis=1)
         low, high = (-np.inf, np.inf) if data.scale is None else data.scale.T
         # Simulated labels are not clipped to their scale, and nor is their gold.
-        if what == "gold" and not ((data.label < low) | (data.label > high)).any():
-            for name, beyond in zip(
-                cells.labels, ((values < low) | (values > high)).T, strict=True
-            ):
-                if beyond.any():
-                    where = table.locate(table.frame[name], beyond)
-                    raise DataError(
-                        f"{where} is outside the scale. Give gold in the labels' units."
-                    )
+        bounded = what == "gold" and not ((data.label < low) | (data.label > high)).any()
+        for name, beyond in zip(cells.labels, ((values < low) | (values > high)).T, strict=True):
+            if bounded and beyond.any():
+                where = table.locate(table.frame[name], beyond)
+                raise DataError(f"{where} is outside the scale. Give gold in the labels' units.")
         return data, values.reshape(-1, *data.label.shape[1:])
 
     def describe(self, data: Annotations) -> str:
@@ -80,8 +77,6 @@ class Continuous(LabelKind):
         return f"numbers {scale}from {number(low, 6)} to {number(high, 6)}"
 
     def several(self) -> LabelKind:
-        from crowdjax.kinds.attributes import Attributes  # a subclass of this
-
         return Attributes()
 
     def units(self, problem: Problem, observed_range: bool, log: bool) -> Units | None:
@@ -124,10 +119,9 @@ class Continuous(LabelKind):
         return (fault, "mean") if (fault := judging.outside(solution)) else None
 
     def task_columns(self, solution: Solution) -> dict[str, Any]:
-        estimates, problem = solution.estimates, solution.problem
-        if estimates is not None:
-            return solution.pinned(*estimates[1:])
-        spread = solution.posterior.spread
+        problem, spread = solution.problem, solution.posterior.spread
+        if solution.estimates is not None:
+            return solution.pinned(*solution.estimates[1:])
         assert spread is not None
         columns = solution.intervals(spread.sd, spread.lower, spread.upper)
         if solution.posterior.interval_kind == "standard error":  # a baseline has no prior to give
@@ -181,6 +175,68 @@ class Continuous(LabelKind):
         return np.asarray(np.nanmean([standing.closeness(gap) for gap in gaps.T], axis=0))
 
 
+class Attributes(Continuous):
+    """What `Continuous.several` gives. Its name stays `continuous`, as models of numbers fit it."""
+
+    alpha_levels = ("interval",)
+
+    def encode(self, cells: Cells) -> Encoded:
+        scales = [None] * len(cells.labels) if cells.scale is None else cells.scale[:, None]
+        each = [
+            Continuous().encode(replace(cells, labels=[name], scale=scale))
+            for name, scale in zip(cells.labels, scales, strict=True)
+        ]
+        label, outside = np.stack([one.label for one in each], 1), sum(one.outside for one in each)
+        fields = {"scale": cells.scale, "attributes": tuple(map(str, cells.labels))}
+        return Encoded(label, ~np.isnan(label).all(axis=1), outside, fields=fields)
+
+    def frame(self, data: Annotations) -> dict[str, Any]:
+        return {str(name): labels for name, labels in data.by_attribute.items()}
+
+    def describe(self, data: Annotations) -> str:
+        return f"each with numbers for {encoding.some_of(data.attributes)}"
+
+    def model_fields(self, problem: Problem, label: np.ndarray) -> dict[str, Any]:
+        return {"n_attributes": label.shape[1]}
+
+    def truth_shape(self, data: "ModelData") -> tuple[int, ...]:
+        return (data.n_tasks, data.n_attributes)
+
+    def blank_labels(self, data: Annotations, n_classes: int, n_attributes: int) -> Annotations:
+        label = np.zeros((data.n_labels, n_attributes))
+        scale = np.tile([-HALF_RANGE, HALF_RANGE], (n_attributes, 1))
+        names = tuple(f"label_{i}" for i in range(n_attributes))
+        return replace(data, label=label, scale=scale, attributes=names)
+
+    def singles(self, result: Result) -> list[Result]:
+        names, tasks = result.data.attributes or (), result.data.tasks
+        rows = [result.tasks.iloc[i :: len(names)].set_axis(tasks) for i in range(len(names))]
+        return [Result(result.problem.attribute(i), (), rows[i], n) for i, n in enumerate(names)]
+
+    def uncertainty(self, result: Result) -> np.ndarray:
+        """In each attribute's own standard deviations, so that they can be compared."""
+        spread = np.tile(np.nanstd(result.data.label, axis=0), result.data.n_tasks)
+        return super().uncertainty(result) / np.where(spread > 0, spread, 1)
+
+    def score(self, result: Result, data: Annotations, truth: np.ndarray, option: Any) -> Values:
+        """All attributes together, by Euclidean distance, and then each by itself."""
+        consensus = result.tasks["consensus"].to_numpy().reshape(truth.shape)
+        whole = ~np.isnan(truth).any(axis=1)
+        found: Values = {"n_tasks": whole.sum()}
+        if whole.any():
+            pair = truth[whole], consensus[whole]
+            found |= {"mae": metrics.mae(*pair), "rmse": metrics.rmse(*pair)}
+        found["coverage"] = scores.of_numbers(truth.ravel(), result.tasks, None)["coverage"]
+        for single, column in zip(self.singles(result), truth.T, strict=True):
+            own = scores.of_numbers(column, single.tasks, option)
+            found |= {f"{name}[{single.attribute}]": value for name, value in own.items()}
+        return found
+
+    def flags(self, result: Result) -> list[str]:
+        each = map(super().flags, self.singles(result))
+        return [_joined(row, result.data.attributes or ()) for row in zip(*each, strict=True)]
+
+
 def _consensus(result: Result) -> np.ndarray:
     """Every task of the problem by attribute."""
     return np.column_stack([part.consensus for part in result.parts])
@@ -211,3 +267,17 @@ def measure_breach(kind: str, counts: bool, wanted: bool) -> str | None:
     given = "discrete" if counts else "continuous"
     breach = f"It takes {kind} labels but gives 'label' a {given} distribution; set the kind with"
     return None if counts == wanted else f"{breach} @cj.model(kind=...)."
+
+
+def _joined(reasons: tuple[str, ...], attributes: tuple[str, ...]) -> str:
+    """One worker's reasons, each with the attributes that it holds for."""
+    faults: dict[str, list[str]] = {}
+    for reason, attribute in zip(reasons, attributes, strict=True):
+        if reason not in ("", *UNDECIDED):
+            faults.setdefault(reason, []).append(brief(attribute, 30))
+    if not faults:
+        return "" if "" in reasons else reasons[0]
+    return "; ".join(
+        reason if len(names) == len(attributes) else f"{reason} ({', '.join(names)})"
+        for reason, names in faults.items()
+    )

@@ -124,9 +124,9 @@ def _natural_classes(table: Table, column: pd.Series, found: pd.Index, ordered: 
     if values := cells.class_numbers(filled):
         if ordered:
             return filled_levels(sorted(values))
-        if table.typed and found.inferred_type == "string" and _all_text(column):  # text by choice
-            return cells.as_index(map(str, sorted(values)))
-        return cells.as_index(sorted(values))
+        text = table.typed and found.inferred_type == "string"  # text by choice
+        text = text and (column.dtype != object or pd.api.types.infer_dtype(column) == "string")
+        return cells.as_index(map(str, sorted(values)) if text else sorted(values))
     if ordered and filled:
         raise DataError(
             f"{table.name}, column {quote(column.name)}: the order of the levels {listing(found)} "
@@ -135,10 +135,6 @@ def _natural_classes(table: Table, column: pd.Series, found: pd.Index, ordered: 
     spelled = [cell if isinstance(cell, str) else str(cells.class_value(cell)) for cell in found]
     as_text = any(isinstance(cell, str) for cell in found)
     return cells.as_index(sorted(spelled if as_text else found, key=cells.class_key))
-
-
-def _all_text(column: pd.Series) -> bool:
-    return column.dtype != object or pd.api.types.infer_dtype(column) == "string"
 
 
 def filled_levels(seen: list[Any]) -> pd.Index:

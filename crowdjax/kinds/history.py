@@ -168,14 +168,13 @@ def _check_new(data: Annotations, old: Annotations, task: np.ndarray, batch: np.
             )
 
 
-def _groups(
-    data: Annotations, old: Annotations, workers: pd.Index, worker: np.ndarray
-) -> pd.Series | None:
+def _groups(data: Annotations, old: Annotations, ids: pd.Index, at: np.ndarray) -> pd.Series | None:
+    """The group of each worker of both fits. `at` is where the earlier workers stand in `ids`."""
     if data.groups is None and old.groups is None:
         return None
-    groups = np.array([f"worker {i} alone" for i in range(len(workers))], dtype=object)
+    groups = np.array([f"worker {i} alone" for i in range(len(ids))], dtype=object)
     if old.groups is not None:
-        groups[worker] = old.groups
+        groups[at] = old.groups
     if data.groups is not None:
         groups[: data.n_workers] = data.groups
-    return pd.Series(groups, workers, name="group")
+    return pd.Series(groups, ids, name="group")

@@ -9,7 +9,7 @@ import pandas as pd
 from crowdjax import metrics
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
-from crowdjax.core.posterior import TAILS, likeliest
+from crowdjax.core.posterior import TAILS
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
@@ -51,7 +51,9 @@ class Ordinal(Continuous):
         return self if model_kind in (self.name, Continuous.name) else None
 
     def levels(self, data: Annotations) -> np.ndarray:
-        return recoding.level_numbers(recoding.classes_of(data))
+        """Each level's own number, or else its position."""
+        numbers = recoding.own_numbers(recoding.classes_of(data))
+        return np.arange(data.n_classes, dtype=float) if numbers is None else numbers
 
     def units(self, problem: Problem, observed_range: bool, log: bool) -> Units | None:
         return None if problem.kind == self.name else super().units(problem, observed_range, log)
@@ -78,7 +80,7 @@ class Ordinal(Continuous):
             ends = [levels[(chances.cumsum(axis=1) >= tail).argmax(axis=1)] for tail in TAILS]
             if "consensus" in solution.posterior.values:  # it may lie between levels
                 ends = [np.minimum(ends[0], consensus), np.maximum(ends[1], consensus)]
-            columns, level = solution.pinned(sd, *ends), likeliest(chances).argmax(axis=1)
+            columns, level = solution.pinned(sd, *ends), metrics.likeliest(chances).argmax(axis=1)
         return columns | {"level": self.decode(data, level).array}
 
     def predicted(self, solution: Solution, moments: np.ndarray) -> dict[str, Any]:

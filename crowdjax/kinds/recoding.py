@@ -101,9 +101,3 @@ def own_numbers(levels: pd.Index) -> np.ndarray | None:
     if (values := cells.class_numbers(levels)) is not None and values == sorted(values):
         return np.array(values, dtype=float)
     return None
-
-
-def level_numbers(levels: pd.Index) -> np.ndarray:
-    """The number that each ordinal level stands for: its own, or else its position."""
-    numbers = own_numbers(levels)
-    return np.arange(len(levels), dtype=float) if numbers is None else numbers

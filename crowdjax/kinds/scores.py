@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from crowdjax import metrics
-from crowdjax.core.posterior import likeliest
 from crowdjax.kinds import recoding
 
 Scores = dict[str, float]
@@ -35,7 +34,7 @@ def of_classes(
     truth: np.ndarray, probabilities: np.ndarray, classes: pd.Index, positive: Any
 ) -> Scores:
     """Score probabilities, task by class, against each task's true position in `classes`."""
-    chosen = likeliest(probabilities).argmax(axis=1)
+    chosen = metrics.likeliest(probabilities).argmax(axis=1)
     at_truth = probabilities[np.arange(len(truth)), truth]
     scores = {"n_tasks": float(len(truth))} | _agreement(truth, chosen)
     scores["log_loss"] = -np.log(at_truth.clip(1e-15)).mean()

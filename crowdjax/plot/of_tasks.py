@@ -42,10 +42,11 @@ def consensus(
     result = canvas.result_of(fit)
     if truth is None and "confidence" in result.kind.shows:
         return _confidence(result, ax)
+    view = scoring.single(result, attribute)
     if truth is None:
-        return _in_order(scoring.single(result, attribute), ax)
+        return _in_order(view, ax)
     rows = _scorable(result, truth, attribute, classes := "classes" in result.kind.shows)
-    return _classes_against(result, rows, ax) if classes else _against(result, rows, attribute, ax)
+    return _classes_against(result, rows, ax) if classes else _against(view, rows, ax)
 
 
 def cumulative_match(
@@ -156,19 +157,17 @@ def _confidence(result: Result, ax: "Axes | None") -> "Axes":
     return canvas.name_axes(ax, "confidence in the consensus", "tasks")
 
 
-def _against(
-    result: Result, rows: pd.DataFrame, attribute: str | None, ax: "Axes | None"
-) -> "Axes":
+def _against(view: Result, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":
     ax, rows = canvas.axes(ax, SQUARE), rows.iloc[canvas.some(len(rows))]
     both = rows[["truth", "consensus"]].to_numpy(float)
-    canvas.label_scale(ax, result.data, both.ravel(), "xy")
+    canvas.label_scale(ax, view.data, both.ravel(), "xy")
     ends = [both.min(), both.max()]
     ax.plot(ends, ends, label="no error", **GUIDE)
     ax.scatter(*both.T, color=BLUE, **canvas.ink(len(rows)))
     if len(rows) <= _MOST_INTERVALS // 2:
         _intervals(ax, both[:, 0], rows)
     canvas.legend(ax, "upper left")
-    return canvas.name_axes(ax, "truth", "consensus", attribute)
+    return canvas.name_axes(ax, "truth", "consensus", view.attribute)
 
 
 def _classes_against(result: Result, rows: pd.DataFrame, ax: "Axes | None") -> "Axes":

@@ -53,9 +53,8 @@ def convergence(fit: Fit) -> Section:
         sign = wanders if len(found.sites) else "It should level off"
         caption = f"How well the model explains the labels. {sign}."
         blocks.append(Gallery([picture(caption, plot.trace, fit, wide=True)]))
-    tile = Tile("Converged", f"{brief(fit.model, 30)}, by {fit.method}", "good")
-    if not fit.converged:
-        tile = Tile("Not converged", tile.name, "bad")
+    state, tone = ("Converged", "good") if fit.converged else ("Not converged", "bad")
+    tile = Tile(state, f"{brief(fit.model, 30)}, by {fit.method}", tone)
     return Section("convergence", "The model and its convergence", tile, blocks)
 
 

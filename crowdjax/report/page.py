@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from importlib import resources
 
 import jinja2
 
@@ -13,7 +12,7 @@ from crowdjax.io.keyed import Keyed
 from crowdjax.io.notes import muted
 from crowdjax.plot.canvas import checked
 from crowdjax.report import about_fit, about_labels, about_tasks, about_workers
-from crowdjax.results.files import replacing
+from crowdjax.results.files import replace_files
 from crowdjax.results.fitted import Fit
 from crowdjax.results.scoring import Truths, read_known
 from crowdjax.wording import brief, printable
@@ -43,9 +42,7 @@ def write_report(
     with suppress(OSError):
         if isinstance(truth, str | os.PathLike) and os.path.samefile(truth, path):
             raise DataError(f"{path} holds the truths and would be overwritten. Name another file.")
-    page = render(fit, read_truths_of(fit, truth), title)
-    with replacing(path) as file:
-        file.write(page.encode())
+    replace_files({path: render(fit, read_truths_of(fit, truth), title)})
 
 
 def read_truths_of(fit: Fit, truth: Keyed | None) -> Truths | None:
@@ -70,10 +67,6 @@ def render(fit: Fit, known: Truths | None, title: str | None) -> str:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    source = resources.files("crowdjax.report").joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(source).render(
-        title=brief(title, 100) if title else "Consensus of crowd labels",
-        fit=fit,
-        sections=sections,
-        version=VERSION,
-    )
+    page = jinja2.PackageLoader("crowdjax", "report").load(environment, "page.html")
+    title = brief(title, 100) if title else "Consensus of crowd labels"
+    return page.render(title=title, fit=fit, sections=sections, version=VERSION)

@@ -7,38 +7,25 @@ is an object with one key that starts with `$`.
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 
 from crowdjax.errors import DataError
 from crowdjax.io.cells import as_index
-from crowdjax.results.files import replacing
 
 _MANIFEST, _FORMAT = "manifest.json", "crowdjax fit"
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    ValueError,
-    TypeError,
-    RuntimeError,  # what zipfile raises when damage sets a flag, as for encryption
-    OSError,
-)
-"""What reading a file that is not whole can raise."""
 
-
-def write(path: str | os.PathLike[str], version: int, tree: Any) -> None:
-    """Write a tree, atomically."""
+def write(file: BinaryIO, version: int, tree: Any) -> None:
+    """Write a tree to an open file."""
     arrays: list[np.ndarray] = []
     manifest = {"format": _FORMAT, "version": version, "content": _encode(tree, arrays)}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest), zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
             with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
@@ -58,9 +45,9 @@ def read(path: str | os.PathLike[str], newest: int, build: Callable[[Any], Any])
                 if (broken := archive.testzip()) is not None:
                     raise ValueError(f"{broken} fails its checksum")
                 return build(_decode(manifest["content"], archive))
-    except DataError:
+    except (DataError, MemoryError):
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, zlib, json and NumPy each have their own for damage
         fault = f"is damaged, or is not a {_FORMAT} ({error})"
         raise DataError(f"{path} {fault}. Restore or refit it.") from None
     raise DataError(
@@ -77,9 +64,7 @@ def can_store(tree: Any) -> bool:
 
 
 def _encode(node: Any, arrays: list[np.ndarray]) -> Any:
-    def again(child: Any) -> Any:
-        return _encode(child, arrays)
-
+    again = partial(_encode, arrays=arrays)
     match node:
         case np.ndarray() | np.generic():
             arrays.append(np.asarray(node))
@@ -113,9 +98,7 @@ def _cell(value: Any) -> Any:
 
 
 def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
-    def again(child: Any) -> Any:
-        return _decode(child, archive)
-
+    again = partial(_decode, archive=archive)
     match node:
         case list():
             return tuple(again(child) for child in node)

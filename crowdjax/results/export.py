@@ -22,6 +22,8 @@ from crowdjax.results import likelihood
 from crowdjax.results.storage import Contents
 from crowdjax.results.tables import axis_ticks
 
+Names = tuple[str, ...]
+
 _DRAWS = 1000  # unless asked: as many as one of a sampler's chains
 _LARGE = 10_000_000  # values in a group of draws by label
 _SAMPLE_AXES = ("chain", "draw")
@@ -49,11 +51,10 @@ def to_arviz(
         )
     each = [_groups(contents, i, wanted, draws, seed + i) for i in range(len(parts))]
     groups = {name: _join(problem, [own[name] for own in each]) for name in each[0]}
-    if len(parts) > 1:
-        if "log_likelihood" in groups:
-            groups["log_likelihood"] = groups["log_likelihood"].sum("attribute")
-        if "sample_stats" in groups:
-            groups["sample_stats"] = groups["sample_stats"][["diverging"]].any("attribute")
+    if parts[1:] and "log_likelihood" in groups:
+        groups["log_likelihood"] = groups["log_likelihood"].sum("attribute")
+    if parts[1:] and "sample_stats" in groups:
+        groups["sample_stats"] = groups["sample_stats"][["diverging"]].any("attribute")
     data = problem.own
     ids = {"task": _ticks(data.tasks)[data.task], "worker": _ticks(data.workers)[data.worker]}
     rows = {f"row_{name}": ("row", values) for name, values in ids.items()}
@@ -98,9 +99,7 @@ def _groups(
     return groups
 
 
-def _forward(
-    model: Model, part: Solution, draws: Values, names: tuple[str, ...], seed: int
-) -> Values:
+def _forward(model: Model, part: Solution, draws: Values, names: Names, seed: int) -> Values:
     program, lead = Program(model, part.sites), draws["truth"].shape[:2]
     flat = predictive.flatten(program, draws, new_labels="label" in names)
     drawn = predictive.draw_sites(program, model_data(part.problem), flat, names, seed)
@@ -123,7 +122,7 @@ def _ticks(values: Any) -> np.ndarray:
 
 
 def _dataset(
-    contents: Contents, index: int, values: Values, lead: tuple[str, ...] = _SAMPLE_AXES
+    contents: Contents, index: int, values: Values, lead: Names = _SAMPLE_AXES
 ) -> xr.Dataset:
     """Sites of one part, without the tasks, workers and labels of an earlier fit."""
     part, data = contents.parts[index], contents.problem.own

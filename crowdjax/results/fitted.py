@@ -2,7 +2,8 @@
 
 import os
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -15,15 +16,20 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import check_whole
 from crowdjax.core.posterior import CONVERGED, IntervalKind
 from crowdjax.core.program import analyse
-from crowdjax.core.protocols.model import Model
-from crowdjax.errors import DataError, ModelError, listing
+from crowdjax.errors import DataError, ModelError, count, listing
 from crowdjax.io.keyed import Keyed
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models.catalogue import ModelLike, resolve
-from crowdjax.results import diagnosis, prediction, scoring, storage, summary, tables
+from crowdjax.results import diagnosis, files, prediction, scoring, storage, tables
+from crowdjax.wording import brief, number, printable
 
 if TYPE_CHECKING:
     import xarray as xr
+
+# What a fit shows of itself: as many rows as pandas' `head`, in cells that suit a terminal's width.
+_ROWS, _LONGEST = 5, 24
+_COLUMNS = ("consensus", "level", "sd", "lower", "upper", "confidence", "n_labels")
+_MORE = "See .tasks and .workers, or cj.write_report(fit, 'report.html')."
 
 
 class Fit:
@@ -37,10 +43,7 @@ class Fit:
     """
 
     def __init__(self, contents: storage.Contents) -> None:
-        self.contents = self._contents = contents
-        self._problem, self._parts = contents.problem, contents.parts
-
-    _program = property(lambda self: self.contents.program)
+        self.contents = contents
 
     @property
     def model(self) -> str:
@@ -60,7 +63,7 @@ class Fit:
     @property
     def data(self) -> Annotations:
         """The labels that were fitted."""
-        return self._problem.own
+        return self.contents.problem.own
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
@@ -80,7 +83,7 @@ class Fit:
     @cached_property
     def probabilities(self) -> pd.DataFrame | None:
         """Task by class, or None if the truth is a number."""
-        if self._parts[0].probabilities is None or (classes := self.data.classes) is None:
+        if self.contents.parts[0].probabilities is None or (classes := self.data.classes) is None:
             return None
         chances = self.contents.result.probabilities.copy()
         return pd.DataFrame(chances, self.data.tasks, classes.rename("class"))
@@ -113,8 +116,8 @@ class Fit:
     @property
     def task_scores(self) -> pd.Series:
         """Kara's S_S: the precision of each numeric truth on the standardised scale."""
-        units, tasks = self._problem.units, self.contents.result.tasks
-        if units is None or "intervals" not in self._problem.label_kind.shows:
+        units, tasks = self.contents.problem.units, self.contents.result.tasks
+        if units is None or "intervals" not in self.contents.result.kind.shows:
             raise DataError(f"Task scores are for models of numbers, and {self.model} is not one.")
         at = units.standardise(tasks["consensus"].to_numpy().reshape(-1, units.step.size))
         step = np.broadcast_to(units.slope(at), at.shape).ravel()
@@ -123,12 +126,12 @@ class Fit:
     @property
     def interval_kind(self) -> IntervalKind:
         """`posterior`; `conditional` on the workers' values, and too narrow; `standard error`."""
-        return self._parts[0].posterior.interval_kind
+        return self.contents.parts[0].posterior.interval_kind
 
     @property
     def stop_reason(self) -> str:
         """`converged`, `max_iterations`, `not_finite`, `collapsed` or `poor_mixing`."""
-        reasons = (part.posterior.run.stop_reason for part in self._parts)
+        reasons = (part.posterior.run.stop_reason for part in self.contents.parts)
         return next((reason for reason in reasons if reason != CONVERGED), CONVERGED)
 
     @property
@@ -139,7 +142,7 @@ class Fit:
     @property
     def trace(self) -> np.ndarray:
         """The objective after each iteration: a log density, or a bound for `vb` and `svi`."""
-        traces = [part.posterior.run.trace for part in self._parts]
+        traces = [part.posterior.run.trace for part in self.contents.parts]
         longest = max(map(len, traces))
         return np.sum([np.pad(t, (0, longest - len(t)), "edge") for t in traces], axis=0)
 
@@ -207,7 +210,7 @@ class Fit:
         Returns:
             The figures and the problems.
         """
-        return diagnosis.diagnose(self._parts)
+        return diagnosis.diagnose(self.contents.parts)
 
     def to_arviz(
         self,
@@ -243,16 +246,41 @@ class Fit:
         Args:
             path: the file, which `crowdjax.load` opens.
         """
-        storage.write(path, self.contents)
+        files.replace_files({path: partial(storage.write, self.contents)})
 
     def __repr__(self) -> str:
-        return summary.text(self.contents, self.stop_reason)
+        headline, table, sentences = self._summary()
+        lines = [f"<Fit: {headline}>", *table.to_string(index=False).splitlines(), *sentences]
+        return "\n  ".join(lines)
 
-    def _repr_html_(self) -> str | None:
-        return summary.html(self.contents, self.stop_reason)
+    def _repr_html_(self) -> str:
+        """A notebook typesets what stands between dollar signs, except in these classes."""
+        headline, table, sentences = self._summary()
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>Fit:</strong> {escape(headline)}</p>{table.to_html(index=False, border=0)}"
+            f"{''.join(f'<p>{escape(sentence)}</p>' for sentence in sentences)}</div>"
+        ).replace("$", "<span>$</span>")
+
+    def _summary(self) -> tuple[str, pd.DataFrame, list[str]]:
+        """A headline, the first tasks as text, and the sentences to follow them."""
+        data, result = self.data, self.contents.result
+        headline = (
+            f"{printable(self.model)} by {self.method}; {count(data.n_labels, 'label')}, "
+            f"{count(data.n_tasks, 'task')}, {count(data.n_workers, 'worker')}; "
+            f"{'converged' if self.converged else f'NOT converged ({self.stop_reason})'}"
+        )
+        head = result.tasks.head(_ROWS).filter(_COLUMNS)
+        spelled = ["level", *["consensus"] * ("classes" in result.kind.shows)]
+        table = head.reset_index().map(brief, longest=_LONGEST)
+        for name in head.select_dtypes(float).columns.difference(spelled):
+            table[name] = [number(value, 4) for value in head[name]]
+        hidden = len(result.tasks) - _ROWS
+        footer = f"... and {count(hidden, 'more row')}. {_MORE}" if hidden > 0 else _MORE
+        return headline, table, [*map(printable, self.notes), footer]
 
     def _numeric_consensus(self) -> pd.Series:
-        if "intervals" not in self._problem.label_kind.shows:
+        if "intervals" not in self.contents.result.kind.shows:
             raise DataError("This consensus is already a class, or is no number; see fit.tasks.")
         return self.contents.result.tasks["consensus"]
 
@@ -271,21 +299,17 @@ def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
         DataError: if the file is damaged, was saved in a newer format, or holds a kind of label
             that is not registered.
     """
-    contents: storage.Contents = storage.read(path)
-    if model is not None and contents.model is None:
-        contents = replace(contents, model=_same_program(resolve(model), contents))
-    return Fit(contents)
-
-
-def _same_program(model: Model | None, contents: storage.Contents) -> Model:
-    if model is None:
+    contents = storage.read(path)
+    if model is None or contents.model is not None:
+        return Fit(contents)
+    if (given := resolve(model)) is None:
         raise ModelError(f"Pass the function {contents.name} itself as the model.")
     part = contents.parts[0]
     with jax.enable_x64(True):
-        sites = analyse(model, model_data(part.problem)).sites
+        sites = analyse(given, model_data(part.problem)).sites
     if differing := {(s.name, s.shape) for s in sites} ^ {(s.name, s.shape) for s in part.sites}:
         raise ModelError(
-            f"{model.name} is not the model {contents.name} that was saved: they differ in the "
+            f"{given.name} is not the model {contents.name} that was saved: they differ in the "
             f"sites {listing(sorted({name for name, _ in differing}))}."
         )
-    return model
+    return Fit(replace(contents, model=given))

@@ -9,9 +9,9 @@ labels have `extra` only where their kind made any.
 """
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -93,14 +93,13 @@ class Contents:
 
 def _fields(source: Any, *without: str) -> Any:
     """A dataclass or a named tuple as a dict; None stays None."""
-    if source is None or isinstance(source, tuple):
+    if not is_dataclass(source):
         return source and source._asdict()
-    return {
-        f.name: getattr(source, f.name) for f in fields(source) if f.init and f.name not in without
-    }
+    names = (f.name for f in fields(source) if f.init and f.name not in without)
+    return {name: getattr(source, name) for name in names}
 
 
-def write(path: str | os.PathLike[str], contents: Contents) -> None:
+def write(contents: Contents, file: BinaryIO) -> None:
     """Save a fit. A model that is registered is kept by its name and settings."""
     model, problem, data = contents.model, contents.problem, contents.problem.data
     settings = _fields(model) if by_name(Model).get(contents.name) is type(model) else None
@@ -114,7 +113,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "parts": [_part_tree(part) for part in contents.parts],
         "tables": {"tasks": contents.result.tasks, "workers": contents.workers},
     }
-    archive.write(path, VERSION, tree)
+    archive.write(file, VERSION, tree)
 
 
 def _part_tree(part: Solution) -> dict[str, Any]:
@@ -130,7 +129,7 @@ def _part_tree(part: Solution) -> dict[str, Any]:
     }
 
 
-def read(path: str | os.PathLike[str]) -> Any:
+def read(path: str | os.PathLike[str]) -> Contents:
     """A saved fit's `Contents`. Its kind of label must be registered; its model need not be."""
     return archive.read(path, VERSION, _contents)
 
@@ -156,8 +155,6 @@ def _contents(tree: dict[str, Any]) -> Contents:
 def _part(problem: Problem, tree: dict[str, Any]) -> Solution:
     spread, estimates = tree["spread"] and Spread(**tree["spread"]), tree.get("estimates")
     factors = tuple(Factor(**factor) for factor in tree["factors"])
-    posterior = Posterior(
-        **tree["posterior"], run=Run(**tree["run"]), spread=spread, factors=factors
-    )
-    sites = tuple(Site(**site) for site in tree["sites"])
+    run, sites = Run(**tree["run"]), tuple(Site(**site) for site in tree["sites"])
+    posterior = Posterior(**tree["posterior"], run=run, spread=spread, factors=factors)
     return Solution(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))

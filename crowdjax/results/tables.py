@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import TASKS, WORKERS
 from crowdjax.core.posterior import TAILS
 from crowdjax.core.problem import Problem
@@ -67,8 +66,7 @@ def workers_table(model: Model, result: Result) -> pd.DataFrame:
 def with_sites(columns: dict[str, Any], model: Model, part: Solution, plate: str) -> dict[str, Any]:
     """Add the model's own sites in that plate; a small array gives a column for each element."""
     values = part.posterior.values
-    derived = model.worker_columns(values) if plate == WORKERS else model.task_columns(values)
-    own: Values = dict(derived)
+    own = dict(model.worker_columns(values) if plate == WORKERS else model.task_columns(values))
     answers = ("truth", "consensus") if part.problem.label_kind.consensus_site else ("truth",)
     for site in part.sites:
         if site.plate == plate and site.name in values and site.name not in answers:
@@ -91,10 +89,8 @@ def axis_ticks(
     """A name and coordinates for each axis of one task's or worker's value of a site."""
     data = problem.data
     known: dict[str, Any] = {
-        "class": data.classes,
-        "answer": data.classes,
-        "attribute": data.attributes,
-        "attribute_2": data.attributes,
+        **dict.fromkeys(["class", "answer"], data.classes),
+        **dict.fromkeys(["attribute", "attribute_2"], data.attributes),
         "term": (*(data.attributes or ()), "intercept"),
         "feature": None if data.features is None else data.features.columns,
     }

@@ -1,6 +1,6 @@
 """`LabelKind`: all that depends on what a label is, from reading it to reporting on it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -47,11 +47,11 @@ class Cells:
     """
 
     table: Any
-    labels: list[Any]
+    labels: list[Hashable]
     scale: np.ndarray | None = None
-    classes: Any = None
+    classes: Sequence[Any] | None = None
     outside: Outside = "error"
-    decimal: Any = None
+    decimal: Literal[".", ","] | None = None
     respelled: bool = False
 
 
@@ -383,7 +383,7 @@ def find_kind(name: str) -> LabelKind:
     return known[name]()
 
 
-def padded(arrays: list[Any]) -> np.ndarray:
+def padded(arrays: Sequence[np.ndarray | None]) -> np.ndarray:
     """Stack arrays, with NaN beyond the end of each and in place of None."""
     shapes = {array.shape for array in arrays if array is not None and array.size} or {(1,)}
     if len({len(shape) for shape in shapes}) > 1:
@@ -391,5 +391,5 @@ def padded(arrays: list[Any]) -> np.ndarray:
     stacked = np.full((len(arrays), *map(max, zip(*shapes, strict=True))), np.nan)
     for row, array in enumerate(arrays):
         if array is not None and array.size:
-            stacked[(row, *(slice(n) for n in array.shape))] = array
+            stacked[row, ...][tuple(map(slice, array.shape))] = array
     return stacked

@@ -14,6 +14,7 @@ from crowdjax.io import cells, names
 from crowdjax.io.tables import Table
 
 Wide = Literal["workers", "tasks"]
+Names = Sequence[Hashable]
 
 _SUMMARY = re.compile(r"mean|average|avg|median|total|sum|sd|std|majority|agreement")
 _REMARK = re.compile(r"notes?|comments?|remarks?|timestamp|date|time")
@@ -34,9 +35,7 @@ def from_array(array: np.ndarray) -> Table:
     return Table(frame, "the array")
 
 
-def label_columns(
-    table: Table, patterns: Sequence[Hashable] | None, taken: Sequence[Hashable]
-) -> list[Hashable]:
+def label_columns(table: Table, patterns: Names | None, taken: Names) -> list[Hashable]:
     """The columns that the patterns name, or else all that are neither `taken` nor about others."""
     free = [name for name in table.frame.columns if name not in taken]
     if patterns is None:
@@ -55,7 +54,7 @@ def _is_aside(name: Hashable) -> bool:
     return bool(aside) or name == ""
 
 
-def odd_column(table: Table, columns: Sequence[Hashable]) -> Hashable:
+def odd_column(table: Table, columns: Names) -> Hashable:
     """A column that holds something unlike the others, such as text among numbers, or None."""
     _, position, values = _stack(table, columns)
     codes, distinct = cells.encode(values, cells.loose_key)
@@ -72,7 +71,7 @@ def odd_column(table: Table, columns: Sequence[Hashable]) -> Hashable:
     return columns[int(np.argmax(odd))] if odd.any() and len(columns) > 1 else None
 
 
-def _stack(table: Table, columns: Sequence[Hashable]) -> tuple[np.ndarray, np.ndarray, pd.Series]:
+def _stack(table: Table, columns: Names) -> tuple[np.ndarray, np.ndarray, pd.Series]:
     """The row, column and value of each cell that is filled, row by row."""
     block = table.frame[list(columns)]
     if block.shape[1] > len(columns):
@@ -101,11 +100,7 @@ def without_summary(table: Table, ids: Hashable) -> Table:
 
 
 def stacked(
-    table: Table,
-    wide: Wide,
-    columns: Sequence[Hashable],
-    carried: Sequence[Hashable],
-    batch: Hashable = None,
+    table: Table, wide: Wide, columns: Names, carried: Names, batch: Hashable
 ) -> tuple[Table, str, str]:
     """A long table, and its columns of labels and of the ids that were the header.
 

@@ -9,12 +9,12 @@ from scipy.special import expit, gammaln, ndtr, softmax
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.information import mutual_information
-from crowdjax.core.posterior import likeliest
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.standing import POOR, PRIOR_LABELS, SURE, Standing, toward_crowd, usual_agreement
 from crowdjax.errors import count
 from crowdjax.kinds import recoding
 from crowdjax.kinds.judging.shared import FEWEST_STRAYS, habits, label_range, others_summer
+from crowdjax.metrics import likeliest
 
 # Which bounds the tables at about 1,000 cells a worker, and competence at 5 bits.
 _MOST_CLASSES = 32
@@ -35,11 +35,10 @@ def soft_counts(
     return np.stack(columns).reshape(n, data.n_workers, n).swapaxes(0, 1)
 
 
-def judge(
-    data: Annotations, probabilities: np.ndarray, is_gold: np.ndarray
-) -> dict[str, np.ndarray]:
+def judge(result: Result) -> dict[str, np.ndarray]:
     """By worker: `competence` in bits, and `p_chance`, that they do no better than guess."""
-    counts = counts_against_others(data, probabilities, is_gold)
+    problem, chances = result.problem, np.asarray(result.parts[0].probabilities)
+    counts = counts_against_others(problem.data, chances, problem.is_gold)
     return {"competence": _information(counts), "p_chance": _p_chance(counts)}
 
 
