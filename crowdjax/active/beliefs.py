@@ -69,7 +69,17 @@ class Bound(NamedTuple):
 
 
 def bind(policy: Policy, kind: str, model: Model | None, *, attributes: bool = False) -> Bound:
-    """Make a policy ready for labels of this kind, and for the campaign's or the replay's model."""
+    """Make a policy ready for some labels.
+
+    Args:
+        policy: as the user gave it.
+        kind: the name of the labels' kind.
+        model: the campaign's or the replay's, or None for `auto`.
+        attributes: whether a label has several.
+
+    Returns:
+        The policy with its score chosen, the model that it reads, and that model's warm start.
+    """
     if not isinstance(policy.score, Auto) or model is None:
         score, model = policy.score.bind(kind, model)
         warm = _warm_start(model if score.models else None)
@@ -106,6 +116,7 @@ def label_array(model: Model, data: Annotations) -> np.ndarray:
 
 
 def has_scale(data: Annotations) -> bool:
+    """Whether the labels' units are declared, by a scale or by classes."""
     return data.scale is not None or data.classes is not None
 
 

@@ -1,9 +1,9 @@
 """What users say about a market: who is in it, what labels cost, and who accepts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,13 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError, listing
 from crowdjax.io import cells, keyed
 from crowdjax.io.guessing import finite_numbers
-from crowdjax.io.tables import Table, open_table
+from crowdjax.io.tables import Source, Table, open_table
 
 Costs = float | keyed.Keyed
 """One price, a Series or dict by worker, or a table of task, worker and cost."""
+
+IdList = Iterable[Hashable]
+"""Ids of tasks or workers, or a frame with a column of them."""
 
 
 class Ids(NamedTuple):
@@ -25,7 +28,13 @@ class Ids(NamedTuple):
     codes: np.ndarray
     distinct: pd.Index
 
+    @classmethod
+    def of(cls, distinct: pd.Index) -> "Ids":
+        """A column that has each id once."""
+        return cls(np.arange(len(distinct)), distinct)
+
     def positions_in(self, known: pd.Index) -> np.ndarray:
+        """Each row's position among the `known` ids, or -1."""
         return np.asarray(cells.positions_in(known, self.distinct, cells.id_key)[self.codes])
 
 
@@ -38,6 +47,7 @@ class Prices(NamedTuple):
 
 
 def id_column(table: Table, role: str, *, blanks: bool = False) -> Ids:
+    """A table's task or worker column. An empty cell is refused, or with `blanks` coded -1."""
     column = table.column(role, f"Name the column of {role} ids {role!r}.")
     codes, distinct = cells.encode(column, cells.id_key)
     if not blanks and (empty := codes < 0).any():
@@ -45,23 +55,24 @@ def id_column(table: Table, role: str, *, blanks: bool = False) -> Ids:
     return Ids(codes, distinct)
 
 
-def read_ids(given: Any, role: str) -> pd.Index:
+def read_ids(given: IdList, role: str) -> Ids:
     """A list of ids, or a table with a column of them."""
     if isinstance(given, str | bytes) or not np.iterable(given):
         raise DataError(f"{role}s must be a list of ids, such as [{given!r}].")
     if not isinstance(given, pd.DataFrame):
         given = pd.Series(list(given), dtype=object).to_frame(role)
-    return id_column(Table(given, f"{role}s"), role).distinct
+    return Ids.of(id_column(Table(given, f"{role}s"), role).distinct)
 
 
-def read_pairs(source: Any, what: str) -> tuple[Ids, Ids]:
+def read_pairs(source: Source, what: str) -> tuple[Ids, Ids]:
+    """The task and worker columns of a table, which messages call `what`."""
     table = open_table(source, what)
     return id_column(table, "task"), id_column(table, "worker")
 
 
-def read_costs(source: Any) -> float | Prices:
+def read_costs(source: Costs) -> float | Prices:
     """One price for all, a price by worker, or a table of task, worker and cost."""
-    if isinstance(source, Real):
+    if isinstance(source, float | int | Real):
         return check_amount("costs", source)
     if isinstance(source, pd.Series) and source.index.nlevels == 2:
         source = source.rename("cost").rename_axis(["task", "worker"]).reset_index()
@@ -74,7 +85,8 @@ def read_costs(source: Any) -> float | Prices:
     return _by_worker(source, "cost", math.inf)
 
 
-def read_acceptance(source: Any) -> Prices:
+def read_acceptance(source: keyed.Keyed) -> Prices:
+    """By worker, the chance that a request is taken up: above 0, and at most 1."""
     prices = _by_worker(source, "acceptance", 1.0)
     if (never := prices.values == 0).any():
         raise DataError(
@@ -84,11 +96,11 @@ def read_acceptance(source: Any) -> Prices:
     return prices
 
 
-def _by_worker(source: Any, name: str, most: float) -> Prices:
+def _by_worker(source: keyed.Keyed, name: str, most: float) -> Prices:
     table, ids = keyed.open_keyed(source, name, ("worker",), 1)
     columns = table.frame.columns
     column = table.column(columns[0] if len(columns) == 1 else name, f"Name a column {name!r}.")
-    return Prices(Ids(np.arange(len(ids)), ids), _amounts(table, column, most))
+    return Prices(Ids.of(ids), _amounts(table, column, most))
 
 
 def _amounts(table: Table, column: pd.Series, most: float) -> np.ndarray:
@@ -99,7 +111,8 @@ def _amounts(table: Table, column: pd.Series, most: float) -> np.ndarray:
     return values
 
 
-def check_amount(name: str, value: Any) -> float:
+def check_amount(name: str, value: object) -> float:
+    """A budget or a price as a float. Raises `DataError` unless it is finite and 0 or more."""
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
         raise DataError(f"{name} must be a number, 0 or more, not {value!r}.")
     return float(value)

@@ -21,7 +21,7 @@ _MANY_CLASSES = 20  # SVI and NUTS sum over both an opinion and a truth
 # Labels times classes. Up to the first `caseload` takes seconds; beyond the second, gigabytes.
 _CHEAP, _DEAR = 1_000_000, 20_000_000
 _FEWEST_DISAGREEMENTS = 20  # with fewer, a 5% quantile would rest on under one label
-_MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at
+_MOST_JUDGED = 100_000  # tasks that the choice of a log scale looks at, to bound its time
 
 
 class Candidate(NamedTuple):
@@ -32,7 +32,15 @@ class Candidate(NamedTuple):
 
 
 def choose(data: Annotations, method: str = "auto") -> Candidate:
-    """The best model that `method` can fit."""
+    """The best model for some labels.
+
+    Args:
+        data: the labels.
+        method: one that the model must offer, if any candidate does.
+
+    Returns:
+        The model, and a sentence for `Fit.notes`.
+    """
     candidates = _candidates(data, method)
     able = (c for c in candidates if method in dispatch.methods_of(c.model))
     model, reason = next(able, candidates[0])

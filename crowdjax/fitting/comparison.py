@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from crowdjax.core.annotations import Annotations
+from crowdjax.core.arrays import Values
 from crowdjax.core.options import Options, check_whole
 from crowdjax.core.posterior import CONVERGED
 from crowdjax.core.problem import Problem
@@ -22,7 +23,7 @@ from crowdjax.fitting import choosing, consensus
 from crowdjax.fitting.preparing import prepare
 from crowdjax.fitting.solving import solve
 from crowdjax.io.keyed import Keyed
-from crowdjax.io.reading import expecting, read
+from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
@@ -31,15 +32,8 @@ from crowdjax.results.likelihood import pointwise
 Entry = ModelLike | tuple[ModelLike, str]
 
 _DRAWS = 1000  # at most: fewer bias the log of a label's mean probability downward
-_MOST_VALUES = 50_000_000  # held at once, over all draws
+_MOST_VALUES = 50_000_000  # held at once, over all draws: 400 MB
 _MEASURES = {"density": "a density", "mass": "a probability mass", "mixed": "a mix of both"}
-
-
-class _Outcome(NamedTuple):
-    log_probs: np.ndarray  # for each held-out label
-    measure: str
-    method: str
-    converged: bool
 
 
 def compare(
@@ -77,7 +71,7 @@ def compare(
     settings = Options(seed=seed, **options)
     entries = _entries(models, method)
     if not isinstance(data, Annotations):
-        data = read(expecting(catalogue.shared_kind(model for _, model, _ in entries), data))
+        data = read(Expected(catalogue.shared_kind(model for _, model, _ in entries), data))
     plans: dict[str, tuple[Model, str, Problem]] = {}
     for name, given, how in entries:  # every refusal comes before the first fit
         model = catalogue.resolve(given) or choosing.choose(data).model
@@ -86,16 +80,15 @@ def compare(
         name = name if name not in plans else f"{name} #{len(plans) + 1}"
         plans[name] = (model, how, prepare(data, model, gold))
     fold = _assign_folds(data, folds, seed)
-    outcomes = {}
-    for name, (model, how, problem) in plans.items():
-        with jax.enable_x64(True):
-            outcomes[name], parts = _cross_validate(model, problem, how, settings, fold)
-        consensus.warn_if_unsettled(model, how, parts)
-    return _ranking(outcomes, data.task[fold >= 0])
+    log_probs, about = {}, {}
+    for name, plan in plans.items():
+        log_probs[name], about[name], unsettled = _cross_validate(*plan, settings, fold)
+        consensus.warn_if_unsettled(*plan[:2], unsettled)
+    return _ranking(log_probs, about, data.task[fold >= 0])
 
 
-def _entries(models: Any, method: str) -> list[tuple[str | None, ModelLike, str]]:
-    if isinstance(models, str) or not np.iterable(models):
+def _entries(models: object, method: str) -> list[tuple[str | None, ModelLike, str]]:
+    if isinstance(models, str) or not isinstance(models, Iterable):
         raise ModelError("Give compare a list of models, such as ['mean', 'm-cbs'].")
     named = list(models.items()) if isinstance(models, Mapping) else [(None, m) for m in models]
     if not named:
@@ -126,9 +119,11 @@ def _subset(problem: Problem, rows: np.ndarray) -> Problem:
     return replace(problem, data=problem.data.take(rows), n_labels=int(rows.sum()))
 
 
+@jax.enable_x64(True)
 def _cross_validate(
-    model: Model, problem: Problem, method: str, options: Options, fold: np.ndarray
-) -> tuple[_Outcome, tuple[Solution, ...]]:
+    model: Model, method: str, problem: Problem, options: Options, fold: np.ndarray
+) -> tuple[np.ndarray, dict[str, object], tuple[Solution, ...]]:
+    """Each held-out label's log probability, the table's last columns, and any unsettled fits."""
     log_probs, measures, unsettled = np.zeros(len(fold)), set(), []
     for k in range(fold.max() + 1):
         seen = _subset(problem, fold != k)
@@ -147,7 +142,8 @@ def _cross_validate(
                 log_probs[given] += logsumexp(logs, axis=0) - np.log(len(logs))
                 measures.add(measure)
     measure = "mixed" if len(measures) > 1 else measures.pop()
-    return _Outcome(log_probs[fold >= 0], measure, method, not unsettled), tuple(unsettled)
+    about = {"measure": measure, "method": method, "converged": not unsettled}
+    return log_probs[fold >= 0], about, tuple(unsettled)
 
 
 def _standard_error(values: np.ndarray, task: np.ndarray) -> float:
@@ -159,27 +155,19 @@ def _standard_error(values: np.ndarray, task: np.ndarray) -> float:
     return float(np.sqrt(totals @ totals * n / (n - 1)) / len(values))
 
 
-def _ranking(outcomes: dict[str, _Outcome], task: np.ndarray) -> pd.DataFrame:
-    best_first = sorted(outcomes, key=lambda name: -outcomes[name].log_probs.mean())
-    measures = (outcome.measure for outcome in outcomes.values())
-    groups = {m: [name for name in best_first if outcomes[name].measure == m] for m in measures}
+def _ranking(log_probs: Values, about: Values, task: np.ndarray) -> pd.DataFrame:
+    best_first = sorted(log_probs, key=lambda name: -log_probs[name].mean())
+    measures = (own["measure"] for own in about.values())
+    groups = {m: [name for name in best_first if about[name]["measure"] == m] for m in measures}
     if len(groups) > 1:
         sides = (f"{_MEASURES[measure]} ({listing(names)})" for measure, names in groups.items())
         notice(f"These are not comparable, and are ranked apart: {' and '.join(sides)}.")
     rows = {}
     for names in groups.values():
         for rank, name in enumerate(names, start=1):
-            log_probs, measure, method, converged = outcomes[name]
             with np.errstate(invalid="ignore"):  # both may call a label impossible
-                gap = log_probs - outcomes[names[0]].log_probs
-            rows[name] = {
-                "rank": rank,
-                "log_prob": log_probs.mean(),
-                "se": _standard_error(log_probs, task),
-                "difference": gap.mean(),
-                "difference_se": _standard_error(gap, task),
-                "measure": measure,
-                "method": method,
-                "converged": converged,
-            }
+                gap = (own := log_probs[name]) - log_probs[names[0]]
+            row = {"rank": rank, "log_prob": own.mean(), "se": _standard_error(own, task)}
+            row |= {"difference": gap.mean(), "difference_se": _standard_error(gap, task)}
+            rows[name] = row | about[name]
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -17,15 +17,12 @@ from crowdjax.core.solution import Solution
 from crowdjax.core.units import Units
 from crowdjax.engines import dispatch
 from crowdjax.engines.runtime import processes
-from crowdjax.errors import (
-    ConsensusWarning,
-    ConvergenceWarning,
-)
-from crowdjax.fitting import calibration, choosing, departure, placement
+from crowdjax.errors import ConsensusWarning, ConvergenceWarning
+from crowdjax.fitting import choosing, placement
 from crowdjax.fitting.preparing import prepare
-from crowdjax.fitting.solving import solve
+from crowdjax.fitting.solving import calibrate, solve
 from crowdjax.io.keyed import Keyed
-from crowdjax.io.reading import expecting, read
+from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
@@ -98,28 +95,14 @@ def fit(
         >>> list(cj.fit(crowd.data, "m-cbs").tasks.columns)
         ['consensus', 'sd', 'lower', 'upper', 'n_labels']
     """
-    options = Options(
-        seed=seed,
-        max_iterations=max_iterations,
-        tolerance=tolerance,
-        chains=chains,
-        warmup=warmup,
-        draws=draws,
-        target_accept=target_accept,
-        guide=guide,
-        progress=progress,
-        batch_size=batch_size,
-        precision=precision,
-        mesh=placement.flat_mesh(mesh),
-        checkpoint=checkpoint,
-        checkpoint_seconds=checkpoint_seconds,
-    )
+    given = locals() | {"mesh": placement.flat_mesh(mesh)}
+    options = Options(**{own.name: given[own.name] for own in fields(Options) if own.name in given})
     chosen, processor = catalogue.resolve(model), placement.find_device(device)
     if not isinstance(data, Annotations):
-        data = read(expecting(catalogue.shared_kind([model]), data))
+        data = read(Expected(catalogue.shared_kind([model]), data))
     with placement.running(processor, options.mesh):
         data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
-        result = fit_read(data, chosen, options, method, gold, prior, same_tasks=same_tasks)
+        result = fit_read(data, chosen, options, method, (gold, prior, same_tasks))
     warn_if_unsettled(result.contents.program, result.method, result.contents.parts)
     return result
 
@@ -129,31 +112,44 @@ def fit_read(
     model: Model | None,
     options: Options,
     method: str = "auto",
-    gold: Keyed | None = None,
-    prior: Fit | None = None,
+    known: tuple[Keyed | None, Fit | None, bool | None] = (None, None, None),
     units: Units | None = None,
-    same_tasks: bool | None = None,
 ) -> Fit:
-    """The heart of `fit`. None is `auto`, and `units` replaces a linear standardisation."""
+    """`fit`, once its arguments are read.
+
+    Args:
+        data: the labels.
+        model: None for `auto`.
+        options: for the engine.
+        method: as for `fit`.
+        known: `fit`'s `gold`, `prior` and `same_tasks`.
+        units: in place of a linear standardisation of the labels' own.
+    """
     notes: tuple[str, ...] = ()
     if model is None:
         model, reason = choosing.choose(data, "svi" if options.wants_svi else method)
         notes = (reason,)
     method = dispatch.choose_method(model, method, options)
-    problem = prepare(data, model, gold, prior, same_tasks)
+    problem = prepare(data, model, *known)
     if units is not None and problem.units is not None and not model.log_scale:
         problem = replace(problem, units=units)
     model = model.bind(problem.data, partial(processes.gather_plain, options.mesh))
-    parts, more = calibration.calibrate(model, problem, solve(model, problem, method, options))
-    verdicts = (departure.judge(model.name, part, by_default=bool(notes)) for part in parts)
-    notes += (*problem.notes, *more)
-    if verdict := next(filter(None, verdicts), None):
+    parts, more = calibrate(model, problem, solve(model, problem, method, options))
+    # The last line of defence, for every model: has the fit strayed from what its labels say?
+    if found := next(filter(None, (own.problem.label_kind.departure(own) for own in parts)), None):
+        verdict = (
+            f"{model.name} {found[0]}. That happens when who labels a task depends on its truth, "
+            "as with a sorted file, batches or specialists, or when the model does not suit the "
+            f"labels. Compare it with model {found[1]!r}{' and the default' * (not notes)}, or "
+            "give gold."
+        )
         warnings.warn(verdict, ConsensusWarning, stacklevel=3)
-        notes += (verdict,)
-    return Fit(Contents(model.name, model, method, problem, parts, notes))
+        more += (verdict,)
+    return Fit(Contents(model.name, model, method, problem, parts, (*notes, *problem.notes, *more)))
 
 
 def warn_if_unsettled(model: Model, method: str, parts: tuple[Solution, ...]) -> None:
+    """Give a `ConvergenceWarning` for the first of the parts that did not converge."""
     runs = (part.posterior.run for part in parts)
     if run := next((run for run in runs if run.stop_reason != CONVERGED), None):
         message = f"The fit of {model.name} by {method} did not converge. {explain(run)}"

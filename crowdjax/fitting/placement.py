@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import pandas as pd
 from jax.sharding import Mesh
 
 from crowdjax.core.annotations import Annotations
@@ -21,6 +22,7 @@ _TASKS_COMPARED = 10_000  # by each process: a sample, so that the message stays
 
 
 def find_device(device: str | None) -> Any:
+    """JAX's first device of this kind, `cpu` or `gpu`; None leaves the choice to JAX."""
     if device is None:
         return None
     if device not in ("cpu", "gpu"):
@@ -46,6 +48,7 @@ def flat_mesh(mesh: Mesh | None) -> Mesh | None:
 
 @contextmanager
 def running(device: Any, mesh: Mesh | None) -> Iterator[None]:
+    """In float64 and on the device. A failure among several processes is a `ConnectionError`."""
     with jax.enable_x64(True), nullcontext() if device is None else jax.default_device(device):
         try:
             yield
@@ -59,18 +62,19 @@ def running(device: Any, mesh: Mesh | None) -> Iterator[None]:
             ) from error
 
 
-def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annotations:
+def align(data: Annotations, mesh: Mesh | None, extras: dict[str, object]) -> Annotations:
     """This process's labels, with the workers and classes of all. All refuse bad input together."""
     if not processes.several(mesh):
         return data
     extras = extras | {name: getattr(data, name) for name in ("groups", "features", "attributes")}
     extras["labels of several columns or items"] = data.extra or None
+    tasks = sorted(data.tasks.map(cells.id_key), key=lambda task: zlib.crc32(task.encode()))
     own = {
         "unsupported": [name for name, value in extras.items() if value is not None],
         "reading": [data.kind, data.guessed, data.scale is not None and data.scale.tolist()],
         "classes": [] if data.classes is None else _plain(data.classes),
         "workers": _plain(data.workers),
-        "tasks": sorted(data.tasks.map(cells.id_key), key=_hash)[:_TASKS_COMPARED],
+        "tasks": tasks[:_TASKS_COMPARED],
     }
     parts = processes.gather_plain(mesh, own)
     _check(parts, "scale" in data.label_kind.options and data.label_kind.levels(data) is None)
@@ -83,15 +87,11 @@ def align(data: Annotations, mesh: Mesh | None, extras: dict[str, Any]) -> Annot
     return recoding.recode(data, recoding.classes_with(data, classes, "A part"))
 
 
-def _plain(values: Any) -> list[Any]:
+def _plain(values: pd.Index) -> list[object]:
     return [cells.for_json(value) for value in values.tolist()]
 
 
-def _hash(task: str) -> int:
-    return zlib.crc32(task.encode())
-
-
-def _union(parts: list[dict[str, Any]], name: str, key: cells.Key) -> Any:
+def _union(parts: list[dict[str, Any]], name: str, key: cells.Key) -> pd.Index:
     return cells.as_index({key(value): value for part in parts for value in part[name]}.values())
 
 

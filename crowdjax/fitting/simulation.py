@@ -85,10 +85,10 @@ def simulate(
     n_attributes = chosen.typical_attributes if n_attributes is None else n_attributes
     sizes = {"n_tasks": n_tasks, "n_workers": n_workers, "labels_per_task": labels_per_task}
     sizes |= {"n_classes": 2 if n_classes is None else n_classes, "n_attributes": n_attributes}
-    for name, value in (
-        sizes | {"n_features": n_features, "n_groups": n_groups, "seed": seed}
-    ).items():
-        check_whole(name, value, 2 if name == "n_classes" else int(name in sizes))
+    least = dict.fromkeys(sizes, 1) | {"n_classes": 2}
+    sizes |= {"n_features": n_features, "n_groups": n_groups, "seed": seed}
+    for name, value in sizes.items():
+        check_whole(name, value, least.get(name, 0))
     if labels_per_task > n_workers:
         raise DataError(
             f"{labels_per_task} labels a task need at least as many workers, not {n_workers}."
@@ -97,7 +97,14 @@ def simulate(
         raise ModelError(f"{chosen.name} is for two classes, not {n_classes}.")
     random, kind = np.random.default_rng(seed), find_kind(chosen.kind)
     design = _design(kind.name, n_tasks, n_workers, labels_per_task, random)
-    design = _with_details(design, n_features, n_groups, time or "time" in chosen.uses, random)
+    if n_features:
+        features = pd.DataFrame(random.normal(size=(n_tasks, n_features)), design.tasks)
+        design = replace(design, features=features.add_prefix("feature_"))
+    if n_groups:
+        groups = pd.Series(np.arange(n_workers) % n_groups, design.workers, name="group")
+        design = replace(design, groups=groups.astype(str))
+    if time or "time" in chosen.uses:
+        design = replace(design, time=random.permutation(design.n_labels).astype(float))
     blank = kind.blank_labels(design, n_classes or 0, 1)
     if blank.scale is None and (scale is not None or n_attributes > 1):
         raise DataError(
@@ -142,19 +149,6 @@ def _design(
     task = np.repeat(np.arange(n_tasks, dtype=np.int32), each)
     ids = pd.RangeIndex(n_tasks, name="task"), pd.RangeIndex(n_workers, name="worker")
     return Annotations(task, chosen.ravel(), np.zeros(len(task)), *ids, kind)
-
-
-def _with_details(
-    data: Annotations, n_features: int, n_groups: int, time: bool, random: np.random.Generator
-) -> Annotations:
-    features = pd.DataFrame(random.normal(size=(data.n_tasks, n_features)), data.tasks)
-    groups = pd.Series(np.arange(data.n_workers) % max(n_groups, 1), data.workers, name="group")
-    return replace(
-        data,
-        time=random.permutation(data.n_labels).astype(float) if time else None,
-        groups=groups.astype(str) if n_groups else None,
-        features=features.add_prefix("feature_") if n_features else None,
-    )
 
 
 def _fixed(program: Program, given: Mapping[str, ArrayLike]) -> Values:

@@ -1,4 +1,4 @@
-"""From a `Problem` to its solutions: one, or one for each attribute."""
+"""From a `Problem` to its solutions: one or one for each attribute, calibrated and with notes."""
 
 from dataclasses import replace
 
@@ -8,13 +8,17 @@ from crowdjax.core.program import Program, analyse
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.solution import Solution
 from crowdjax.engines import dispatch, predictive
-from crowdjax.errors import ModelError
+from crowdjax.errors import ModelError, count
 from crowdjax.kinds.inputs import model_data
 
 _CURVE_DRAWS = 16  # few, as the curve is a mean over every label at each of its points
+_OPINION = (
+    "Without gold, intervals describe the crowd's opinion: an error that the whole crowd shares "
+    "cannot be seen, and may put the truth outside them."
+)
 
 
-def split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:
+def _split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:
     try:
         return [(analyse(model, model_data(problem)), problem)]
     except ModelError as whole:
@@ -29,7 +33,7 @@ def split(model: Model, problem: Problem) -> list[tuple[Program, Problem]]:
 
 def solve(model: Model, problem: Problem, method: str, options: Options) -> tuple[Solution, ...]:
     """Fit the program once, or to each attribute in turn if it takes one at a time."""
-    return tuple(_solve_one(*part, method, options) for part in split(model, problem))
+    return tuple(_solve_one(*part, method, options) for part in _split(model, problem))
 
 
 def _solve_one(program: Program, problem: Problem, method: str, options: Options) -> Solution:
@@ -57,3 +61,32 @@ def _solve_one(program: Program, problem: Problem, method: str, options: Options
     flat["truth"] = draws["truth"].reshape(-1, data.n_tasks)
     curve = predictive.level_curve(program, data, flat, levels)
     return Solution(problem, program.sites, posterior, curve)
+
+
+def calibrate(
+    model: Model, problem: Problem, parts: tuple[Solution, ...]
+) -> tuple[tuple[Solution, ...], tuple[str, ...]]:
+    """The parts as they are reported, and notes on what was done."""
+    notes = _weight_notes(model, parts[0].problem)
+    if calibrator := model.calibrator():
+        subjects = [f" of {name}" for name in problem.data.attributes or ()] if parts[1:] else [""]
+        parts, each = zip(*map(calibrator.calibrate, parts, subjects), strict=True)
+        notes += [note for own in each for note in own]
+    if "intervals" in problem.label_kind.shows and problem.gold is None:
+        notes.append(_OPINION)
+    return parts, tuple(notes)
+
+
+def _weight_notes(model: Model, problem: Problem) -> list[str]:
+    notes, data = [], problem.data
+    if aside := int(problem.off_the_log_scale.sum()):
+        notes.append(f"Set aside {count(aside, 'negative label')}, which a log scale cannot hold.")
+    sources = ["Workers in a group"] * (data.groups is not None)
+    sources += ["a worker's repeats"] * bool(data.n_repeated and model.weighs == "worth")
+    weight = getattr(model_data(problem), model.weighs) if sources and model.weighs else None
+    if weight is not None:
+        notes.append(
+            f"{' and '.join(sources).capitalize()} share errors, so the "
+            f"{count(len(weight), 'label')} count as {weight.sum():,.0f} independent ones."
+        )
+    return notes

@@ -6,6 +6,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
@@ -16,13 +17,15 @@ from crowdjax.engines.runtime.loop import largest_change
 from crowdjax.engines.runtime.rows import Rows, bucket, pad
 
 
-def buffered(
-    data: Annotations | ModelData, label: np.ndarray, sizes: Sizes, time: np.ndarray | None
-) -> Evidence:
+def counts(owner: ArrayLike, n: int) -> np.ndarray:
+    """How often each of `n` tasks or workers occurs in `owner`, as floats of shape (n,)."""
+    return 1.0 * np.bincount(np.asarray(owner, int), minlength=n)
+
+
+def buffered(data: Annotations | ModelData, label: np.ndarray, sizes: Sizes) -> Evidence:
     """The labels in a buffer of `sizes.n_labels` slots, on the device."""
-    columns = data.task, data.worker, label, np.ones(len(label)), time
-    by_task = 1.0 * np.bincount(data.task, minlength=sizes.n_tasks)
-    by_worker = 1.0 * np.bincount(data.worker, minlength=sizes.n_workers)
+    columns = data.task, data.worker, label, np.ones(len(label)), data.time
+    by_task, by_worker = counts(data.task, sizes.n_tasks), counts(data.worker, sizes.n_workers)
     padded = jax.tree.map(lambda column: pad(column, sizes.n_labels), columns)
     return Evidence(*jax.device_put((*padded, by_task, by_worker)))
 
@@ -65,13 +68,12 @@ class FixedPoint(WarmStart):
 
     def init(self, job: Job) -> Start:
         data = job.data
-        counts = map(bucket, (data.n_tasks, data.n_workers, data.n_labels))
-        sizes = Sizes._make((*counts, data.n_classes or 1))
-        evidence = buffered(
-            data, data.label if data.n_classes else data.label[:, None], sizes, None
-        )
+        lengths = map(bucket, (data.n_tasks, data.n_workers, data.n_labels))
+        sizes = Sizes._make((*lengths, data.n_classes or 1))
+        evidence = buffered(data, data.label if data.n_classes else data.label[:, None], sizes)
         gold = None if data.gold is None else jnp.asarray(pad(data.gold, sizes.n_tasks, np.nan))
-        return Start(evidence._replace(gold=gold), [self.prior_belief(sizes)], tolerance=1e-6)
+        evidence = evidence._replace(gold=gold, time=None)  # a fit discounts no label
+        return Start(evidence, [self.prior_belief(sizes)], tolerance=1e-6)
 
     def step(self, evidence: Evidence, belief: Belief, /) -> Stepped:
         return Refresh(self)(evidence, belief)

@@ -1,14 +1,13 @@
 """What a campaign works out from its state: the labels, the policy's belief, and the fit."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 
 from crowdjax.active import beliefs
 from crowdjax.active.campaign import validation
-from crowdjax.active.campaign.recommend import sizes_of
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.active.policies.named import Policy, has_classes
 from crowdjax.core.annotations import Annotations, Kind
@@ -26,6 +25,8 @@ _GUESS = "The labels are read as {} so far. Declare kind, scale or classes."
 # Labels times sweeps, for a cold and a warm belief. It bounds the wait for a request on a large
 # campaign, at the price of a belief that lags; the next request carries the sweeps on.
 _LABELS_SWEPT = 4_000_000, 100_000
+_SWEEPS = 15, 200  # the fewest and the most that this allows, whatever the size
+_STILL = 1e-3  # a judgement: a belief that moves less than this ranks pairs well enough
 
 Kept = TypeVar("Kept")
 
@@ -64,10 +65,8 @@ class Cache:
         if "units" not in state.settings and data.n_labels >= beliefs.LABELS_FOR_UNITS:
             both = {"range": by_range, "robust": beliefs.units(data, data.kind, False) or by_range}
             state.record("settings", units={k: np.array(v[:2]).tolist() for k, v in both.items()})
-        clipped = next(
-            (own for own in (bound.model, self.model) if own and own.observed_range), None
-        )
-        fixed = _fixed_units(state, clipped) if clipped else None
+        clipped = [own for own in (bound.model, self.model) if own and own.observed_range]
+        fixed = _fixed_units(state, clipped[0]) if clipped else None
         if fixed and (np.abs(fixed.standardise(data.label)) > HALF_RANGE + 1e-9).any():
             self._say(
                 "Some labels are outside the range of the first ones, which fixed the campaign's "
@@ -75,6 +74,7 @@ class Cache:
             )
 
     def data(self, state: CampaignState) -> Annotations:
+        """The labels so far, with every task and worker of the campaign."""
         data = self._keep("data", state, lambda: validation.annotations(state, self.expected))
         if data.guessed and not self.expected and data.first_text is None:
             self._say(_GUESS.format(data.kind))
@@ -85,14 +85,15 @@ class Cache:
         self._said.add(_GUESS.format(data.kind))
 
     def fit(self, state: CampaignState) -> Fit:
+        """The campaign's model, fitted to the labels so far."""
         if not state.n_labels:
             raise DataError("The campaign has no label to fit yet.")
         return self._fit(state, self.model, quietly=False)
 
+    @jax.enable_x64(True)
     def belief(self, state: CampaignState) -> tuple[Policy, Belief]:
         """The policy, with its score made ready for the labels so far, and what that reads."""
-        with jax.enable_x64(True):
-            return self._keep("belief", state, lambda: self._believe(state))
+        return self._keep("belief", state, lambda: self._believe(state))
 
     def _fit(self, state: CampaignState, model: Model | None, *, quietly: bool) -> Fit:
         arguments = self.data(state), model, state.settings["seed"], _fixed_units(state, model)
@@ -105,12 +106,12 @@ class Cache:
             bound = beliefs.bind(self.policy, kind, self.model, attributes="attributes" in settings)
             policy, blank = bound.before_labels(kind)
             columns = ("classes", "01") if has_classes(blank.model.kind) else ("attributes", "1")
-            return policy, blank.prior_belief(sizes_of(state, len(settings.get(*columns))))
+            return policy, blank.prior_belief(state.sizes(len(settings.get(*columns))))
         policy, model, algorithm = bound = self._bound(data := self.data(state))
         if algorithm is not None:
             return policy, self._swept(state, algorithm, bound.labels(data))
         fit = self._fit(state, model, quietly=True)
-        return policy, beliefs.of_fit(policy.score, fit, sizes_of(state, 0), settings["seed"])
+        return policy, beliefs.of_fit(policy.score, fit, state.sizes(), settings["seed"])
 
     def _swept(self, state: CampaignState, algorithm: WarmStart, data: Annotations) -> Belief:
         """Sweep until the belief stands still: from the last, if that read labels the same way."""
@@ -119,18 +120,16 @@ class Cache:
         if units := fixed or beliefs.units(data, model.kind, model.observed_range):
             label = units.standardise(label)
         # Where one class alone was seen, a second stands for whatever else a task could be.
-        sizes = sizes_of(state, max(beliefs.width(model, data), 2 * has_classes(model.kind)))
+        sizes = state.sizes(max(beliefs.width(model, data), 2 * has_classes(model.kind)))
         how = algorithm, sizes.width, None if data.classes is None else data.classes.tolist()
         belief, seen = algorithm.prior_belief(sizes), 0
         if self._warm is not None and self._warm[0] == how:
             belief, seen = jax.tree.map(_grown, self._warm[1], belief), self._warm[2]
             fresh = np.bincount(data.worker[seen:], minlength=sizes.n_workers) > 0
             belief = algorithm.restart(belief, fresh)
-        cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, 15, 200))
-        step, evidence = Refresh(algorithm), buffered(data, label, sizes, data.time)
-        belief, _ = iterate(
-            step, evidence, belief, Options(progress=False), cap=cap, tolerance=1e-3
-        )
+        cap = int(np.clip(_LABELS_SWEPT[seen > 0] // data.n_labels, *_SWEEPS))
+        evidence, quiet = buffered(data, label, sizes), Options(progress=False)
+        belief, _ = iterate(Refresh(algorithm), evidence, belief, quiet, cap=cap, tolerance=_STILL)
         self._warm = how, to_host(belief), data.n_labels
         return self._warm[1]
 
@@ -145,7 +144,7 @@ class Cache:
         if how != reading or any(a is not b for a, b in zip(sources, before, strict=True)):
             result = compute()
             self._kept[name] = (sources, reading), result
-        return cast(Kept, result)
+        return result
 
     def _say(self, message: str) -> None:
         if message not in self._said:

@@ -21,7 +21,7 @@ from crowdjax.errors import DataError
 Event = tuple[str, dict[str, Any]]
 
 FORMAT = 1
-WAIT_SECONDS = 60.0
+WAIT_SECONDS = 60.0  # for another process's lock: long enough for its `ask`, compiling included
 _APPLICATION = 0x434A4158  # "CJAX"
 _TABLE = """CREATE TABLE events (
     number INTEGER PRIMARY KEY, kind TEXT NOT NULL, body TEXT NOT NULL, checksum INTEGER NOT NULL

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
-from crowdjax.active.campaign import serialization, validation
+from crowdjax.active.campaign import validation
 from crowdjax.active.campaign.cache import Cache
 from crowdjax.active.campaign.journal import Journal
 from crowdjax.active.campaign.recommend import Recommender
+from crowdjax.active.campaign.serialization import from_json, to_json
 from crowdjax.active.campaign.state import ANYONE, CampaignState
-from crowdjax.active.costs import Costs, check_amount, read_ids
+from crowdjax.active.costs import Costs, IdList, check_amount, read_ids
 from crowdjax.active.policies import named
 from crowdjax.active.policies.named import Policy
 from crowdjax.core.annotations import Annotations, Kind
@@ -63,8 +64,8 @@ class Campaign:
 
     def __init__(
         self,
-        tasks: Any = None,
-        workers: Any = None,
+        tasks: IdList | None = None,
+        workers: IdList | None = None,
         *,
         available: Source | None = None,
         labels: Annotations | Source | None = None,
@@ -72,7 +73,7 @@ class Campaign:
         policy: str | Policy | Score = "auto",
         kind: Kind | None = None,
         scale: Any = None,
-        classes: Any = None,
+        classes: Iterable[object] | None = None,
         budget: float | None = None,
         costs: Costs | None = None,
         acceptance: Keyed | None = None,
@@ -85,7 +86,7 @@ class Campaign:
         if several(self._mesh):
             raise DataError("A campaign's mesh must hold only this process's devices.")
         check_whole("seed", seed, 0)
-        settings: dict[str, Any] = {}
+        settings: dict[str, object] = {}
         if budget is not None:
             settings["budget"] = check_amount("budget", budget)
         if max_per_worker is not None:
@@ -102,33 +103,28 @@ class Campaign:
             if not state.settings:
                 if is_empty:
                     raise nothing
-                state.record("settings", **_opening(tasks, workers, available, labels, int(seed)))
-            if chosen is None:
-                chosen = serialization.read(state.settings.get("model"), "model")
+                state.record(
+                    "settings", seed=int(seed), **_opening(tasks, workers, available, labels)
+                )
+            chosen = chosen or from_json(state.settings.get("model"), "model")
             if policy == "auto":
-                rules = named.policy(
-                    serialization.read(state.settings.get("policy", rules), "policy")
-                )
+                rules = named.policy(from_json(state.settings.get("policy", rules), "policy"))
             else:
-                settings["policy"] = (
-                    policy if isinstance(policy, str) else serialization.write(rules)
-                )
-            settings |= {"model": serialization.write(chosen)}
+                settings["policy"] = policy if isinstance(policy, str) else to_json(rules)
+            settings["model"] = to_json(chosen)
             settings |= {} if workers is None else {"chooses": True}
             if changed := {k: v for k, v in settings.items() if state.settings.get(k) != v}:
                 state.record("settings", **changed)
             self._cache = Cache(rules, chosen)
             validation.declare_labels(state, kind, scale, classes)
-            given = {"tasks": tasks, "workers": workers, "available": available}
-            validation.add(
-                state, given | {"costs": costs, "acceptance": acceptance}, "unless removed"
-            )
+            validation.add(state, {"task": tasks, "worker": workers}, available, readmit=False)
+            validation.set_terms(state, costs, acceptance)
             if labels is not None:
                 self._take(state, labels, starting=True)
             self._cache.check(state)
             validation.check_prices(state)
 
-    def ask(self, n: int = 1, *, worker: Any = None, anyone: bool = False) -> pd.DataFrame:
+    def ask(self, n: int = 1, *, worker: object = None, anyone: bool = False) -> pd.DataFrame:
         """Up to `n` requests, as task, worker and score. They are pending until told or cancelled.
 
         The frame is empty when nothing is worth buying, at least until pending labels come in.
@@ -148,12 +144,12 @@ class Campaign:
         if self._journal is not None:  # the slow part, while other processes may still write
             self._cache.belief(self._current())
         with self._changing() as state:
-            who = ANYONE if anyone or not state.settings["chooses"] else None
+            who = ANYONE if anyone else None
             if worker is not None:
                 ids = read_ids([worker], "worker")
-                who = int(validation.enrol(state, "worker", ids, activate="unless removed")[0])
+                who = int(validation.enrol(state, "worker", ids, activate=True)[0])
                 validation.check_prices(state)
-            (recommender := self._recommender(state, who)).recommend(n)
+            (recommender := Recommender(self._cache, state, who, self._mesh)).recommend(n)
             requests = recommender.requests
             task, chosen, cost, score = ([request[i] for request in requests] for i in range(4))
             if requests:
@@ -187,8 +183,8 @@ class Campaign:
 
     def add(
         self,
-        tasks: Any = None,
-        workers: Any = None,
+        tasks: IdList | None = None,
+        workers: IdList | None = None,
         *,
         available: Source | None = None,
         costs: Costs | None = None,
@@ -208,8 +204,8 @@ class Campaign:
         with self._changing() as state:
             if workers is not None and not state.settings["chooses"]:
                 state.record("settings", chooses=True)
-            given = {"tasks": tasks, "workers": workers, "available": available}
-            validation.add(state, given | {"costs": costs, "acceptance": acceptance}, True)
+            validation.add(state, {"task": tasks, "worker": workers}, available, readmit=True)
+            validation.set_terms(state, costs, acceptance)
             validation.check_prices(state)
             if budget is not None:
                 if "budget" not in state.settings:
@@ -217,7 +213,7 @@ class Campaign:
                 more = check_amount("budget", budget)
                 state.record("settings", top_up=state.settings.get("top_up", 0) + more)
 
-    def remove(self, tasks: Any = None, workers: Any = None) -> None:
+    def remove(self, tasks: IdList | None = None, workers: IdList | None = None) -> None:
         """Ask no more of these tasks or workers, and cancel their requests. Their labels stay.
 
         Args:
@@ -250,13 +246,11 @@ class Campaign:
         with self._lock:
             if (state := self._current()).pending:
                 return None
-            return self._recommender(
-                state, None if state.settings["chooses"] else ANYONE
-            ).recommend(1)
+            return Recommender(self._cache, state, None, self._mesh).recommend(1)
 
     @property
     def labels(self) -> pd.DataFrame:
-        """The labels so far, in the order that they came."""
+        """The labels so far, in the order that they came: task, worker, label and any time."""
         with self._lock:
             if not (state := self._current()).n_labels:
                 return pd.DataFrame(columns=["task", "worker", "label"])
@@ -264,7 +258,7 @@ class Campaign:
 
     @property
     def pending(self) -> pd.DataFrame:
-        """The requests that are neither answered nor cancelled."""
+        """The task and worker of each request that is neither answered nor cancelled."""
         state = self._current()
         return _pairs(state, *state.pending_pairs)
 
@@ -275,15 +269,15 @@ class Campaign:
 
     @property
     def tasks(self) -> pd.Index:
-        """Those open to requests."""
+        """The ids of the tasks that are open to requests."""
         roster = self._current().tasks
-        return cells.as_index(roster.ids)[roster.active].rename("task")
+        return roster.index[roster.active]
 
     @property
     def workers(self) -> pd.Index:
-        """Those open to requests."""
+        """The ids of the workers who are open to requests."""
         roster = self._current().workers
-        return cells.as_index(roster.ids)[roster.active].rename("worker")
+        return roster.index[roster.active]
 
     def __repr__(self) -> str:
         state = self._state
@@ -299,22 +293,16 @@ class Campaign:
             validation.describe(state, labels)
             self._cache.guessed(labels)
 
-    def _recommender(self, state: CampaignState, worker: int | None) -> Recommender:
-        rules, belief = self._cache.belief(state)
-        rules = rules if state.priced else rules.unpriced()
-        return Recommender(rules, belief, state, worker, self._mesh)
-
     def _current(self) -> CampaignState:
         with self._changing(write=False) as state:
             return state
 
     @contextmanager
     def _changing(self, *, write: bool = True) -> Iterator[CampaignState]:
-        """A draft of the state, which takes their place only once its events are saved."""
-        saving: Any = nullcontext(([], []))
+        """A draft of the state, which takes its place only once its events are saved."""
+        journal = self._journal
+        saving = journal.transaction(write=write) if journal else nullcontext(([], []))
         with self._lock:
-            if self._journal is not None:
-                saving = self._journal.transaction(write=write)
             with saving as (unread, new):
                 self._state = self._state.draft()
                 for event in unread:
@@ -325,14 +313,13 @@ class Campaign:
             self._state = draft
 
 
-def _opening(tasks: Any, workers: Any, available: Any, labels: Any, seed: int) -> dict[str, Any]:
+def _opening(tasks: object, workers: object, available: object, labels: object) -> dict[str, bool]:
     """Where a list was given, an id that is not on it is a mistake; otherwise it joins."""
     labels = None if isinstance(labels, pd.DataFrame) and labels.empty else labels
     return {
-        "seed": seed,
         "restricted": available is not None,
-        "tasks_listed": tasks is not None or available is not None,
-        "workers_listed": workers is not None or available is not None,
+        "tasks_listed": available is not None or tasks is not None,
+        "workers_listed": available is not None or workers is not None,
         "chooses": any(given is not None for given in (workers, available, labels)),
     }
 

@@ -15,6 +15,7 @@ Events are plain JSON, and name tasks and workers by their position in order of 
 """
 
 from collections import Counter
+from collections.abc import Hashable
 from copy import copy
 from typing import Any
 
@@ -22,29 +23,40 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.active.campaign.journal import Event
-from crowdjax.active.costs import Ids, pair_keys
+from crowdjax.active.costs import pair_keys
+from crowdjax.core.protocols.score import Sizes
 from crowdjax.io import cells
 
 ANYONE = -1
 
 
+def room_for(n: int, size: int = 64) -> int:
+    """Sizes grow fourfold while they are small, so that a growing campaign seldom compiles."""
+    while size < n:
+        size *= 4 if size < 1 << 16 else 2
+    return size
+
+
 class Roster:
     """Tasks or workers. Those who leave keep their position, and their labels."""
 
-    def __init__(self) -> None:
-        self.ids: list[Any] = []
+    def __init__(self, role: str) -> None:
+        self.role = role
+        self.ids: list[Hashable] = []
         self.lookup: dict[str, int] = {}
-        self.active = np.zeros(0, bool)
-        self.removed = np.zeros(0, bool)
-        self.described: dict[int, Any] = {}
+        self.active = self.removed = np.zeros(0, bool)
+        self.described: dict[int, object] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def positions(self, ids: Ids | pd.Index) -> np.ndarray:
-        """-1 for an id that is unknown or blank."""
-        if isinstance(ids, Ids):
-            return np.asarray(np.append(self.positions(ids.distinct), -1)[ids.codes])
+    @property
+    def index(self) -> pd.Index:
+        """The ids, in order of joining."""
+        return cells.as_index(self.ids).rename(self.role)
+
+    def positions(self, ids: pd.Index) -> np.ndarray:
+        """Each id's position, or -1 if it is unknown."""
         return np.array([self.lookup.get(cells.id_key(one), -1) for one in ids.tolist()], int)
 
 
@@ -53,7 +65,7 @@ class CampaignState:
 
     def __init__(self) -> None:
         self.settings: dict[str, Any] = {}
-        self.tasks, self.workers = Roster(), Roster()
+        self.tasks, self.workers = Roster("task"), Roster("worker")
         self.labels: dict[str, list[Any]] = {n: [] for n in ("task", "worker", "label", "time")}
         self.pending: list[tuple[int, int, float]] = []
         self.offered = self.closed = np.zeros(0, np.int64)
@@ -65,23 +77,33 @@ class CampaignState:
         self.unsaved: list[Event] = []
 
     def draft(self) -> "CampaignState":
+        """A copy to record events in, which leaves this state as it is."""
         draft = copy(self)
         draft.tasks, draft.workers, draft.unsaved = copy(self.tasks), copy(self.workers), []
         return draft
 
-    def record(self, kind: str, /, **body: Any) -> None:
+    def record(self, kind: str, /, **body: object) -> None:
+        """Apply a new event, and keep it in `unsaved`."""
         body = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in body.items()}
         self.unsaved.append((kind, body))
         self.apply((kind, body))
 
     def apply(self, event: Event) -> None:
+        """Apply an event, new or from the file."""
         getattr(self, f"_on_{event[0]}")(**event[1])
 
     def roster(self, role: str) -> Roster:
+        """The tasks or the workers."""
         return self.tasks if role == "task" else self.workers
+
+    def sizes(self, width: int = 0) -> Sizes:
+        """The padded lengths of a belief. There is always a spare worker, who stands for anyone."""
+        n_tasks, n_workers = room_for(len(self.tasks)), room_for(len(self.workers) + 1)
+        return Sizes(n_tasks, n_workers, room_for(self.n_labels, 1024), width)
 
     @property
     def n_labels(self) -> int:
+        """How many labels have been told."""
         return len(self.labels["task"])
 
     @property
@@ -91,6 +113,7 @@ class CampaignState:
 
     @property
     def priced(self) -> bool:
+        """Whether any cost was given. If not, each label counts 1."""
         return bool("cost" in self.settings or self.worker_costs or len(self.pair_costs))
 
     @property
@@ -105,7 +128,7 @@ class CampaignState:
         by_worker[list(self.worker_costs)] = list(self.worker_costs.values())
         cost = by_worker[worker] if self.priced else np.ones(len(worker))
         if not len(self.pair_costs):
-            return np.asarray(cost)
+            return cost
         own = self.pair_costs.reindex(pair_keys(task, worker)).to_numpy()
         return np.where(np.isnan(own), cost, own)
 
@@ -115,10 +138,10 @@ class CampaignState:
         prices = [self.settings.get("cost", 0.0), *self.worker_costs.values()]
         return float(np.append(self.pair_costs, prices).max()) if self.priced else 1.0
 
-    def _on_settings(self, **settings: Any) -> None:
+    def _on_settings(self, **settings: object) -> None:
         self.settings = self.settings | settings
 
-    def _on_join(self, role: str, ids: list[Any]) -> None:
+    def _on_join(self, role: str, ids: list[Hashable]) -> None:
         roster = self.roster(role)
         new = {cells.id_key(one): position for position, one in enumerate(ids, len(roster))}
         roster.ids, roster.lookup = roster.ids + ids, roster.lookup | new
@@ -133,7 +156,9 @@ class CampaignState:
     def _on_offer(self, task: list[int], worker: list[int]) -> None:
         self.offered = np.union1d(self.offered, pair_keys(task, worker))
 
-    def _on_price(self, worker: list[int], cost: list[float], task: Any = None) -> None:
+    def _on_price(
+        self, worker: list[int], cost: list[float], task: list[int] | None = None
+    ) -> None:
         if task is None:
             self.worker_costs = self.worker_costs | dict(zip(worker, cost, strict=True))
             return
@@ -145,9 +170,8 @@ class CampaignState:
 
     def _on_describe(self, role: str, positions: list[int], values: Any, names: Any = None) -> None:
         rows = values if names is None else [dict(zip(names, v, strict=True)) for v in values]
-        self.roster(role).described = self.roster(role).described | dict(
-            zip(positions, rows, strict=True)
-        )
+        roster = self.roster(role)
+        roster.described = roster.described | dict(zip(positions, rows, strict=True))
 
     def _on_ask(self, task: list[int], worker: list[int], cost: list[float]) -> None:
         self.pending = [*self.pending, *zip(task, worker, cost, strict=True)]

@@ -1,78 +1,74 @@
 """From what a user tells a campaign to events in its state, or else to a refusal."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from crowdjax.active import costs
 from crowdjax.active.campaign.state import ANYONE, CampaignState
-from crowdjax.active.costs import (
-    Ids,
-    Prices,
-    id_column,
-    pair_keys,
-    read_acceptance,
-    read_costs,
-    read_ids,
-    read_pairs,
-)
+from crowdjax.active.costs import IdList, Ids, Prices, id_column, pair_keys
 from crowdjax.active.policies.named import has_classes
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.protocols.kind import find_kind
 from crowdjax.errors import DataError, listing, quote
 from crowdjax.io import cells, notes
 from crowdjax.io.guessing import implied_kind
+from crowdjax.io.keyed import Keyed
 from crowdjax.io.reading import read
-from crowdjax.io.tables import Table, open_table
+from crowdjax.io.tables import Source, Table, open_table
 
 _NOT_ATTRIBUTES = ("task", "worker", "score", "time", "cost")
 
 
-def enrol(
-    state: CampaignState, role: str, ids: Ids | pd.Index, *, activate: Any = False
-) -> np.ndarray:
-    """Positions, with unknown ids joining. `activate` may be "unless removed"."""
-    roster, distinct = state.roster(role), ids.distinct if isinstance(ids, Ids) else ids
-    if (new := roster.positions(distinct) < 0).any():
-        state.record("join", role=role, ids=[cells.for_json(one) for one in distinct[new].tolist()])
-    known = roster.positions(distinct)
-    idle = ~roster.active[known] & (~roster.removed[known] | (activate is True))
-    if activate and idle.any():
-        state.record("activate", role=role, positions=known[idle], active=True)
-    return roster.positions(ids)
+def enrol(state: CampaignState, role: str, ids: Ids, *, activate: bool = False) -> np.ndarray:
+    """Each row's position, with unknown ids joining. `activate` opens all but the removed."""
+    roster = state.roster(role)
+    if len(new := ids.distinct[roster.positions(ids.distinct) < 0]):
+        state.record("join", role=role, ids=[cells.for_json(one) for one in new.tolist()])
+    known = roster.positions(ids.distinct)
+    if activate and len(idle := known[~roster.active[known] & ~roster.removed[known]]):
+        state.record("activate", role=role, positions=idle, active=True)
+    return known[ids.codes]
 
 
-def known_positions(state: CampaignState, role: str, ids: Ids | pd.Index) -> np.ndarray:
-    distinct = ids.distinct if isinstance(ids, Ids) else ids
-    if (unknown := state.roster(role).positions(distinct) < 0).any():
+def known_positions(state: CampaignState, role: str, ids: Ids) -> np.ndarray:
+    """Each row's position, or `ANYONE` for a blank. An unknown id is refused."""
+    known = state.roster(role).positions(ids.distinct)
+    if (unknown := known < 0).any():
         raise DataError(
-            f"The campaign has no {role} {listing(distinct[unknown])}. Check the spelling, or let "
-            f"it join with add({role}s=...)."
+            f"The campaign has no {role} {listing(ids.distinct[unknown])}. Check the spelling, or "
+            f"let it join with add({role}s=...)."
         )
-    return state.roster(role).positions(ids)
+    return np.append(known, ANYONE)[ids.codes]
 
 
-def add(state: CampaignState, given: dict[str, Any], activate: Any) -> None:
-    """Tasks, workers, available pairs, costs and acceptance, each if it is not None."""
-    for role in ("task", "worker"):
-        if (ids := given[f"{role}s"]) is not None:
-            enrol(state, role, read_ids(ids, role), activate=activate)
-    if given["available"] is not None:
+def add(
+    state: CampaignState, lists: dict[str, IdList | None], available: Source | None, readmit: bool
+) -> None:
+    """Take any lists of ids, by role, and any pairs. `readmit` undoes a removal of those listed."""
+    for role, ids in lists.items():
+        if ids is not None:
+            where = enrol(state, role, costs.read_ids(ids, role), activate=True)
+            if readmit and len(removed := where[state.roster(role).removed[where]]):
+                state.record("activate", role=role, positions=removed, active=True)
+    if available is not None:
         if not state.settings["restricted"]:
             raise DataError("Every pair of this campaign is open, so it takes no available pairs.")
-        task, worker = (
-            enrol(state, role, ids, activate=given[f"{role}s"] is None and "unless removed")
-            for role, ids in zip(
-                ("task", "worker"), read_pairs(given["available"], "available"), strict=True
-            )
-        )
+        pairs = zip(("task", "worker"), costs.read_pairs(available, "available"), strict=True)
+        task, worker = (enrol(state, r, ids, activate=lists[r] is None) for r, ids in pairs)
         if (new := ~np.isin(pair_keys(task, worker), state.offered)).any():
             state.record("offer", task=task[new], worker=worker[new])
-    if given["costs"] is not None:
-        _price(state, read_costs(given["costs"]))
-    if given["acceptance"] is not None:
-        chances = read_acceptance(given["acceptance"])
+
+
+def set_terms(state: CampaignState, given: costs.Costs | None, acceptance: Keyed | None) -> None:
+    """Take any costs, and any chances of acceptance."""
+    if given is not None:
+        _price(state, costs.read_costs(given))
+    if acceptance is not None:
+        chances = costs.read_acceptance(acceptance)
         state.record("accept", worker=enrol(state, "worker", chances.worker), chance=chances.values)
 
 
@@ -80,15 +76,14 @@ def _price(state: CampaignState, prices: float | Prices) -> None:
     if not state.priced and (state.spent or state.pending) and "budget" in state.settings:
         raise DataError("This campaign has spent a budget in labels, so it cannot take costs now.")
     if not isinstance(prices, Prices):
-        state.record("settings", cost=prices)
-        return
+        return state.record("settings", cost=prices)
     task = None if prices.task is None else enrol(state, "task", prices.task)
-    state.record(
-        "price", task=task, worker=enrol(state, "worker", prices.worker), cost=prices.values
-    )
+    worker = enrol(state, "worker", prices.worker)
+    state.record("price", task=task, worker=worker, cost=prices.values)
 
 
 def check_prices(state: CampaignState) -> None:
+    """Once there are costs, refuse a campaign that could ask a worker who has none."""
     if not state.priced or "cost" in state.settings or not state.settings["chooses"]:
         return
     unpriced = state.workers.active.copy()
@@ -100,7 +95,7 @@ def check_prices(state: CampaignState) -> None:
         )
 
 
-def declare(state: CampaignState, **declared: Any) -> None:
+def declare(state: CampaignState, **declared: object) -> None:
     """The kind, scale, classes or attributes, which cannot change once they are set."""
     for name, value in declared.items():
         if value is not None and state.settings.get(name, value) != value:
@@ -109,7 +104,7 @@ def declare(state: CampaignState, **declared: Any) -> None:
         state.record("settings", **new)
 
 
-def declare_labels(state: CampaignState, kind: Any, scale: Any, classes: Any) -> None:
+def declare_labels(state: CampaignState, kind: Kind | None, scale: Any, classes: Any) -> None:
     """Check a declaration by reading one label under it."""
     if scale is None and classes is None:
         return declare(state, kind=kind and find_kind(kind).name)
@@ -127,21 +122,17 @@ def declare_labels(state: CampaignState, kind: Any, scale: Any, classes: Any) ->
         read(trial, label=names, kind=kind, scale=ends if attributes else scale, classes=classes)
     if ends.ndim == 2 and (ends == ends[0]).all():
         ends = ends[0]
-    declare(
-        state,
-        kind=kind or implied_kind(scale, classes),
-        scale=None if scale is None else ends.tolist(),
-        classes=None if classes is None else [cells.for_json(one) for one in classes],
-        attributes=attributes if len(attributes) > 1 else None,
-    )
+    declare(state, kind=kind or implied_kind(scale, classes))
+    declare(state, scale=None if scale is None else ends.tolist())
+    declare(state, classes=None if classes is None else [cells.for_json(one) for one in classes])
+    declare(state, attributes=attributes if len(attributes) > 1 else None)
 
 
-def adopt(state: CampaignState, data: Annotations) -> pd.DataFrame:
+def _adopt(state: CampaignState, data: Annotations) -> pd.DataFrame:
     """Take over how the labels were read, and give them as a frame."""
     if not data.guessed:
-        scale = data.scale
         classes = data.classes if data.classes_declared and "scale" not in state.settings else None
-        declare_labels(state, data.kind, None if scale is None else scale.tolist(), classes)
+        declare_labels(state, data.kind, data.scale, classes)
     declare(state, attributes=list(data.attributes) if data.attributes else None)
     return data.to_frame()
 
@@ -150,26 +141,23 @@ def describe(state: CampaignState, data: Annotations) -> None:
     """Take the features and the groups, and any tasks and workers that have no label."""
     for role, ids in (("task", data.tasks), ("worker", data.workers)):
         if not state.settings[f"{role}s_listed"]:
-            enrol(state, role, ids, activate="unless removed")
-    if data.features is not None:
-        where, names = enrol(state, "task", data.tasks), list(data.features.columns)
-        values = data.features.to_numpy()
-        state.record("describe", role="task", positions=where, values=values, names=names)
+            enrol(state, role, Ids.of(ids), activate=True)
+    if (table := data.features) is not None:
+        where, names = enrol(state, "task", Ids.of(data.tasks)), list(table.columns)
+        state.record("describe", role="task", positions=where, values=table.to_numpy(), names=names)
     if data.groups is not None:
-        where = enrol(state, "worker", data.workers)
+        where = enrol(state, "worker", Ids.of(data.workers))
         state.record("describe", role="worker", positions=where, values=data.groups.tolist())
 
 
 def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: bool) -> None:
     """Starting labels cost nothing, and may repeat a pair or name tasks that are not on offer."""
     is_read = isinstance(source, Annotations)
-    table = open_table(adopt(state, source) if is_read else source, "labels")
+    table = open_table(_adopt(state, source) if is_read else source, "labels")
     if table.frame.empty:
         return
-    usual = {
-        c: str(c).lower() for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)
-    }
-    table = replace(table, frame=table.frame.rename(columns=usual))
+    usual = [c for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)]
+    table = replace(table, frame=table.frame.rename(columns={c: str(c).lower() for c in usual}))
     names = _label_columns(state, table)
     if not (kind := state.settings.get("kind", expected)) or find_kind(kind).blank is None:
         _refuse_blanks(table, names, state.settings.get("classes", ()))
@@ -182,26 +170,20 @@ def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: 
         if listed and not starting:
             where[role] = known_positions(state, role, ids)
         else:
-            where[role] = enrol(state, role, ids, activate=not listed and "unless removed")
-    values = _values(batch)
-    new = _news(state, table, pair_keys(where["task"], where["worker"]), values, starting)
-    if not new:
+            where[role] = enrol(state, role, ids, activate=not listed)
+    values, keys = _values(batch), pair_keys(where["task"], where["worker"])
+    if not (new := _news(state, table, keys, values, starting)):
         return
-    task, worker = where["task"][new], where["worker"][new]
+    task, worker, label = where["task"][new], where["worker"][new], [values[row] for row in new]
     promised = {(i, j): cost for i, j, cost in state.pending}
-    costs = np.nan_to_num(state.costs(task, worker), nan=state.dearest)
-    cost = sum(promised.get((i, j), c) for i, j, c in zip(task, worker, costs, strict=True))
-    state.record(
-        "tell",
-        task=task,
-        worker=worker,
-        label=[values[row] for row in new],
-        time=[None] * len(new) if batch.time is None else batch.time[new],
-        cost=0.0 if starting else float(cost),
-    )
+    prices = np.nan_to_num(state.costs(task, worker), nan=state.dearest)
+    paid = sum(promised.get((i, j), c) for i, j, c in zip(task, worker, prices, strict=True))
+    cost = 0.0 if starting else float(paid)
+    times = [None] * len(new) if batch.time is None else batch.time[new]
+    state.record("tell", task=task, worker=worker, label=label, time=times, cost=cost)
 
 
-def _label_columns(state: CampaignState, table: Table) -> list[Any]:
+def _label_columns(state: CampaignState, table: Table) -> list[Hashable]:
     others = [name for name in table.frame.columns if name not in _NOT_ATTRIBUTES]
     if "label" not in others and len(others) > 1 and not state.n_labels:
         declare(state, attributes=state.settings.get("attributes", [str(n) for n in others]))
@@ -210,7 +192,7 @@ def _label_columns(state: CampaignState, table: Table) -> list[Any]:
     return [table.column(name, remedy).name for name in names]
 
 
-def _refuse_blanks(table: Table, names: list[Any], classes: Any) -> None:
+def _refuse_blanks(table: Table, names: list[Hashable], classes: Iterable[object]) -> None:
     blank = np.ones(len(table.frame), bool)
     for name in names:
         column = table.frame[name]
@@ -246,7 +228,7 @@ def _read(
     return replace(data, scale=ends if len(names) > 1 else ends[0]) if spared else data
 
 
-def _values(batch: Annotations) -> list[Any]:
+def _values(batch: Annotations) -> list[object]:
     """Each label as JSON, in the form that its kind reads."""
     if batch.attributes:
         return list(np.where(np.isnan(batch.label), np.array(None), batch.label).tolist())
@@ -255,7 +237,7 @@ def _values(batch: Annotations) -> list[Any]:
 
 
 def _news(
-    state: CampaignState, table: Table, keys: np.ndarray, values: Any, starting: bool
+    state: CampaignState, table: Table, keys: np.ndarray, values: list[object], starting: bool
 ) -> list[int]:
     """The rows that are not yet known. Another answer for a known pair is refused."""
     answers: dict[int, list[str]] = {}
@@ -278,7 +260,7 @@ def _news(
     return new
 
 
-def cancel(state: CampaignState, source: Any, closed: bool) -> None:
+def cancel(state: CampaignState, source: Source | None, closed: bool) -> None:
     """The requests in a frame, or all of them. One that is not pending is passed over."""
     if source is None:
         task, worker = state.pending_pairs
@@ -295,28 +277,19 @@ def cancel(state: CampaignState, source: Any, closed: bool) -> None:
 
 
 def annotations(state: CampaignState, expected: Kind | None) -> Annotations:
-    """All the labels, with every task and worker of the state, in the state' order."""
+    """All the labels, with every task and worker of the state, in its order."""
     names, labels = state.settings.get("attributes", ["label"]), state.labels
     given = labels["label"]
     frame = pd.DataFrame(given, None, names, float) if names[1:] else pd.DataFrame({"label": given})
     frame = frame.assign(task=labels["task"], worker=labels["worker"])
     table = Table(frame, "The campaign's labels", expected=expected)
     time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
-    tasks = cells.as_index(state.tasks.ids).rename("task")
-    workers = cells.as_index(state.workers.ids).rename("worker")
-    features = groups = None
-    if state.tasks.described and len(state.tasks.described) == len(tasks):
-        features = pd.DataFrame([state.tasks.described[i] for i in range(len(tasks))], tasks)
+    task, worker = (np.array(labels[role], np.int32) for role in ("task", "worker"))
+    data, tasks = _read(state, table, names, None, checked=True), state.tasks.index
+    data = replace(data, task=task, worker=worker, tasks=tasks, workers=state.workers.index)
+    if (rows := state.tasks.described) and len(rows) == len(tasks):
+        data = replace(data, features=pd.DataFrame([rows[i] for i in range(len(tasks))], tasks))
     if named := state.workers.described:
-        each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(workers)]
-        groups = pd.Series(each, workers, name="group")
-    return replace(
-        _read(state, table, names, None, checked=True),
-        task=np.array(labels["task"], np.int32),
-        worker=np.array(labels["worker"], np.int32),
-        tasks=tasks,
-        workers=workers,
-        time=None if np.isnan(time).any() else np.array(time),
-        features=features,
-        groups=groups,
-    )
+        each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(data.workers)]
+        data = replace(data, groups=pd.Series(each, data.workers, name="group"))
+    return data if np.isnan(time).any() else replace(data, time=np.array(time))

@@ -1,6 +1,5 @@
 """The candidate pairs, and the one place where they are scored."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from crowdjax.core.arrays import Array, PyTree, Scalar
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.options import AXIS
 from crowdjax.core.protocols.score import Belief, Score
 from crowdjax.engines.runtime.prng import SplitMix
@@ -44,29 +43,21 @@ class Market:
 
 
 def market(
-    pairs: tuple[np.ndarray, np.ndarray, np.ndarray],
-    n_tasks: int,
-    acceptance: np.ndarray,
-    cap: int | None,
-    rounded: Callable[[int, int], int] = max,
-    fewest: int = 1,
+    pairs: tuple[np.ndarray, ...], n_tasks: int, acceptance: np.ndarray, cap: float, size: int = 0
 ) -> Market:
-    """From each pair's task, worker and cost, sorted by task.
+    """Lay pairs out for compiled code.
 
-    `rounded(size, least)` gives the lengths of arrays, which hold at least `fewest` pairs.
+    Args:
+        pairs: each pair's task, worker and cost, sorted by task; shape (n_pairs,) each.
+        n_tasks: how many tasks there are, with or without pairs.
+        acceptance: shape (n_workers,).
+        cap: the most labels that one worker may give, which may be infinite.
+        size: pad the arrays by pair to this length, if they are shorter.
     """
-    task, worker, cost = pairs
-    length, size = np.bincount(task, minlength=n_tasks), rounded(len(task), fewest)
-    return Market(
-        pad(task.astype(np.int32), size),
-        pad(worker.astype(np.int32), size),
-        pad(cost.astype(float), size, 1.0),
-        np.cumsum(length) - length,
-        length,
-        acceptance,
-        np.float64(np.inf if cap is None else cap),
-        rounded(int(length.max()), 1),
-    )
+    task, worker, cost = (pad(column, max(size, len(column))) for column in pairs)
+    length = np.bincount(pairs[0], minlength=n_tasks)
+    by_pair, first = (task.astype(np.int32), worker.astype(np.int32)), length.cumsum() - length
+    return Market(*by_pair, 1.0 * cost, first, length, acceptance, float(cap), int(length.max()))
 
 
 class Tally(NamedTuple):
@@ -81,45 +72,32 @@ class Tally(NamedTuple):
 
     @property
     def task_load(self) -> jax.Array:
+        """Each task's labels, with those on their way; shape (n_tasks,)."""
         return self.task_labels + self.task_pending
 
     @property
     def worker_load(self) -> jax.Array:
+        """Each worker's labels, with those on their way; shape (n_workers,)."""
         return self.worker_labels + self.worker_pending
 
 
 def gains(score: Score, belief: Belief, task: Array, worker: Array) -> jax.Array:
-    """Each pair's gain. Under `jax.set_mesh`, the pairs are dealt to the mesh's devices."""
+    """Each pair's gain, shape (n_pairs,). Under `jax.set_mesh`, its devices share the pairs."""
     mesh = jax.sharding.get_abstract_mesh()
     if AXIS not in mesh.axis_names:
         return _gains(score, belief, task, worker)
     pairs = (jnp.pad(index, (0, -len(index) % mesh.size)) for index in (task, worker))
-    split = PartitionSpec(AXIS)
-    scored = jax.shard_map(
-        partial(_gains, score),
-        in_specs=(PartitionSpec(), split, split),
-        out_specs=split,
-        check_vma=False,
-    )(belief, *pairs)
-    return jnp.asarray(jax.lax.with_sharding_constraint(scored, PartitionSpec()))[: len(task)]
+    whole, split = PartitionSpec(), PartitionSpec(AXIS)
+    scorer = jax.shard_map(in_specs=(whole, split, split), out_specs=split, check_vma=False)
+    scored = scorer(partial(_gains, score))(belief, *pairs)
+    return jnp.asarray(jax.lax.with_sharding_constraint(scored, whole))[: len(task)]
 
 
 def _gains(score: Score, belief: Belief, task: Array, worker: Array) -> jax.Array:
     """By `vmap` over one chunk at a time, so that memory stays bounded."""
-
-    def gain(pair: PyTree) -> jax.Array:
-        return score.gain(belief, *pair)
-
     cost = max(score.cost, belief.consensus.shape[1] ** 2)
     chunk = 1 << max(_NUMBERS_A_CHUNK // cost, 1).bit_length() - 1
-    if len(task) <= chunk:
-        return jax.vmap(gain)((task, worker))
-    return jnp.asarray(jax.lax.map(gain, (task, worker), batch_size=chunk))
-
-
-def qualities(score: Score, belief: Belief, pending: jax.Array) -> jax.Array:
-    """Each task's quality, once its pending labels have come in."""
-    return jax.vmap(score.quality, (None, 0, 0))(belief, jnp.arange(len(pending)), pending)
+    return jax.lax.map(lambda pair: score.gain(belief, *pair), (task, worker), batch_size=chunk)
 
 
 def best(values: Array, allowed: jax.Array, prng: SplitMix) -> jax.Array:

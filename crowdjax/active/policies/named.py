@@ -2,12 +2,12 @@
 
 import copy
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from crowdjax.active.policies.rules import AtRandom, BestPair, ChoiceRule, InTurn, Stop, WorstTask
 from crowdjax.active.scores.cautious import Auto, Cautious
 from crowdjax.active.scores.information import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
+from crowdjax.core.arrays import Scalar
 from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.core.protocols.score import Score
@@ -24,9 +24,8 @@ class Policy:
         stop: when a task needs no more labels.
 
     Example:
-        >>> Policy(Kara(), WorstTask(suppression=5, exploration=0.75), Stop(tau=10)) == policy(
-        ...     "o-cbs+"
-        ... )
+        >>> choice = WorstTask(suppression=5, exploration=0.75)
+        >>> Policy(Kara(), choice, Stop(tau=10)) == policy("o-cbs+")
         True
     """
 
@@ -40,18 +39,33 @@ class Policy:
                 raise ModelError(f"A policy's {name} must be a {base.__name__}, not {part!r}.")
 
     def unpriced(self) -> "Policy":
-        """Where there are no costs, a label counts 1 toward the budget and takes off no reward."""
+        """Drop `cost_weight`, for labels that have no costs.
+
+        Returns:
+            The policy under which a label counts 1 toward the budget, and takes off no reward.
+        """
         if not isinstance(self.choice, BestPair):
             return self
         return replace(self, choice=replace(self.choice, cost_weight=None))
 
-    def traced(self) -> dict[str, float]:
-        """The settings that can change without compiling again."""
+    def traced(self) -> dict[str, Scalar]:
+        """Find the settings that can change without compiling again.
+
+        Returns:
+            Their values by name, leaving out those that are 0 or None.
+        """
         each = ((part, name) for part in (self.choice, self.stop) for name in part.traced)
         return {name: float(value) for part, name in each if (value := getattr(part, name))}
 
-    def with_traced(self, settings: dict[str, Any]) -> "Policy":
-        """With those settings replaced unchecked, by placeholders or by traced values."""
+    def with_traced(self, settings: dict[str, Scalar]) -> "Policy":
+        """Replace those settings, unchecked.
+
+        Args:
+            settings: placeholders or traced values, by name.
+
+        Returns:
+            A copy of the policy.
+        """
         choice, stop = copy.copy(self.choice), copy.copy(self.stop)
         for part in (choice, stop):
             vars(part).update({name: settings[name] for name in part.traced if name in settings})
@@ -83,7 +97,7 @@ NAMED = {
 _OTHER_NAMES = {"lindley": "lindley-avg", "o-cbs-plus": "o-cbs+"}
 
 
-def policy(name: str | Policy | Score = "auto", **settings: Any) -> Policy:
+def policy(name: str | Policy | Score = "auto", **settings: object) -> Policy:
     """A policy by name, with any settings of its three parts changed.
 
     Args:
@@ -98,19 +112,15 @@ def policy(name: str | Policy | Score = "auto", **settings: Any) -> Policy:
         >>> policy("o-cbs+", exploration=0.5, tau=12).stop.tau
         12
     """
-    whole = name if isinstance(name, Policy) else _named(name)
-    parts = vars(whole)
+    parts = dict(vars(name if isinstance(name, Policy) else _named(name)))
     owners = {setting.name: role for role, part in parts.items() for setting in fields(part)}
     if unknown := settings.keys() - owners.keys():
         raise ModelError(
             f"This policy has no setting {quote(min(unknown))}. It has {', '.join(owners)}."
         )
-    return Policy(
-        **{
-            role: replace(part, **{k: v for k, v in settings.items() if owners[k] == role})
-            for role, part in parts.items()
-        }
-    )
+    for setting, value in settings.items():
+        parts[owners[setting]] = replace(parts[owners[setting]], **{setting: value})
+    return Policy(**parts)
 
 
 def has_classes(kind: str) -> bool:

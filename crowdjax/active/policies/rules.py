@@ -20,6 +20,9 @@ _FREE = 1e-9  # what a label that costs nothing is divided by
 # with many they would get as much of it as one who is known.
 _PRIOR_LABELS = 2
 
+OwnScore = Callable[[Values], Array]
+"""A user's score: from a dict of arrays by task or by worker, to one array as long."""
+
 
 class View(NamedTuple):
     """What a rule looks at. `reward` is by pair, and `priority` by task."""
@@ -43,27 +46,79 @@ class ChoiceRule(Configured):
     traced: ClassVar[tuple[str, ...]] = ()
 
     def admits(self, belief: Belief) -> jax.Array:
-        """Which workers may be asked."""
+        """Screen the workers.
+
+        Args:
+            belief: what the model makes of the labels so far.
+
+        Returns:
+            Which may be asked, a mask of shape (n_workers,).
+        """
         return jnp.ones(len(belief.workers["score"]), bool)
 
     def need(self, belief: Belief, quality: jax.Array, n_labels: jax.Array) -> jax.Array:
-        """Each task's priority before any worker is considered."""
+        """Rank the tasks before any worker is considered.
+
+        Args:
+            belief: what the model makes of the labels so far.
+            quality: `Score.quality` of each task, shape (n_tasks,).
+            n_labels: how many labels each has, shape (n_tasks,).
+
+        Returns:
+            Each task's priority, shape (n_tasks,).
+        """
         return -quality
 
     def appraise(self, score: Score, view: View, usable: jax.Array) -> View:
-        """Once for each batch: the view with the pairs' rewards, if the rule goes by them."""
+        """Work out, once for each batch, what the rule goes by.
+
+        Args:
+            score: the policy's.
+            view: with `need` as its `priority`.
+            usable: the pairs that can be asked, a mask of shape (n_pairs,).
+
+        Returns:
+            The view, with any `reward` by pair and new `priority` by task.
+        """
         return view
 
     def rank_tasks(self, view: View, prng: SplitMix) -> jax.Array:
-        """The preference among tasks, for one request."""
+        """Rank the tasks for one request.
+
+        Args:
+            view: with the batch's earlier requests pending.
+            prng: the same that `rank_workers` gets for this request.
+
+        Returns:
+            The preference for each task, shape (n_tasks,).
+        """
         return jnp.asarray(view.priority)
 
     def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
-        """The preference among one task's pairs."""
+        """Rank the chosen task's workers.
+
+        Args:
+            view: with the batch's earlier requests pending.
+            pairs: positions in the market, shape (width,).
+            usable: which of them are the task's and can be asked, shape (width,).
+            prng: the same that `rank_tasks` got.
+
+        Returns:
+            The preference for each pair, shape (width,).
+        """
         return jnp.zeros(len(pairs))
 
     def owed(self, view: View, usable: jax.Array, prng: SplitMix) -> jax.Array | None:
-        """A pair that goes before any other, or -1."""
+        """Name a pair that goes before any other.
+
+        Args:
+            view: with the batch's earlier requests pending.
+            usable: the pairs that can be asked, a mask of shape (n_pairs,).
+            prng: to break ties.
+
+        Returns:
+            Its position in the market, or -1; None if the rule never owes one.
+        """
         return None
 
 
@@ -112,9 +167,8 @@ class BestPair(ChoiceRule):
     def rank_workers(self, view: View, pairs: Array, usable: Array, prng: SplitMix) -> jax.Array:
         worker = view.market.worker[pairs]
         known = view.tally.worker_labels[worker] + _PRIOR_LABELS
-        reward = _scaled(
-            jnp.asarray(view.reward)[pairs], known / (known + view.tally.worker_pending[worker])
-        )
+        share = known / (known + view.tally.worker_pending[worker])
+        reward = _scaled(jnp.asarray(view.reward)[pairs], share)
         return jnp.where(prng.uniform(0) < self.epsilon, 0, reward)
 
 
@@ -136,8 +190,8 @@ class WorstTask(ChoiceRule):
     `score`, `n_labels`, `position`, and the score's own estimates, such as `consensus` or `bias`.
     """
 
-    worker_score: str | Callable[[Values], Array] = "best"
-    task_score: Callable[[Values], Array] | None = None
+    worker_score: str | OwnScore = "best"
+    task_score: OwnScore | None = None
     suppression: NonNegative = 0.0
     exploration: Probability = 0.0
 
@@ -192,9 +246,7 @@ class WorstTask(ChoiceRule):
         return jnp.where(owed.any(), best(-tally.task_pending[market.task], owed, prng), -1)
 
 
-def _own_score(
-    function: Callable[[Values], Array], known: Values, n_labels: jax.Array
-) -> jax.Array:
+def _own_score(function: OwnScore, known: Values, n_labels: jax.Array) -> jax.Array:
     given = {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in known.items()}
     given |= {"n_labels": n_labels, "position": jnp.arange(len(n_labels))}
     try:
@@ -256,7 +308,16 @@ class Stop(Configured):
     traced = ("tau", "delta", "min_labels", "max_labels")
 
     def reached(self, belief: Belief, quality: jax.Array, n_labels: Array) -> jax.Array:
-        """Whether tasks of this quality, with this many labels, need no more."""
+        """Apply the rule.
+
+        Args:
+            belief: tells whether truths are classes, and so whether `delta` or `tau` applies.
+            quality: `Score.quality` of some tasks, in any shape.
+            n_labels: their labels, pending ones included, in the same shape.
+
+        Returns:
+            Whether each needs no more.
+        """
         enough = self.delta if belief.discrete else self.tau
         known = quality >= (math.inf if enough is None else enough)
         full = n_labels >= (math.inf if self.max_labels is None else self.max_labels)

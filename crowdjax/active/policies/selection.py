@@ -5,25 +5,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from crowdjax.active.policies.market import Market, Tally, best, qualities
+from crowdjax.active.policies.market import Market, Tally, best
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.rules import View
-from crowdjax.core.arrays import Array
+from crowdjax.core.arrays import Array, Scalar
 from crowdjax.core.protocols.score import Belief
 from crowdjax.engines.runtime.prng import SplitMix
 
 SLACK = 1e-9
 """Sums of prices are rounded, so a label may cost this share more than the money left."""
 
-SETTLED, BUDGET, CAPPED, EXHAUSTED = REASONS = ("settled", "budget", "worker_cap", "exhausted")
-
-
-class Standing(NamedTuple):
-    """By task: its priority, and whether it is settled once its pending labels are in."""
-
-    need: jax.Array
-    settled: jax.Array
-    admitted: jax.Array  # by worker
+SETTLED, EXHAUSTED, CAPPED, BUDGET = REASONS = ("settled", "exhausted", "worker_cap", "budget")
+"""The obstacles to a request, in the order that they are met."""
 
 
 class Batch(NamedTuple):
@@ -41,32 +34,38 @@ class Batch(NamedTuple):
     reason: jax.Array
 
 
-def standing(policy: Policy, belief: Belief, n_labels: jax.Array, pending: jax.Array) -> Standing:
-    quality = qualities(policy.score, belief, pending)
-    return Standing(
-        policy.choice.need(belief, quality, n_labels),
-        policy.stop.reached(belief, quality, n_labels + pending),
-        policy.choice.admits(belief),
-    )
+def standing(policy: Policy, belief: Belief, tally: Tally) -> tuple[jax.Array, ...]:
+    """What a policy makes of tasks and workers, before it looks at any pair.
+
+    Returns:
+        Each task's priority, and whether it is settled once its pending labels are in, both of
+        shape (n_tasks,); and which workers may be asked, shape (n_workers,).
+    """
+    tasks = jnp.arange(len(tally.task_pending))
+    quality = jax.vmap(policy.score.quality, (None, 0, 0))(belief, tasks, tally.task_pending)
+    need = policy.choice.need(belief, quality, tally.task_labels)
+    return need, policy.stop.reached(belief, quality, tally.task_load), policy.choice.admits(belief)
 
 
 def select(
-    policy: Policy,
-    view: View,
-    wanted: Array,
-    prng: SplitMix,
-    n: Array,
-    *,
-    slots: int,
-    tries: Array | int,
+    policy: Policy, view: View, wanted: Array, prng: SplitMix, n: Array, slots: int, tries: Scalar
 ) -> Batch:
-    """Pick up to `n` pairs among the `wanted` tasks, in `tries` of at most `slots` attempts.
+    """Pick one batch of pairs.
 
     Tasks with the fewest pending requests go first, so a batch returns to a task only when every
     other has had its turn, and only if the labels on their way are not expected to settle it.
+
+    Args:
+        policy: with its score bound.
+        view: the belief, the market and the tally.
+        wanted: the tasks to pick among, a mask of shape (n_tasks,).
+        prng: for ties and random choices.
+        n: the most pairs to pick.
+        slots: the length of the batch's arrays.
+        tries: how many attempts to make, at most `slots`. One fails if its task has no pair left.
     """
     market, tally = view.market, view.tally
-    need, settled, admitted = standing(policy, view.belief, tally.task_labels, tally.task_pending)
+    need, settled, admitted = standing(policy, view.belief, tally)
     tally = tally._replace(open=tally.open & admitted[market.worker])
     usable, unsettled = _usable(market, tally, slice(None)), ~settled & wanted
     live = unsettled & (jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0)
@@ -83,8 +82,7 @@ def select(
         return batch, left - (pair >= 0)
 
     empty = Batch(jnp.full(slots, -1), jnp.zeros(slots), tally, live, reason)
-    batch: Batch = jax.lax.fori_loop(0, tries, attempt, (empty, jnp.asarray(n, int)))[0]
-    return batch
+    return jax.lax.fori_loop(0, tries, attempt, (empty, jnp.asarray(n, int)))[0]
 
 
 def _usable(market: Market, tally: Tally, pairs: jax.Array | slice) -> jax.Array:
@@ -96,20 +94,13 @@ def _reason(market: Market, tally: Tally, unsettled: jax.Array) -> jax.Array:
     """The first obstacle: no task wants a label, none is on offer, the caps, or the money."""
     offered = tally.open & unsettled[market.task]
     allowed = offered & (tally.worker_load < market.cap)[market.worker]
-    obstacles = {SETTLED: unsettled, EXHAUSTED: offered, CAPPED: allowed}
-    return jnp.select(
-        [~passed.any() for passed in obstacles.values()],
-        [REASONS.index(name) for name in obstacles],
-        REASONS.index(BUDGET),
-    )
+    return jnp.stack([unsettled.any(), offered.any(), allowed.any()]).sum()
 
 
-def _pick(
-    policy: Policy, view: View, live: jax.Array, prng: SplitMix
-) -> tuple[jax.Array, jax.Array]:
+def _pick(policy: Policy, view: View, live: Array, prng: SplitMix) -> tuple[jax.Array, jax.Array]:
     """A task, and a pair or -1 if the task has none left."""
     choice, market, pending = policy.choice, view.market, view.tally.task_pending
-    due = live & (pending == jnp.where(live, pending, jnp.inf).min())
+    due = (pending == jnp.where(live, pending, jnp.inf).min()) & live
     task = best(choice.rank_tasks(view, prng.split(0)), due, prng.split(1))
     place = jnp.arange(market.width)
     pairs = (market.first[task] + place).clip(max=len(market.task) - 1)
@@ -121,7 +112,8 @@ def _pick(
 
 
 def _request(policy: Policy, view: View, batch: Batch, slot: jax.Array, pair: jax.Array) -> Batch:
-    market, tally, taken = view.market, batch.tally, pair >= 0
+    """The batch with a pair pending. A pair of -1 changes nothing."""
+    market, reward, tally, taken = view.market, view.reward, batch.tally, pair >= 0
     task, worker = market.task[pair], market.worker[pair]
     tally = tally._replace(
         open=tally.open.at[pair].set(tally.open[pair] & ~taken),
@@ -131,13 +123,7 @@ def _request(policy: Policy, view: View, batch: Batch, slot: jax.Array, pair: ja
     )
     hoped = policy.score.quality(view.belief, task, tally.task_pending[task])
     enough = taken & policy.stop.reached(view.belief, hoped, tally.task_load[task])
-    if view.reward is None:
-        score = policy.score.gain(view.belief, task, worker)
-    else:
-        score = view.reward[pair]
-    return batch._replace(
-        pairs=batch.pairs.at[slot].set(pair),
-        scores=batch.scores.at[slot].set(score),
-        tally=tally,
-        live=batch.live.at[task].set(batch.live[task] & ~enough),
-    )
+    score = policy.score.gain(view.belief, task, worker) if reward is None else reward[pair]
+    pairs, scores = batch.pairs.at[slot].set(pair), batch.scores.at[slot].set(score)
+    live = batch.live.at[task].set(batch.live[task] & ~enough)
+    return Batch(pairs, scores, tally, live, batch.reason)

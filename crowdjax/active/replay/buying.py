@@ -19,7 +19,7 @@ from crowdjax.core.protocols.algorithm import Stepped
 from crowdjax.core.protocols.score import Belief, Evidence, WarmStart
 from crowdjax.engines.runtime.prng import SplitMix
 
-_FIRST_SWEEPS = 200  # for the labels that a run starts from
+_FIRST_SWEEPS = 200  # for the labels that a run starts from: the most that a campaign takes
 
 
 class Record(NamedTuple):
@@ -42,7 +42,7 @@ class Record(NamedTuple):
     levels: Array | None
     most: int
     threshold: Scalar
-    settings: dict[str, float]
+    settings: dict[str, Scalar]
 
 
 class RunState(NamedTuple):
@@ -89,9 +89,8 @@ class Buy:
         runs = jax.vmap(lambda run: self._advance(record, run, turn, jnp.max(runs.n)))(runs)
         return Stepped((runs, turn + 1), 0.0, jnp.any(runs.reason < 0))
 
-    def _advance(
-        self, record: Record, run: RunState, turn: jax.Array, longest: jax.Array
-    ) -> RunState:
+    def _advance(self, record: Record, run: RunState, turn: jax.Array, longest: Array) -> RunState:
+        """One run's turn. `longest` is the most labels that any run has."""
         going = run.reason < 0
         if self.algorithm is not None:
             # A belief that keeps nothing by label need only read the filled end of the buffer.
@@ -100,25 +99,22 @@ class Buy:
             belief = jax.lax.switch((longest > np.array(lengths)).sum(), refits)
             kept = jax.tree.map(lambda new, old: jnp.where(going, new, old), belief, run.belief)
             run = run._replace(belief=kept, consensus=_reported(record, run, kept))
-        errors = jnp.asarray(run.errors).at[run.n].set(error(record, run))
+        errors = jnp.asarray(run.errors).at[run.n].set(_error(record, run))
         room = jnp.minimum(record.most + run.n_start - run.n, self.batch) * going
         money = jnp.where(room > 0, run.tally.money, -1)
         view = View(run.belief, record.market, run.tally._replace(money=money))
         prng, wanted = SplitMix(run.seed).split(turn), record.market.length > 0
         policy = self.policy.with_traced(record.settings)
-        batch = select(policy, view, wanted, prng, room, slots=self.batch, tries=self.batch)
+        batch = select(policy, view, wanted, prng, room, self.batch, self.batch)
         reason = jnp.where(going, batch.reason, run.reason)
         return _paid(record.market, run, batch.pairs)._replace(errors=errors, reason=reason)
 
 
 def _swept(algorithm: WarmStart, record: Record, run: RunState, turn: Array, length: int) -> Belief:
     evidence = _evidence(record, run._replace(bought=run.bought[:length]))
-    belief = jax.lax.fori_loop(
-        0,
-        jnp.where(turn == 0, _FIRST_SWEEPS, algorithm.sweeps),
-        lambda _, belief: algorithm.sweep(belief, evidence),
-        algorithm.restart(run.belief, run.fresh),
-    )
+    belief = algorithm.restart(run.belief, run.fresh)
+    n = jnp.where(turn == 0, _FIRST_SWEEPS, algorithm.sweeps)
+    belief = jax.lax.fori_loop(0, n, lambda _, old: algorithm.sweep(old, evidence), belief)
     return algorithm.summarise(belief, evidence)
 
 
@@ -153,13 +149,11 @@ def _paid(market: Market, run: RunState, pairs: jax.Array) -> RunState:
     return run._replace(tally=tally, bought=bought, n=run.n + taken.sum(), fresh=by_worker > 0)
 
 
-def error(record: Record, run: RunState) -> jax.Array:
+def _error(record: Record, run: RunState) -> jax.Array:
     """The mean absolute error of numbers, or the share of classes wrong with ties split evenly."""
-    consensus, truth, threshold = run.consensus, record.truth, record.threshold
+    consensus, truth, threshold = jnp.asarray(run.consensus), record.truth, record.threshold
     if truth.ndim == 1:
-        right = metrics.hits(
-            jnp.asarray(consensus), jnp.arange(consensus.shape[1]) == truth[:, None]
-        )
+        right = metrics.hits(consensus, jnp.arange(consensus.shape[1]) == truth[:, None])
         return 1 - jnp.mean(right, where=~jnp.isnan(truth))
     wrong = (consensus > threshold) != (truth > threshold)
     errors = jnp.where(jnp.isnan(threshold), jnp.abs(consensus - truth), wrong)

@@ -14,6 +14,7 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options
 from crowdjax.core.protocols.score import Sizes
 from crowdjax.engines.runtime.loop import iterate, repeat, to_host
+from crowdjax.models.warm import counts
 
 # By default a run refreshes its belief at most this often: enough for a smooth curve. A whole refit
 # costs far more than a warm start's sweeps, so there are fewer of those.
@@ -30,7 +31,16 @@ class Replayer:
     options: Options
 
     def run(self, starts: list[np.ndarray], money: float, batch: int | None) -> list[RunState]:
-        """The last state of each run, given the pairs that each starts from."""
+        """Take every run to its end.
+
+        Args:
+            starts: for each run, the pairs that it starts from.
+            money: what each may spend.
+            batch: labels bought between refits, or None for the default.
+
+        Returns:
+            The last state of each.
+        """
         policy, algorithm = self.bound.before_labels(self.data.kind)
         data, warm = self.data, self.bound.algorithm is not None
         usual = data.n_labels / _REFRESHES if warm else self.record.most / _REFITS
@@ -39,22 +49,15 @@ class Replayer:
         sizes = Sizes(data.n_tasks, data.n_workers, slots, beliefs.width(model, data))
         belief, truth, runs = algorithm.prior_belief(sizes), self.record.truth, []
         consensus = belief.consensus if truth.ndim == 1 else np.zeros(truth.shape)
+        units = np.zeros(sizes.width), np.ones(sizes.width)
         for index, rows in enumerate(starts):
-            by_task = 1.0 * np.bincount(data.task[rows], minlength=data.n_tasks)
-            by_worker = 1.0 * np.bincount(data.worker[rows], minlength=data.n_workers)
-            unbought = np.bincount(rows, minlength=data.n_labels) == 0
+            by_task = counts(data.task[rows], data.n_tasks)
+            by_worker = counts(data.worker[rows], data.n_workers)
+            unbought, errors = counts(rows, data.n_labels) == 0, np.full(slots + 1, np.nan)
             tally = Tally._make([unbought, by_task, 0 * by_task, by_worker, 0 * by_worker, money])
             bought = np.pad(rows, (0, slots - len(rows))), len(rows), len(rows), by_worker > 0
-            units, errors = (
-                (np.zeros(sizes.width), np.ones(sizes.width)),
-                np.full(slots + 1, np.nan),
-            )
-            seed = np.random.SeedSequence([self.options.seed, index]).generate_state(1, np.uint64)[
-                0
-            ]
-            runs.append(
-                RunState._make([belief, consensus, tally, *bought, errors, *units, seed, -1])
-            )
+            seed = np.random.SeedSequence([self.options.seed, index]).generate_state(1, np.uint64)
+            runs.append(RunState(belief, consensus, tally, *bought, errors, *units, seed[0], -1))
         # A refit's belief holds its own program, so runs that refit cannot share a step.
         groups = [runs] if warm else [[run] for run in runs]
         return [last for group in groups for last in self._finished(step, group)]
@@ -85,18 +88,14 @@ class Replayer:
             return run
         n, model = min(run.n, max(beliefs.LABELS_FOR_UNITS, run.n_start)), step.algorithm.model
         first = self.data.take(np.asarray(run.bought[:n]))
-        if units := beliefs.units(first, model.kind, model.observed_range):
-            return run._replace(
-                centre=0 * run.centre + units.centre, step=0 * run.step + units.step
-            )
-        return run
+        units = beliefs.units(first, model.kind, model.observed_range) or run
+        return run._replace(centre=0 * run.centre + units.centre, step=0 * run.step + units.step)
 
     def _refitted(self, run: RunState) -> RunState:
         data, seed = self.data.take(np.asarray(run.bought[: run.n])), self.options.seed
         fit = beliefs.refit(data, self.bound.model, seed, None, quietly=True)
-        belief = beliefs.of_fit(
-            self.bound.policy.score, fit, Sizes(data.n_tasks, data.n_workers, 0, 0), seed
-        )
+        sizes = Sizes(data.n_tasks, data.n_workers, 0, 0)
+        belief = beliefs.of_fit(self.bound.policy.score, fit, sizes, seed)
         if self.record.truth.ndim == 1:
             return run._replace(belief=belief, consensus=belief.consensus)
         numbers = np.column_stack([own.consensus for own in fit.contents.parts])

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from crowdjax.active.replay.buying import Record, RunState
 from crowdjax.core.annotations import Annotations
 from crowdjax.errors import count
 
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # so that a mean of errors reaches a target that was read off the same curve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +81,8 @@ class Replay:
 
 
 def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
-    curves, bought, consensus = [], [], dict[int, Any]()
+    """The runs' last states as the tables of a `Replay`."""
+    curves, bought, consensus = [], [], {}
     taken = [np.asarray(run.bought[: run.n]) for run in runs]
     for index, (run, rows) in enumerate(zip(runs, taken, strict=True)):
         labels, given = np.flatnonzero(~np.isnan(run.errors)), np.arange(run.n) < run.n_start
@@ -91,21 +91,13 @@ def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
         curves.append(pd.DataFrame(curve))
         bought.append(data.take(rows).to_frame().assign(start=given))
         bought[-1].insert(0, "run", index, allow_duplicates=True)
-        own = (
-            np.argmax(run.consensus, axis=1) if record.truth.ndim == 1 else np.ravel(run.consensus)
-        )
-        own = own if record.levels is not None else data.label_kind.decode(data, own)
+        own = run.consensus.argmax(axis=1) if record.truth.ndim == 1 else run.consensus.ravel()
+        own = own if record.levels is not None else data.label_kind.decode(data, np.asarray(own))
         consensus[index] = pd.Series(own).array
     whole = pd.concat(curves, ignore_index=True)
     stops = whole.groupby("run").last().assign(reason=[REASONS[run.reason] for run in runs])
     tasks = data.tasks
     if data.attributes:
         tasks = pd.MultiIndex.from_product([tasks, data.attributes], names=["task", "attribute"])
-    return Replay(
-        whole,
-        stops,
-        pd.concat(bought, ignore_index=True),
-        pd.DataFrame(consensus, tasks).rename_axis(columns="run"),
-        _data=data,
-        _rows=taken,
-    )
+    last = pd.DataFrame(consensus, tasks).rename_axis(columns="run")
+    return Replay(whole, stops, pd.concat(bought, ignore_index=True), last, _data=data, _rows=taken)

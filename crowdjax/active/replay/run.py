@@ -1,9 +1,7 @@
 """`replay`: a policy run against recorded labels."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
 
 import jax
 import numpy as np
@@ -25,7 +23,7 @@ from crowdjax.fitting.choosing import choose
 from crowdjax.fitting.consensus import fit
 from crowdjax.io import cells
 from crowdjax.io.keyed import Keyed
-from crowdjax.io.reading import expecting, read
+from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source
 from crowdjax.kinds import recoding
 from crowdjax.kinds.truths import read_truths
@@ -84,7 +82,7 @@ def replay(
     options = Options(seed=seed, progress=progress)
     rules, chosen = named.policy(policy), catalogue.resolve(model)
     if not isinstance(data, Annotations):
-        data = read(expecting(rules.score.kind or (chosen.kind if chosen else None), data))
+        data = read(Expected(rules.score.kind or (chosen.kind if chosen else None), data))
     bound = beliefs.bind(rules, data.kind, chosen, attributes=bool(data.attributes))
     rules, chosen = bound.policy, bound.model or choose(data).model
     bound = beliefs.Bound(rules.unpriced() if costs is None else rules, chosen, bound.algorithm)
@@ -93,20 +91,19 @@ def replay(
     most, money = (money, math.inf) if costs is None else (math.inf, money)
     pairs = data.task, data.worker, pair_costs(data, 1.0 if costs is None else costs)
     record = Record(
-        market(pairs, data.n_tasks, np.ones(data.n_workers), max_per_worker),
+        market(pairs, data.n_tasks, np.ones(data.n_workers), max_per_worker or math.inf),
         beliefs.label_array(chosen, data),
         data.time,
-        _answers(data, truth, lambda: fit(data, model, seed=seed).tasks["consensus"]),
+        _answers(data, truth, model, seed),
         data.label_kind.levels(data),
         int(min(data.n_labels, most)),
         _threshold(data, threshold),
         bound.policy.traced(),
     )
-    starts = [_first_rows(data, start, np.random.default_rng([seed, run])) for run in range(runs)]
+    starts = [_first_rows(data, start, [seed, run]) for run in range(runs)]
     with jax.enable_x64(True):
-        return tabulate(
-            data, record, Replayer(bound, data, record, options).run(starts, money, batch)
-        )
+        last = Replayer(bound, data, record, options).run(starts, money, batch)
+    return tabulate(data, record, last)
 
 
 def _threshold(data: Annotations, threshold: object) -> float:
@@ -129,29 +126,31 @@ def _one_label_a_pair(data: Annotations) -> Annotations:
     return data.take(rows)
 
 
-def _answers(
-    data: Annotations, truth: Keyed | None, stand_in: Callable[[], pd.Series]
-) -> np.ndarray:
-    """Numbers, task by attribute; or a class index for each task, -1 if nobody chose that class."""
+def _answers(data: Annotations, truth: Keyed | None, model: ModelLike, seed: int) -> np.ndarray:
+    """The truths, or else the model's consensus of all the labels.
+
+    Returns:
+        Numbers, task by attribute; or a class index for each task, -1 if nobody chose that class.
+    """
     if data.label.ndim > 1 and not data.attributes:
         raise data.label_kind.cannot("replays, which measure one number or class for each task")
     levels = data.label_kind.levels(data)
     numeric = data.classes is None or levels is not None
+    given = fit(data, model, seed=seed).tasks["consensus"] if truth is None else truth
     if truth is None and numeric:
-        return np.array(stand_in(), float).reshape(data.n_tasks, -1)
-    wider, known = read_truths(stand_in() if truth is None else truth, data, "truth")
+        return np.array(given, float).reshape(data.n_tasks, -1)
+    wider, known = read_truths(given, data, "truth")
     if wider.classes is not None and data.classes is not None:
         own = cells.positions_in(data.classes, wider.classes, cells.class_key)
-        known = np.append(own if levels is None else levels, np.nan)[
-            np.nan_to_num(known, nan=-1).astype(int)
-        ]
+        meanings = np.append(own if levels is None else levels, np.nan)
+        known = meanings[np.nan_to_num(known, nan=-1).astype(int)]
     return known.reshape(data.n_tasks, -1) if numeric else known
 
 
-def _first_rows(data: Annotations, start: Any, random: np.random.Generator) -> np.ndarray:
-    if start is None or isinstance(start, Integral):
+def _first_rows(data: Annotations, start: int | Source | None, seed: list[int]) -> np.ndarray:
+    if start is None or isinstance(start, int | Integral):
         check_whole("start", start or 0, 0)
-        order = random.permutation(data.n_labels)
+        order = np.random.default_rng(seed).permutation(data.n_labels)
         return order[pd.Series(order).groupby(data.task[order]).cumcount() < (start or 0)]
     task, worker = read_pairs(start, "start")
     wanted = pair_keys(task.positions_in(data.tasks), worker.positions_in(data.workers))

@@ -30,7 +30,7 @@ from crowdjax.kinds.inputs import model_data
 # in the tests, and understate gains above about 2 bits.
 _NODES = np.linspace(-5, 5, 33)  # of a numeric truth, in posterior sds
 _ANSWERS = np.linspace(-3.5, 3.5, 64)  # of a numeric label, through sinh, in mean deviations
-_SAMPLED_TRUTHS = 64
+_SAMPLED_TRUTHS = 64  # of a truth with no grid; they cap a gain at log₂ 64 = 6 bits
 _MOST_DRAWN_NUMBERS = 2e7  # 160 MB
 
 Draw = tuple[Values, Array]
@@ -83,6 +83,7 @@ class _Quadrature:
     program: Program = field(metadata={"static": True})
 
     def gain(self, task: jax.Array, worker: jax.Array) -> Array:
+        """I(truth; label) for one pair, in bits."""
         data, prior = self.data, self.weights[task if len(self.weights) > 1 else 0]
         task, worker = task.clip(max=data.n_tasks - 1), worker.clip(max=data.n_workers - 1)
         pair = replace(self, data=replace(data, task=task[None], worker=worker[None]))
@@ -90,9 +91,8 @@ class _Quadrature:
             return mutual_information(prior, jnp.exp(pair._log_table(jnp.arange(data.n_classes))))
         answers = pair._sampled_answers()
         if answers.ndim > 2:  # too many points for a grid: contrast each with other truths
-            table = pair._log_table(
-                answers[np.arange(len(prior)) % len(answers), np.arange(len(prior))]
-            )
+            node = np.arange(len(prior))
+            table = pair._log_table(answers[node % len(answers), node])
             contrast = jnp.diag(table) - logsumexp(table, axis=0) + math.log(len(prior))
             return (contrast.mean() / math.log(2)).clip(0)
         centre = answers.mean(axis=0) @ prior
@@ -102,8 +102,7 @@ class _Quadrature:
 
     def _label(self, draw: Draw, node: Values) -> Distribution:
         trace = density.run(self.program, self.data, draw[0] | node, jax.random.key(draw[1]))
-        label: Distribution = trace["label"]["fn"]
-        return label
+        return trace["label"]["fn"]
 
     def _sampled_answers(self) -> jax.Array:
         """By draw and node. Every pair gets the same random numbers, so they compare fairly."""

@@ -55,18 +55,40 @@ class Evidence(NamedTuple):
     gold: jax.Array | None = None
 
     def by_task(self, terms: jax.Array) -> jax.Array:
-        """Sum terms of shape (n_labels, ...) to (n_tasks, ...), leaving out spare slots."""
+        """Sum over each task's labels, leaving out spare slots.
+
+        Args:
+            terms: shape (n_labels, ...).
+
+        Returns:
+            The sums, shape (n_tasks, ...).
+        """
         return self._sum(terms, self.task, len(self.task_labels))
 
     def by_worker(self, terms: jax.Array) -> jax.Array:
-        """Sum terms of shape (n_labels, ...) to (n_workers, ...), leaving out spare slots."""
+        """Sum over each worker's labels, leaving out spare slots.
+
+        Args:
+            terms: shape (n_labels, ...).
+
+        Returns:
+            The sums, shape (n_workers, ...).
+        """
         return self._sum(terms, self.worker, len(self.worker_labels))
 
     def _sum(self, terms: jax.Array, owner: jax.Array, n: int) -> jax.Array:
         return jax.ops.segment_sum((self.weight * terms.T).T, owner, n, mode="promise_in_bounds")
 
     def typical(self, of_workers: Array, prior: Scalar) -> jax.Array:
-        """The mean over labels of a value by worker, with one more label of the value `prior`."""
+        """Average a value by worker over the labels, as for `Belief.shared["typical"]`.
+
+        Args:
+            of_workers: shape (n_workers,) or (n_workers, k).
+            prior: the value of one further label, which defines the mean where there are none.
+
+        Returns:
+            The mean, shape () or (k,).
+        """
         return (self.worker_labels @ of_workers + prior) / (self.worker_labels.sum() + 1)
 
 
@@ -100,11 +122,17 @@ class Belief(NamedTuple):
     @property
     def consensus(self) -> Array:
         """The tasks' `probabilities` if they have them, and else their `consensus`."""
-        consensus: Array = self.tasks["probabilities" if self.discrete else "consensus"]
-        return consensus
+        return self.tasks["probabilities" if self.discrete else "consensus"]
 
     def updated(self, **entries: Values) -> "Belief":
-        """A copy with some entries set, as in `belief.updated(workers={"score": score})`."""
+        """Set some entries, as in `belief.updated(workers={"score": score})`.
+
+        Args:
+            **entries: for any of `tasks`, `workers`, `shared` and `labels`, new arrays by name.
+
+        Returns:
+            A copy, which keeps the other entries.
+        """
         return self._replace(**{part: getattr(self, part) | new for part, new in entries.items()})
 
 
@@ -123,19 +151,50 @@ class WarmStart(Algorithm):
     several_attributes: ClassVar[bool] = False
 
     def prior_belief(self, sizes: Sizes, /) -> Belief:
-        """The belief before any label, in NumPy arrays. Every later one has the same shapes."""
+        """The belief before any label.
+
+        Args:
+            sizes: the lengths that its arrays must have.
+
+        Returns:
+            A belief in NumPy arrays. Every later one has the same entries and shapes.
+        """
         raise NotImplementedError
 
     def restart(self, belief: Belief, workers: Array, /) -> Belief:
-        """Before the sweeps, reset what is due for `workers`, a mask of those with new labels."""
+        """Before the sweeps, reset whatever should not carry over. By default nothing.
+
+        Args:
+            belief: from the earlier labels.
+            workers: those with new labels, a mask of shape (n_workers,).
+
+        Returns:
+            The belief to sweep from.
+        """
         return belief
 
     def sweep(self, belief: Belief, evidence: Evidence, /) -> Belief:
-        """One round of the model's updates."""
+        """One round of the model's updates, in JAX.
+
+        Args:
+            belief: the last one.
+            evidence: all the labels so far.
+
+        Returns:
+            The next belief, of the same shapes.
+        """
         raise NotImplementedError
 
     def summarise(self, belief: Belief, evidence: Evidence, /) -> Belief:
-        """After the sweeps, work out what only a policy needs, such as each worker's `score`."""
+        """After the sweeps, work out what only a policy needs, such as each worker's `score`.
+
+        Args:
+            belief: from the last sweep.
+            evidence: all the labels so far.
+
+        Returns:
+            The belief that scores read, of the same shapes.
+        """
         return belief
 
 
@@ -188,6 +247,11 @@ class Score(Configured, Extension):
     def quality(self, belief: Belief, task: jax.Array, pending: jax.Array, /) -> jax.Array:
         """How well a task would be known if `pending` typical labels agreed with its consensus.
 
+        Args:
+            belief: what the model makes of the labels so far.
+            task: one index into the arrays of `belief.tasks`.
+            pending: how many of its labels are on their way.
+
         Returns:
             One number, for the stopping rule: a negative entropy in bits for a discrete truth,
             and else a precision.
@@ -216,9 +280,8 @@ class Score(Configured, Extension):
         Returns:
             The score to use, and the model.
         """
-        return self, model if not self.models or isinstance(model, self.models) else self.models[
-            0
-        ]()
+        suits = not self.models or isinstance(model, self.models)
+        return self, model if suits else self.models[0]()
 
     def after_refit(
         self, belief: Belief, model: Model, solutions: tuple["Solution", ...], seed: int, /
@@ -230,5 +293,8 @@ class Score(Configured, Extension):
             model: the model that was fitted.
             solutions: one fitted program, or one for each attribute.
             seed: for any draws.
+
+        Returns:
+            The belief that `gain` reads.
         """
         return belief

@@ -21,6 +21,10 @@ class Averaging(Algorithm):
     models = (Mean, Median)
 
     def finish(self, job: Job, start: Start, state: None, run: Run) -> Posterior:
+        """Each task's estimate, with Student's interval from its own labels; shape (n_tasks,).
+
+        Draws use the noise pooled over all tasks, which a task with one label also has.
+        """
         data = job.data
         n = np.bincount(data.task, minlength=data.n_tasks)
         truth = mean = task_means(data)
@@ -40,10 +44,7 @@ class Averaging(Algorithm):
             truth = np.where(known, data.gold, truth)
             error[known], pooled_error[known], freedom[known] = 0, 0, 1
         reach = error * stdtrit(freedom, TAILS[1])
-        return Posterior(
-            "standard error",
-            run,
-            {"truth": truth, "noise": np.asarray(max(noise, _SMALLEST_NOISE))},
-            Spread(error, truth - reach, truth + reach),
-            factors=normal_truth(truth, pooled_error),
-        )
+        values = {"truth": truth, "noise": np.asarray(max(noise, _SMALLEST_NOISE))}
+        spread = Spread(error, truth - reach, truth + reach)
+        factors = normal_truth(truth, pooled_error)
+        return Posterior("standard error", run, values, spread, factors=factors)

@@ -53,10 +53,8 @@ class NumberPropagation(Propagation):
 
     def prior_belief(self, sizes: Sizes, /) -> Belief:
         one, eye = np.ones(sizes.width), np.eye(sizes.width)
-        usual, each = (
-            CORRELATIONS @ program.CORRELATION_PRIOR,
-            np.outer(np.ones(sizes.n_workers), one),
-        )
+        usual = CORRELATIONS @ program.CORRELATION_PRIOR
+        each = np.ones((sizes.n_workers, sizes.width))
         tasks = {"consensus": np.zeros((sizes.n_tasks, sizes.width))}
         tasks["covariance"] = np.tile(eye, (sizes.n_tasks, 1, 1))
         workers = {"mean": 0 * each, "spread": each, "variance": 0.1 * each, "stake": 0 * each}
@@ -75,9 +73,8 @@ class NumberPropagation(Propagation):
         `variance` that comes of not knowing its worker's mean and spread.
         """
         seen = ~jnp.isnan(evidence.label) * evidence.weight[:, None]
-        mean, spread, extra = (
-            belief.workers[name][evidence.worker] for name in ("mean", "spread", "variance")
-        )
+        by_worker = (belief.workers[name] for name in ("mean", "spread", "variance"))
+        mean, spread, extra = (rows[evidence.worker] for rows in by_worker)
         y = seen * ((jnp.nan_to_num(evidence.label) - mean) / spread).clip(-_FARTHEST, _FARTHEST)
         r = belief.labels["correlation"]
         gain = seen * r / ((1 - r**2) / belief.labels["weight"] + extra)

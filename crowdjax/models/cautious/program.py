@@ -7,7 +7,6 @@ The grids and strengths are judgements. They were set once, for all data, on the
 snow-rte, movie-reviews and height-weight that the experiment `ours-active` repeats.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -73,7 +72,7 @@ class CautiousClasses(CautiousModel):
 
     name = "cautious-classes"
     kind = "categorical"
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    axes: ClassVar = {
         "prevalence": ("class",),
         "careful": ("class", "answer"),
         "answers": ("answer",),
@@ -114,18 +113,12 @@ class CautiousNumbers(CautiousModel):
     """
 
     name = "cautious-numbers"
-    typical_sites: ClassVar[Mapping[str, float]] = {
-        "centre": 0.0,
-        "slope": 1.0,
-        "usual_spread": 1.0,
-        "mean_variance": 0.1,
-    }
+    typical_sites: ClassVar = {"centre": 0, "slope": 1, "usual_spread": 1, "mean_variance": 0.1}
 
     def __call__(self, data: ModelData) -> None:
         centre, vague = sample("centre", dist.Normal(0.0, 1.0)), dist.LogNormal(0.0, 1.0)
-        slope, usual, variance = (
-            sample(n, vague) for n in ("slope", "usual_spread", "mean_variance")
-        )
+        slope, usual = sample("slope", vague), sample("usual_spread", vague)
+        variance = sample("mean_variance", vague)
         correlation = self._level(data, CORRELATIONS, CORRELATION_PRIOR)
         with data.worker_plate:
             numpyro.deterministic("correlation", correlation)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from crowdjax.core.arrays import Array
 from crowdjax.core.protocols.score import Evidence
 from crowdjax.models.cautious.program import CautiousModel
 from crowdjax.models.warm import FixedPoint
@@ -23,14 +24,12 @@ class Propagation(FixedPoint):
     """The updates of a worker's level."""
 
     name = "bp"
-    sweeps = 2
+    sweeps = 2  # one carries a new label to its worker, and the next to that worker's other tasks
     several_attributes = True
 
     model: CautiousModel
 
-    def levels(
-        self, crowd: jax.Array, evidence: Evidence, logs: jax.Array
-    ) -> tuple[jax.Array, ...]:
+    def levels(self, crowd: Array, evidence: Evidence, logs: jax.Array) -> tuple[jax.Array, ...]:
         """Each worker's posterior over the levels.
 
         Args:

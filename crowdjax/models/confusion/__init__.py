@@ -1,3 +1,3 @@
 """Models of classes in which a worker is a confusion matrix."""
 
-from crowdjax.models.confusion import one_coin, sampler, updates
+from crowdjax.models.confusion import sampler, updates

@@ -4,8 +4,8 @@ The two differ only in which log probabilities go to the E-step, and in what the
 objective. Rows lie along the last axis.
 """
 
-import functools
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -16,7 +16,7 @@ from scipy import special
 from crowdjax.core.arrays import Array
 from crowdjax.engines.runtime.rows import settle
 
-_SHIFT = 8
+_SHIFT = 8  # from here, the first term that the series below leave out is under 4e-13
 _FLOOR = 1e-12  # keeps the log of an unsmoothed empty cell finite
 
 
@@ -28,7 +28,17 @@ class Update(NamedTuple):
 
 
 def update(prior: Array, counts: jax.Array, variational: bool) -> Update:
-    """EM gives the mode and the prior's log density; VB gives E[log p] and minus the KL."""
+    """Update Dirichlets from their counts.
+
+    Args:
+        prior: the concentrations, which broadcast against `counts`.
+        counts: expected counts, shape (..., n_outcomes).
+        variational: whether to do VB, or else EM.
+
+    Returns:
+        Under EM, the log of the mode and the prior's log density there. Under VB, E[log p] and
+        minus the KL divergence from the prior. The shapes are (..., n_outcomes) and (...).
+    """
     total = prior + counts
     if variational:
         mass = total.sum(axis=-1, keepdims=True)
@@ -57,6 +67,7 @@ def log_beta(concentration: Array) -> Array:
 
 @jax.jit
 def log_gamma(x: jax.Array) -> jax.Array:
+    """log Γ(x) for x > 0, by Stirling's series."""
     z = x + _SHIFT
     series = _polynomial([1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12], z**-2)
     rising = math.prod(x + k for k in range(_SHIFT))
@@ -65,12 +76,11 @@ def log_gamma(x: jax.Array) -> jax.Array:
 
 @jax.jit
 def digamma(x: jax.Array) -> jax.Array:
+    """ψ(x) for x > 0, by the derivative of Stirling's series."""
     z = x + _SHIFT
     series = _polynomial([1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12], z**-2)
     return jnp.log(z) - 0.5 / z - series / z**2 - sum(1 / (x + k) for k in range(_SHIFT))
 
 
 def _polynomial(coefficients: list[float], x: jax.Array) -> Array:
-    return functools.reduce(
-        lambda total, c: total * x + c, coefficients[1:], coefficients[0] + 0 * x
-    )
+    return reduce(lambda total, c: total * x + c, coefficients[1:], coefficients[0] + 0 * x)

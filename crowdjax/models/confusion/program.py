@@ -1,6 +1,5 @@
 """Models for classes in which a worker is a confusion matrix, or a special case of one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -10,17 +9,12 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr
 
-from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Gather, Model, alone
 from crowdjax.core.protocols.registry import register
-from crowdjax.core.protocols.settings import (
-    Constraint,
-    NonNegative,
-    Positive,
-    PositivePair,
-)
+from crowdjax.core.protocols.settings import Constraint, NonNegative, Positive, PositivePair
 from crowdjax.errors import ModelError
 
 Whole = Annotated[int, Constraint(lambda n: isinstance(n, int) and n > 0, "a whole number above 0")]
@@ -33,11 +27,8 @@ class ClassModel(Model):
 
     prevalence_prior: PrevalencePrior = 1.0
 
-    kind: ClassVar[Kind] = "categorical"
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
-        "prevalence": ("class",),
-        "confusion": ("class", "answer"),
-    }
+    kind = "categorical"
+    axes: ClassVar = {"prevalence": ("class",), "confusion": ("class", "answer")}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,6 +44,14 @@ class ClassModel(Model):
         return replace(self, prevalence_prior=tuple((1 + totals).round(6).tolist()))
 
     def prevalence_concentration(self, n_classes: int) -> np.ndarray | None:
+        """The Dirichlet prior on the prevalence.
+
+        Args:
+            n_classes: how many classes there are.
+
+        Returns:
+            Its concentrations, shape (n_classes,); or None if the prevalence is held even.
+        """
         prior = 1.0 if self.prevalence_prior == "vote" else self.prevalence_prior  # no labels yet
         if isinstance(prior, tuple) and len(prior) != n_classes:
             raise ModelError(f"prevalence_prior has {len(prior)} values for {n_classes} classes.")
@@ -137,6 +136,14 @@ class TwoCoin(ClassModel):
             sample("label", dist.Bernoulli(yes), obs=data.label)
 
     def confusion_prior(self, n_classes: int) -> np.ndarray:
+        """The Dirichlet prior on each row of a worker's confusion matrix.
+
+        Args:
+            n_classes: how many classes there are.
+
+        Returns:
+            Its concentrations, truth by label, shape (n_classes, n_classes).
+        """
         return np.array([self.specificity_prior, self.sensitivity_prior[::-1]], dtype=float)
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -177,6 +184,14 @@ class DawidSkene(ClassModel):
         return 1.0 + self.smoothing * self.trust, 1.0 + self.smoothing
 
     def confusion_prior(self, n_classes: int) -> np.ndarray:
+        """The Dirichlet prior on each row of a worker's confusion matrix.
+
+        Args:
+            n_classes: how many classes there are.
+
+        Returns:
+            Its concentrations, truth by label, shape (n_classes, n_classes).
+        """
         return np.where(np.eye(n_classes), *self._row_prior())
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
@@ -209,7 +224,7 @@ class EBCC(ClassModel):
     name = "ebcc"
     default_method = "vb"
     unsuited = ("map",)
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    axes: ClassVar = {
         "prevalence": ("class",),
         "mix": ("class", "subtype_index"),
         "confusion": ("class", "subtype_index", "answer"),
@@ -231,6 +246,14 @@ class EBCC(ClassModel):
             sample("label", dist.Categorical(row), obs=data.label)
 
     def confusion_prior(self, n_classes: int) -> np.ndarray:
+        """The Dirichlet prior on each row of a worker's confusion matrix.
+
+        Args:
+            n_classes: how many classes there are.
+
+        Returns:
+            Its concentrations, truth by label, shape (n_classes, n_classes).
+        """
         return np.where(np.eye(n_classes), *map(float, self.row_prior))
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:

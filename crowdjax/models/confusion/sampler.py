@@ -46,9 +46,7 @@ class Sampler(Gibbs):
         draws = {"truth": found.draws["truth"][..., : data.n_tasks]}
         kept = found.draws["worker"][:, :, : data.n_workers]
         own = _sites(model, kept.reshape(-1, *kept.shape[3:]))
-        draws |= {
-            name: site.reshape(*kept.shape[:3], *site.shape[1:]) for name, site in own.items()
-        }
+        draws |= {name: v.reshape(*kept.shape[:3], *v.shape[1:]) for name, v in own.items()}
         values = _sites(model, found.means["worker"][: data.n_workers])
         if "prevalence" in found.draws:
             draws["prevalence"] = found.draws["prevalence"]
@@ -59,6 +57,7 @@ class Sampler(Gibbs):
         return Posterior("posterior", run, values, None, probabilities, draws=draws, stats=stats)
 
     def draw(self, inputs: Inputs, counts: Values, prng: SplitMix, /) -> Draw:
+        """Draw each Dirichlet from its prior plus `counts`, then each class, and count again."""
         prior, logs = confusion.priors(self.model, self.n_classes), {}
         for number, name in enumerate(prior, start=1):
             masses = settle(gibbs.log_gamma_draws(prng.split(number), prior[name] + counts[name]))

@@ -21,13 +21,15 @@ from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import Factor, IntervalKind, Posterior, Run, discrete_truth
 from crowdjax.core.protocols.algorithm import Algorithm, Capability, Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
+from crowdjax.core.protocols.score import Belief, Evidence, Sizes, WarmStart
 from crowdjax.engines import tallies
 from crowdjax.engines.runtime.loop import to_host
-from crowdjax.engines.runtime.rows import Rows, settle
+from crowdjax.engines.runtime.rows import WIDEST, Rows, settle
 from crowdjax.engines.runtime.shards import Shards, pmax, total
 from crowdjax.errors import ModelError
 from crowdjax.models.confusion import dirichlet
 from crowdjax.models.confusion.program import EBCC, DawidSkene, OneCoin, TwoCoin
+from crowdjax.models.warm import as_rows, verdicts
 
 Conjugate = OneCoin | TwoCoin | DawidSkene | EBCC
 
@@ -35,6 +37,8 @@ _WIDEST_ROW = 12  # sums of whole table rows unroll over the width
 
 
 class Inputs(NamedTuple):
+    """The packed labels, each task's gold class or NaN, and what is not padding."""
+
     by_task: Rows
     by_worker: Rows
     n: Array  # each worker's number of labels
@@ -44,6 +48,7 @@ class Inputs(NamedTuple):
 
     @property
     def real_workers(self) -> jax.Array:
+        """Which workers are not padding."""
         return jnp.arange(len(self.n)) < self.n_workers
 
 
@@ -62,43 +67,43 @@ class State(NamedTuple):
 def prepare(
     data: ModelData, shards: Shards, *, one_coin: bool = False, weighted: bool = False
 ) -> Inputs:
+    """Pack the labels by task and by worker.
+
+    Args:
+        data: the labels.
+        shards: their layout.
+        one_coin: whether a worker has one accuracy, and not a confusion matrix.
+        weighted: whether each label counts for its `weight`.
+    """
     n_tasks, n_workers, n = shards.n_tasks, shards.n_workers, data.n_classes
     if max(n_tasks, n_workers) * n >= 2**31:
         raise ModelError(
             "Tasks, or workers, times classes must be under 2 billion. Fit in batches."
         )
 
-    def weight(part: ModelData) -> list[np.ndarray]:
-        return [part.weight] if weighted and part.weight is not None else []
+    def columns(part: ModelData, flip: bool = False) -> list[np.ndarray]:
+        """The label joins the task's index for one coin, so that classes may be many."""
+        task = part.task * n + part.label if one_coin else part.task
+        worker = part.worker if one_coin else part.worker * n + part.label
+        weight = [part.weight] if weighted and part.weight is not None else []
+        return [worker, task, *weight] if flip else [task, worker, *weight]
 
-    if one_coin:  # no worker by class by class table, so classes may be many
-        by_task = shards.pack(lambda p: (p.task * n + p.label, p.worker), n_tasks * n, n_workers)
-        by_worker = shards.pack(lambda p: (p.worker, p.task * n + p.label), n_workers, n_tasks * n)
-    else:
-        sizes = n_tasks, n_workers * n
-        by_task = shards.pack(
-            lambda p: (p.task, p.worker * n + p.label, *weight(p)), *sizes, _WIDEST_ROW
-        )
-        by_worker = shards.pack(
-            lambda p: (p.worker * n + p.label, p.task, *weight(p)), *sizes[::-1], _WIDEST_ROW
-        )
-    return Inputs(
-        by_task,
-        by_worker,
-        shards.total(np.bincount(data.worker, data.weight if weighted else None, n_workers)),
-        None if data.gold is None else shards.by_task(data.gold, np.nan),
-        shards.by_task(np.ones(data.n_tasks, bool)),
-        data.n_workers,
-    )
+    sizes = (n_tasks * n, n_workers) if one_coin else (n_tasks, n_workers * n)
+    widest = WIDEST if one_coin else _WIDEST_ROW
+    by_task = shards.pack(columns, *sizes, widest)
+    by_worker = shards.pack(partial(columns, flip=True), *sizes[::-1], widest)
+    counts = shards.total(np.bincount(data.worker, data.weight if weighted else None, n_workers))
+    gold = None if data.gold is None else shards.by_task(data.gold, np.nan)
+    real_tasks = shards.by_task(np.ones(data.n_tasks, bool))
+    return Inputs(by_task, by_worker, counts, gold, real_tasks, data.n_workers)
 
 
 def priors(model: Conjugate, n_classes: int) -> Values:
     """The concentration of each Dirichlet; for `worker`, of one worker's."""
-    found: Values = {}
     if isinstance(model, OneCoin):
-        found["worker"] = np.array(model.accuracy_prior, dtype=float)
+        found = {"worker": np.array(model.accuracy_prior, dtype=float)}
     else:
-        found["worker"] = model.confusion_prior(n_classes)[:, None]
+        found = {"worker": model.confusion_prior(n_classes)[:, None]}
     if (prevalence := model.prevalence_concentration(n_classes)) is not None:
         found["prevalence"] = prevalence
     if isinstance(model, EBCC):
@@ -106,8 +111,14 @@ def priors(model: Conjugate, n_classes: int) -> Values:
     return found
 
 
-def _n_subtypes(model: Conjugate) -> int:
-    return model.n_subtypes if isinstance(model, EBCC) else 1
+def position(state: State) -> jax.Array:
+    """The roots of the counts, so that no leap makes one negative and large ones do not rule."""
+    return jnp.sqrt(ravel_pytree(state.counts)[0])
+
+
+def moved(state: State, position: jax.Array) -> State:
+    """The state at another `position`."""
+    return state._replace(counts=ravel_pytree(state.counts)[1](position**2))
 
 
 @register
@@ -150,14 +161,10 @@ class VB(Algorithm):
         return Posterior(kind, run, values, probabilities=probabilities, factors=factors)
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
-        prior = priors(self.model, state.belief.shape[1] // _n_subtypes(self.model))
+        prior = priors(self.model, state.belief.shape[1] // getattr(self.model, "n_subtypes", 1))
         return sweep(inputs, prior, state, self.variational)
 
-    def position(self, state: State) -> jax.Array:
-        return position(state)
-
-    def moved(self, state: State, position: jax.Array) -> State:
-        return moved(state, position)
+    position, moved = staticmethod(position), staticmethod(moved)
 
 
 @register
@@ -191,16 +198,67 @@ class SubtypeVB(VB):
         return super().memory(job) - 400 * job.program.n_values("continuous")
 
 
-def position(state: State) -> jax.Array:
-    """The roots of the counts, so that no leap makes one negative and large ones do not rule."""
-    return jnp.sqrt(ravel_pytree(state.counts)[0])
+@register
+class OneCoinVB(VB, WarmStart):
+    """The one-coin model's sweep, which is also a warm start.
+
+    The belief has, by worker, the Beta parameters `right` and `wrong`, and their `accuracy`.
+    """
+
+    models = (OneCoin,)
+    supports = (*VB.supports, "warm_start")
+
+    model: OneCoin
+
+    def prior_belief(self, sizes: Sizes, /) -> Belief:
+        right, wrong = (np.full(sizes.n_workers, float(n)) for n in self.model.accuracy_prior)
+        workers = {"right": right, "wrong": wrong, "accuracy": right / (right + wrong)}
+        tasks = {"probabilities": np.full((sizes.n_tasks, sizes.width), 1 / sizes.width)}
+        shared = {"typical": np.ones(()), "class_counts": np.zeros(sizes.width)}
+        return Belief(tasks, workers | {"score": 0 * right, "verdict": 0 * right}, shared, {})
+
+    def sweep(self, belief: Belief, evidence: Evidence, /) -> Belief:
+        """`step`, on the buffer. A task with no label gets the prevalence."""
+        (n_tasks, n_classes), n = belief.consensus.shape, evidence.worker_labels
+        cell, labelled = evidence.task * n_classes + evidence.label, evidence.task_labels > 0
+        by_cell, by_worker = as_rows(evidence, cell, n_tasks * n_classes)
+        prior, seen = priors(self.model, n_classes), belief.shared["class_counts"]
+        counts = {"worker": _beta(belief) - prior["worker"]}
+        counts |= {"prevalence": seen} if "prevalence" in prior else {}
+        inputs = Inputs(by_cell, by_worker, n, None, labelled, len(n))
+        state = self.step(inputs, State(belief.consensus, counts, counts)).state
+        right, wrong = (prior["worker"] + state.counts["worker"]).T
+        shares = dirichlet.estimate(prior.get("prevalence", 1.0) + seen, variational=True)
+        return belief.updated(
+            tasks={"probabilities": jnp.where(labelled[:, None], state.belief, shares)},
+            workers={"right": right, "wrong": wrong, "accuracy": right / (right + wrong)},
+            shared={"class_counts": state.counts.get("prevalence", seen)},
+        )
+
+    def summarise(self, belief: Belief, evidence: Evidence, /) -> Belief:
+        n_classes, logs = belief.consensus.shape[1], dirichlet.digamma(_beta(belief))
+        lead, chance = logs[:, 0] - logs[:, 1] + np.log(n_classes - 1), 1 / n_classes
+        # A judgement: a good worker is over half way from chance to perfect, a bad one under 30%.
+        workers = verdicts(belief.workers, good=(1 + chance) / 2, bad=chance + 0.3 * (1 - chance))
+        return belief.updated(workers=workers, shared={"typical": evidence.typical(abs(lead), 1.0)})
 
 
-def moved(state: State, position: jax.Array) -> State:
-    return state._replace(counts=ravel_pytree(state.counts)[1](position**2))
+def _beta(belief: Belief) -> jax.Array:
+    return jnp.stack([belief.workers["right"], belief.workers["wrong"]], axis=1)
 
 
 def sweep(inputs: Inputs, prior: Values, state: State, variational: bool) -> Stepped:
+    """Update each Dirichlet from its counts, then the beliefs, then the counts.
+
+    Args:
+        inputs: the packed labels.
+        prior: as from `priors`.
+        state: the last one.
+        variational: whether to do VB, or else EM.
+
+    Returns:
+        The next state, its objective, and the largest change in the probability of a class.
+    """
     new = {k: dirichlet.update(prior[k], state.counts[k], variational) for k in prior}
     belief, objective = believe(inputs, {k: update.logs for k, update in new.items()}, state.belief)
     by_worker = new.pop("worker").term.reshape(len(inputs.n), -1).sum(axis=1)
@@ -215,7 +273,16 @@ def sweep(inputs: Inputs, prior: Values, state: State, variational: bool) -> Ste
 
 
 def believe(inputs: Inputs, logs: Values, like: Array) -> tuple[jax.Array, jax.Array]:
-    """Task by state, from each Dirichlet's log probabilities; and the labels' log probability."""
+    """The E-step: P(state) ∝ prevalence × mix × the product over labels of P(label | state).
+
+    Args:
+        inputs: the packed labels.
+        logs: each Dirichlet's log probabilities, in the shapes of `State.counts`.
+        like: any array of shape (n_tasks, n_states).
+
+    Returns:
+        The beliefs, in that shape and 0 for padding; and the labels' log probability.
+    """
     rows, n_states = inputs.by_task, like.shape[1]
     n_classes = len(logs["mix"]) if "mix" in logs else n_states
     class_of = np.repeat(np.arange(n_classes), n_states // n_classes)
@@ -240,7 +307,16 @@ def believe(inputs: Inputs, logs: Values, like: Array) -> tuple[jax.Array, jax.A
 
 
 def count(inputs: Inputs, belief: jax.Array, like: Values) -> Values:
-    """What each Dirichlet sees under the beliefs, in the shapes of `like`."""
+    """What each Dirichlet sees under the beliefs.
+
+    Args:
+        inputs: the packed labels.
+        belief: shape (n_tasks, n_states).
+        like: any earlier counts.
+
+    Returns:
+        The expected counts, with the names and shapes of `like`.
+    """
     rows, shape = inputs.by_worker, like["worker"].shape
     if len(shape) == 2:
         (right,) = total(rows.sums(rows.take(belief.ravel())))
@@ -262,33 +338,34 @@ def starts(
     weighted: bool = False,
     subtypes: Callable[[tuple[int, ...]], np.ndarray] | None = None,
 ) -> Iterator[State]:
-    """From the vote; with gold, also from gold alone, as most of the crowd may be adverse."""
-    weight = data.weight if weighted else None
+    """From the vote; with gold, also from gold alone, as most of the crowd may be adverse.
+
+    Args:
+        data: the labels.
+        shards: their layout.
+        names: the Dirichlets to count for.
+        one_coin, weighted: as for `prepare`.
+        subtypes: given a shape, draws a mix of subtypes for each element.
+    """
+    n, weight = data.n_classes, data.weight if weighted else None
     guesses = [tallies.shares(data, tallies.tally(data, each=weight))]
     if data.gold is not None:
         guesses.append(guesses[0] * ~np.isnan(data.gold)[:, None])
     for guess in guesses:
         belief = guess[..., None] * (1.0 if subtypes is None else subtypes(guess.shape))
-        by_state = belief.sum(axis=0)
-        answers = _first_answers(data, belief, shards.n_workers, weight, one_coin)
+        by_state, flat = belief.sum(axis=0), belief.reshape(data.n_tasks, -1)
+        if one_coin:
+            terms = flat[data.task, data.label], flat.sum(axis=1)[data.task]
+            right, seen = (np.bincount(data.worker, each, shards.n_workers) for each in terms)
+            answers = np.stack([right, (seen - right).clip(0)], axis=1)
+        else:
+            each = np.ones(data.n_labels) if weight is None else weight
+            cells = data.worker * n + data.label, data.task
+            by_answer = coo_array((each, cells), (shards.n_workers * n, data.n_tasks)) @ flat
+            answers = np.moveaxis(by_answer.reshape(-1, n, *by_state.shape), 1, -1)
         found = {"worker": answers, "prevalence": by_state.sum(axis=1), "mix": by_state}
         counts = {name: shards.total(found[name]) for name in names}
-        yield State(shards.by_task(belief.reshape(data.n_tasks, -1)), counts, counts)
-
-
-def _first_answers(
-    data: ModelData, belief: np.ndarray, n_workers: int, weight: np.ndarray | None, one_coin: bool
-) -> np.ndarray:
-    if one_coin:
-        chosen, believed = belief[data.task, data.label, 0], belief.sum(axis=(1, 2))[data.task]
-        right, seen = (np.bincount(data.worker, each, n_workers) for each in (chosen, believed))
-        return np.stack([right, (seen - right).clip(0)], axis=1)
-    n, each = data.n_classes, np.ones(data.n_labels) if weight is None else weight
-    given = coo_array(
-        (each, (data.worker * n + data.label, data.task)), (n_workers * n, len(belief))
-    )
-    by_answer = given @ belief.reshape(len(belief), -1)
-    return np.moveaxis(by_answer.reshape(n_workers, n, *belief.shape[1:]), 1, -1)
+        yield State(shards.by_task(flat), counts, counts)
 
 
 def sites_of(model: Conjugate, worker: np.ndarray) -> dict[str, tuple[str, np.ndarray]]:
@@ -296,8 +373,6 @@ def sites_of(model: Conjugate, worker: np.ndarray) -> dict[str, tuple[str, np.nd
     if isinstance(model, OneCoin):
         return {"accuracy": ("beta", worker)}
     if isinstance(model, TwoCoin):
-        return {
-            "sensitivity": ("beta", worker[:, 1, 0, ::-1]),
-            "specificity": ("beta", worker[:, 0, 0]),
-        }
+        sensitivity, specificity = worker[:, 1, 0, ::-1], worker[:, 0, 0]
+        return {"sensitivity": ("beta", sensitivity), "specificity": ("beta", specificity)}
     return {"confusion": ("dirichlet", worker if isinstance(model, EBCC) else worker[:, :, 0])}

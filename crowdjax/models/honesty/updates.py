@@ -27,7 +27,7 @@ class GridEM(FixedPoint):
 
     name = "em"
     models = (HonestyMixture,)
-    sweeps = 2
+    sweeps = 2  # one carries a new label to its worker, and the next to that worker's other tasks
 
     model: HonestyMixture
 

@@ -1,17 +1,13 @@
 """Yes-or-no labels in Kara's model of numbers."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpyro.distributions as dist
 
-from crowdjax.core.annotations import Kind
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
-from crowdjax.core.protocols.settings import (
-    Positive,
-)
+from crowdjax.core.protocols.settings import Positive
 from crowdjax.models.confusion.program import probit
 
 
@@ -33,7 +29,7 @@ class MBinary(Model):
     bias_sd: Positive = 0.5
 
     name = "m-binary"
-    kind: ClassVar[Kind] = "ordinal"
+    kind = "ordinal"
     default_method = "svi"
     unsuited = ("map",)
     binary = True

@@ -26,10 +26,7 @@ from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
-from crowdjax.core.protocols.settings import (
-    Finite,
-    Positive,
-)
+from crowdjax.core.protocols.settings import Finite, Positive
 from crowdjax.core.units import HALF_RANGE
 
 SMALLEST_SCALE = 1e-3
@@ -44,6 +41,10 @@ class Worker(NamedTuple):
     sign: Scalar = 1.0
     scale: Scalar = 1.0
     bias: Scalar = 0.0
+
+    def bounded(self) -> "Worker":
+        """As the likelihood sees them, with w at least `SMALLEST_SCALE`."""
+        return self._replace(scale=jnp.maximum(self.scale, SMALLEST_SCALE))
 
 
 class Line(NamedTuple):
@@ -79,12 +80,10 @@ class KaraModel(Model):
         with data.worker_plate:
             worker = Worker(sample("precision", self.precision_prior()))
             if isinstance(self, MAH):
-                adverse = sample("adverse", dist.Bernoulli(0.5))
-                worker = worker._replace(sign=1 - 2 * adverse)
+                worker = worker._replace(sign=1 - 2 * sample("adverse", dist.Bernoulli(0.5)))
                 numpyro.deterministic("sign", worker.sign)
             if isinstance(self, MSH):
-                scale = sample("scale", self.scale_prior())
-                worker = worker._replace(scale=jnp.maximum(scale, SMALLEST_SCALE))
+                worker = worker._replace(scale=sample("scale", self.scale_prior())).bounded()
             if isinstance(self, MABS):
                 worker = worker._replace(bias=sample("bias", self.bias_prior()))
         with data.task_plate:
@@ -95,31 +94,42 @@ class KaraModel(Model):
             sample("label", dist.Normal(mean, 1 / jnp.sqrt(precision)), obs=data.label)
 
     def precision_prior(self) -> dist.Distribution:
+        """The prior of each worker's λ."""
         return dist.Gamma(self.precision_shape, self.precision_rate)
 
     def line(self, worker: Worker) -> Line:
+        """The distribution of each worker's labels given the truth.
+
+        Args:
+            worker: λ, a, w and b, each of shape (n_workers,) or one number for all.
+
+        Returns:
+            The slope, the intercept and the precision, each of shape (n_workers,).
+        """
         precision, sign, scale, bias = worker
         gain = scale if self.scales_noise else 1.0
         zero = 0 * precision  # gives the absent parameters a value for each worker
         return Line(zero + sign * scale, zero + sign * gain * bias, precision / gain**2)
 
     def worker_score(self, worker: Worker) -> Array:
-        """S_A: the mass along the worker's line, over the part of the scale that it reaches."""
+        """S_A: the mass along the worker's line, over the part of the scale that it reaches.
+
+        Args:
+            worker: as for `line`.
+
+        Returns:
+            The scores, shape (n_workers,). Higher is better.
+        """
         slope, intercept, precision = self.line(worker)
-        low, high = (
-            (worker.sign * (slope * end + intercept)).clip(-HALF_RANGE, HALF_RANGE)
-            for end in (-HALF_RANGE, HALF_RANGE)
-        )
+        ends = (worker.sign * (slope * end + intercept) for end in (-HALF_RANGE, HALF_RANGE))
+        low, high = (end.clip(-HALF_RANGE, HALF_RANGE) for end in ends)
         return (precision * (1 + slope**-2) / (2 * math.pi)) ** 0.5 * (high - low)
 
     def worker_columns(self, values: Values) -> Values:
         one = np.ones_like(values["precision"])
-        worker = Worker(
-            values["precision"],
-            np.where(values.get("adverse", 0 * one) > 0.5, -1, 1),
-            np.maximum(values.get("scale", one), SMALLEST_SCALE),
-            values.get("bias", 0 * one),
-        )
+        sign = np.where(values.get("adverse", 0 * one) > 0.5, -1, 1)
+        scale = np.maximum(values.get("scale", one), SMALLEST_SCALE)
+        worker = Worker(values["precision"], sign, scale, values.get("bias", 0 * one))
         return worker._asdict() | {"kara_score": self.worker_score(worker)}
 
 
@@ -143,9 +153,7 @@ class MAH(KaraModel):
         sign = 1 - 2 * values["adverse"]
         votes, weight = (np.sum(sign * w, axis=-1, keepdims=True) for w in (1, values["precision"]))
         flip = np.where(votes == 0, weight, votes) < 0  # the more precise half settles a tie
-        mirrored: Values = {
-            name: -values[name] for name in ("truth", "sign", "bias") if name in values
-        }
+        mirrored = {name: -values[name] for name in ("truth", "sign", "bias") if name in values}
         mirrored["adverse"] = 1 - values["adverse"]
         return values | {name: np.where(flip, new, values[name]) for name, new in mirrored.items()}
 
@@ -165,6 +173,7 @@ class MSH(MAH):
     name = "m-sh"
 
     def scale_prior(self) -> dist.Distribution:
+        """The prior of each worker's w."""
         return dist.Gamma(self.scale_strength + 1.0, self.scale_strength)
 
 
@@ -184,6 +193,7 @@ class MABS(MSH):
     name = "m-abs"
 
     def bias_prior(self) -> dist.Distribution:
+        """The prior of each worker's b."""
         return dist.Normal(self.bias_mean, self.bias_sd)
 
     def orient(self, values: Values) -> Values:
@@ -204,3 +214,9 @@ class MCBS(MABS):
 
     name = "m-cbs"
     scales_noise = True
+
+
+def worker_sites(model: KaraModel) -> list[str]:
+    """The fields of `Worker` that are sites of this model."""
+    families = {"precision": KaraModel, "sign": MAH, "scale": MSH, "bias": MABS}
+    return [name for name, family in families.items() if isinstance(model, family)]

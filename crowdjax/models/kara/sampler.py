@@ -22,13 +22,13 @@ from crowdjax.engines.runtime.loop import to_device
 from crowdjax.engines.runtime.prng import SplitMix
 from crowdjax.engines.runtime.rows import settle
 from crowdjax.models.kara import updates as kara
-from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Worker
+from crowdjax.models.kara.program import MABS, MAH, MSH, KaraModel, Worker, worker_sites
 from crowdjax.models.kara.updates import Inputs, Sums
 
 _METROPOLIS_STEPS = 8  # they read only a worker's sums, so several cost little beside a sweep
 _FARTHEST = 5.5  # sds outside the range, beyond which the Normal's tail is taken as exponential
 
-Pair = tuple[Array, Array]
+Pair = tuple[jax.Array, jax.Array]
 
 
 @register
@@ -42,13 +42,12 @@ class Sampler(Gibbs):
     def first_chain(self, job: Job) -> tuple[Inputs, Worker]:
         sweep = kara.Sweep(self.model)
         start = sweep.init(job)
-        start = start._replace(inputs=to_device(start.inputs))
         mode, _ = converge(sweep, start, replace(job.options, max_iterations=30))
-        return start.inputs, mode.worker
+        return to_device(start.inputs), mode.worker
 
     def posterior(self, job: Job, found: Chains) -> Posterior:
         data = job.data
-        sizes = dict.fromkeys(_own_sites(self.model), data.n_workers) | {"truth": data.n_tasks}
+        sizes = dict.fromkeys(worker_sites(self.model), data.n_workers) | {"truth": data.n_tasks}
         draws = {name: found.draws[name][..., :n] for name, n in sizes.items()}
         values = {name: found.means[name][:n] for name, n in sizes.items()}
         run, stats = gibbs.judged(found, draws, [name for name in sizes if name != "sign"])
@@ -62,18 +61,20 @@ class Sampler(Gibbs):
         return Posterior("posterior", run, values, Spread(sd, *ends), draws=draws, stats=stats)
 
     def draw(self, inputs: Inputs, worker: Worker, prng: SplitMix, /) -> Draw:
+        """Draw each block given the others, with λ ~ Gamma(shape + n / 2, rate + squares / 2) last.
+
+        The truths have shape (n_tasks,), and each of a worker's sites (n_workers,).
+        """
         model, rolls = self.model, [prng.split(i) for i in range(4)]
-        weighted, score = kara.task_sums(inputs, model.line(_bounded(worker)))
-        truth = truncated_normal(weighted, score, rolls[0].uniforms(score.shape))
-        if inputs.gold is not None:
-            truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
-        truth = settle(truth)
+        weighted, score = kara.task_sums(inputs, model.line(worker.bounded()))
+        drawn = truncated_normal(weighted, score, rolls[0].uniforms(score.shape))
+        truth = settle(inputs.pinned(drawn))
         sums = kara.label_sums(inputs, truth)
         if isinstance(model, MAH):
             worker = self._sign_and_bias(rolls[1], worker, sums)
         if isinstance(model, MSH):
             worker = self._scale(model, rolls[2], worker, sums)
-        unit = model.line(_bounded(worker)._replace(precision=jnp.ones_like(sums.n)))
+        unit = model.line(worker.bounded()._replace(precision=jnp.ones_like(sums.n)))
         rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
         draws = gibbs.log_gamma_draws(rolls[3], jnp.add(model.precision_shape, sums.n / 2))
         worker = worker._replace(precision=jnp.exp(draws) / rate)
@@ -84,14 +85,14 @@ class Sampler(Gibbs):
             worker = worker._replace(sign=flip * worker.sign, bias=flip * worker.bias)
             truth = flip * truth
             sums = sums._replace(x=flip * sums.x, xy=flip * sums.xy)
-        sites = {"truth": truth, **{name: getattr(worker, name) for name in _own_sites(model)}}
-        log_density = kara.Sweep(model).density(inputs, _bounded(worker), sums)
+        sites = {"truth": truth, **{name: getattr(worker, name) for name in worker_sites(model)}}
+        log_density = kara.Sweep(model).density(inputs, worker.bounded(), sums)
         return Draw(worker, sites, sites, log_density)
 
     def _sign_and_bias(self, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
         """The sign with the bias integrated out, and then the bias."""
         model = self.model
-        slope, reach, precision = model.line(_bounded(worker)._replace(sign=1.0, bias=1.0))
+        slope, reach, precision = model.line(worker.bounded()._replace(sign=1.0, bias=1.0))
         mean, tight = (model.bias_mean, model.bias_sd**-2) if isinstance(model, MABS) else (0, 0)
         # The bias has this precision, and its precision times its mean is steady + sign × signed.
         weight = tight + precision * reach**2 * sums.n
@@ -108,9 +109,9 @@ class Sampler(Gibbs):
     def _scale(self, model: MSH, prng: SplitMix, worker: Worker, sums: Sums) -> Worker:
         """With the precision integrated out, as the two trade off; it is drawn next."""
 
-        def log_density(log_scale: Array) -> Array:
+        def log_density(log_scale: jax.Array) -> jax.Array:
             scale = jnp.exp(log_scale)
-            unit = model.line(_bounded(worker._replace(scale=scale, precision=1 + 0 * scale)))
+            unit = model.line(worker._replace(scale=scale, precision=1 + 0 * scale).bounded())
             rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
             fit = sums.n / 2 * jnp.log(unit.precision / rate)
             fit -= model.precision_shape * jnp.log(rate)
@@ -131,15 +132,6 @@ class Sampler(Gibbs):
         start = jnp.log(worker.scale)
         (last, _), _ = jax.lax.scan(step, (start, log_density(start)), noise)
         return worker._replace(scale=jnp.exp(last))
-
-
-def _bounded(worker: Worker) -> Worker:
-    return worker._replace(scale=jnp.maximum(worker.scale, SMALLEST_SCALE))
-
-
-def _own_sites(model: KaraModel) -> list[str]:
-    families = {"precision": KaraModel, "sign": MAH, "scale": MSH, "bias": MABS}
-    return [name for name, family in families.items() if isinstance(model, family)]
 
 
 def truncated_normal(weighted: Array, score: Array, uniform: Array) -> jax.Array:

@@ -21,17 +21,8 @@ from crowdjax.core.units import HALF_RANGE
 from crowdjax.engines.runtime.loop import largest_change, to_host
 from crowdjax.engines.runtime.rows import Rows, settle
 from crowdjax.engines.runtime.shards import Shards, total
-from crowdjax.models.kara.program import (
-    MABS,
-    MAH,
-    MCBS,
-    MSH,
-    SMALLEST_SCALE,
-    KaraModel,
-    Line,
-    Raykar,
-    Worker,
-)
+from crowdjax.models.kara import program
+from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
 from crowdjax.models.warm import as_rows
 
 _FRESH = {"precision": 1.0, "sign": 1.0, "scale": 1.0, "bias": 0.0}
@@ -54,8 +45,14 @@ class Inputs(NamedTuple):
     def real_workers(self) -> jax.Array:
         return jnp.arange(len(self.n)) < self.n_workers
 
+    def pinned(self, truth: jax.Array) -> jax.Array:
+        """The truths, with gold in place wherever there is some."""
+        return truth if self.gold is None else jnp.where(jnp.isnan(self.gold), truth, self.gold)
+
 
 class State(NamedTuple):
+    """The truths and their precisions S_S, each of shape (n_tasks,); and the workers."""
+
     truth: Array
     task_score: Array
     worker: Worker
@@ -72,34 +69,30 @@ class Sums(NamedTuple):
     xy: Array
 
     def squared_error(self, line: Line) -> Array:
+        """Σ (y - slope x - intercept)² over each worker's labels, shape (n_workers,)."""
         slope, intercept, _ = line
         explained = slope**2 * self.xx + 2 * slope * intercept * self.x + intercept**2 * self.n
         return jnp.maximum(self.yy - 2 * (slope * self.xy + intercept * self.y) + explained, 0)
 
 
 def prepare(data: ModelData, shards: Shards) -> Inputs:
+    """Pack the labels by task and by worker."""
     n_tasks, n_workers = shards.n_tasks, shards.n_workers
-    n, y, yy = (
-        shards.total(np.bincount(data.worker, data.label**power, n_workers)) for power in range(3)
-    )
-    return Inputs(
-        shards.pack(lambda part: (part.task, part.worker, part.label), n_tasks, n_workers),
-        shards.pack(lambda part: (part.worker, part.task, part.label), n_workers, n_tasks),
-        n,
-        y,
-        yy,
-        None if data.gold is None else shards.by_task(data.gold, np.nan),
-        shards.total(data.n_tasks),
-        data.n_workers,
-    )
+    n, y, yy = (shards.total(np.bincount(data.worker, data.label**k, n_workers)) for k in range(3))
+    by_task = shards.pack(lambda part: (part.task, part.worker, part.label), n_tasks, n_workers)
+    by_worker = shards.pack(lambda part: (part.worker, part.task, part.label), n_workers, n_tasks)
+    gold = None if data.gold is None else shards.by_task(data.gold, np.nan)
+    return Inputs(by_task, by_worker, n, y, yy, gold, shards.total(data.n_tasks), data.n_workers)
 
 
 def start(data: ModelData, shards: Shards, sign: Scalar = 1.0) -> State:
+    """Every truth at 0, and every worker with λ = w = 1, b = 0 and this sign."""
     one, truth = np.ones(shards.n_workers), shards.by_task(np.zeros(data.n_tasks))
     return State(truth, truth, Worker(one, sign * one, one, 0 * one))
 
 
 def label_sums(inputs: Inputs, truth: jax.Array) -> Sums:
+    """The sums by worker at these truths, which have shape (n_tasks,)."""
     x, (y,) = inputs.by_worker.take(truth), inputs.by_worker.values
     return Sums(inputs.n, inputs.y, inputs.yy, *total(inputs.by_worker.sums(x, x * x, x * y)))
 
@@ -113,9 +106,9 @@ class Sweep(WarmStart):
     """
 
     name = "map"
-    models = (Raykar, MAH, MSH, MABS, MCBS)
+    models = (program.Raykar, MAH, MSH, MABS, program.MCBS)
     supports = ("mesh", "float32", "acceleration", "warm_start")
-    sweeps = 10
+    sweeps = 10  # more than most, as `restart` sends a worker with a new label back to the start
 
     model: KaraModel
 
@@ -129,13 +122,9 @@ class Sweep(WarmStart):
     def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
         model, data, shards = self.model, job.data, start.context
         worker = Worker(*(part[: data.n_workers] for part in to_host(state.worker)))
-        values = {"truth": shards.collect(state.truth), "precision": worker.precision}
-        if isinstance(model, MAH):
-            values |= {"adverse": np.less(worker.sign, 0).astype(int), "sign": worker.sign}
-        if isinstance(model, MSH):
-            values["scale"] = worker.scale
-        if isinstance(model, MABS):
-            values["bias"] = worker.bias
+        values = {"truth": shards.collect(state.truth)}
+        values |= {name: getattr(worker, name) for name in program.worker_sites(model)}
+        values |= {"adverse": np.less(worker.sign, 0).astype(int)} if "sign" in values else {}
         score = shards.collect(state.task_score)
         sd = np.where(score > 0, score, 3 / HALF_RANGE**2) ** -0.5  # with no label, the prior's
         if data.gold is None:
@@ -148,7 +137,10 @@ class Sweep(WarmStart):
         return Posterior("conditional", run, values, spread, factors=factors)
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
-        truth, task_score = _update_truth(inputs, self.model.line(state.worker))
+        """Each truth's weighted least squares within the range, and then `update_workers`."""
+        weighted, task_score = task_sums(inputs, self.model.line(state.worker))
+        truth = weighted / jnp.where(task_score > 0, task_score, 1)
+        truth = inputs.pinned(truth.clip(-HALF_RANGE, HALF_RANGE))
         sums = label_sums(inputs, truth)
         worker = self.update_workers(state.worker, sums)
         change = largest_change(state.worker, worker)  # the truths follow from the workers
@@ -165,10 +157,10 @@ class Sweep(WarmStart):
 
     def prior_belief(self, sizes: Sizes, /) -> Belief:
         tasks = {"consensus": np.zeros((sizes.n_tasks, 1)), "precision": np.zeros(sizes.n_tasks)}
-        workers = {
-            name: np.full(sizes.n_workers, v) for name, v in (_FRESH | {"score": 0.0}).items()
-        }
-        return Belief(tasks, workers, {"typical": np.ones(())}, {})
+        workers = {name: np.full(sizes.n_workers, v) for name, v in _FRESH.items()}
+        return Belief(
+            tasks, workers | {"score": np.zeros(sizes.n_workers)}, {"typical": np.ones(())}, {}
+        )
 
     def restart(self, belief: Belief, workers: Array, /) -> Belief:
         """Only the workers with new labels start afresh. `kara-warm-starts` tries other ways."""
@@ -188,9 +180,8 @@ class Sweep(WarmStart):
         """Of the two mirror images, take that in which most who have labelled are honest."""
         worker, seen = _workers(belief), evidence.worker_labels > 0
         flip = jnp.where(worker.sign @ seen < 0, -1.0, 1.0)
-        worker = worker._replace(
-            sign=jnp.where(seen, flip * worker.sign, 1.0), bias=flip * worker.bias
-        )
+        sign, bias = jnp.where(seen, flip * worker.sign, 1.0), flip * worker.bias
+        worker = worker._replace(sign=sign, bias=bias)
         return belief.updated(
             tasks={"consensus": flip * belief.consensus},
             workers=worker._asdict() | {"score": self.model.worker_score(worker)},
@@ -234,36 +225,39 @@ def _workers(belief: Belief) -> Worker:
 
 
 def task_sums(inputs: Inputs, line: Line) -> tuple[jax.Array, ...]:
-    """The precision-weighted sum of each task's corrected labels, and the precision S_S."""
+    """Sum each task's labels, as evidence on its truth.
+
+    Args:
+        inputs: the packed labels.
+        line: each worker's slope s, intercept c and precision p.
+
+    Returns:
+        Σ p s (y - c), and the precision S_S = Σ p s²; each of shape (n_tasks,).
+    """
     rows, weight = inputs.by_task, line.precision * line.slope
-    return rows.sums(
-        rows.take(weight) * rows.values[0] - rows.take(weight * line.intercept),
-        rows.take(weight * line.slope),
-    )
-
-
-def _update_truth(inputs: Inputs, line: Line) -> tuple[jax.Array, jax.Array]:
-    """Each truth's weighted least squares within the range, and its precision; (n_tasks,) each."""
-    weighted, score = task_sums(inputs, line)
-    truth = jnp.clip(weighted / jnp.where(score > 0, score, 1), -HALF_RANGE, HALF_RANGE)
-    if inputs.gold is not None:
-        truth = jnp.where(jnp.isnan(inputs.gold), truth, inputs.gold)
-    return truth, score
+    corrected = rows.take(weight) * rows.values[0] - rows.take(weight * line.intercept)
+    return rows.sums(corrected, rows.take(weight * line.slope))
 
 
 def best_precision(shape: float, rate: float, n: Array, squares: Array) -> jax.Array:
-    """The mode under a Gamma prior. A shape under 1 can leave few labels no mode above 0."""
+    """The mode of λ under a Gamma prior: (2 (shape - 1) + n) / (2 rate + squares).
+
+    A shape under 1 can leave few labels no mode above 0, so the numerator has a floor.
+
+    Args:
+        shape, rate: the prior's.
+        n: each worker's number of labels, shape (n_workers,).
+        squares: the sum of their squared errors at λ = 1, shape (n_workers,).
+    """
     return jnp.maximum(2 * (shape - 1) + n, 1e-9) / (2 * rate + squares)
 
 
 def _best_bias(model: MABS, worker: Worker, sums: Sums) -> Array:
     """The mean residual, shrunk toward the prior's mean by 1 / (λ sd²) labels."""
     precision, sign, scale, _ = worker
-    gap = sign * sums.y - scale * sums.x
+    gap = (sign * sums.y - scale * sums.x) / (scale if model.scales_noise else 1)
     prior = 1 / (precision * model.bias_sd**2)
-    return ((gap / scale if model.scales_noise else gap) + prior * model.bias_mean) / (
-        sums.n + prior
-    )
+    return (gap + prior * model.bias_mean) / (sums.n + prior)
 
 
 def _best_mean_scale(strength: float, worker: Worker, sums: Sums) -> jax.Array:

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Gather, Model, alone
@@ -20,9 +20,11 @@ from crowdjax.models.confusion.program import right_or_any_other
 
 @dataclass(frozen=True, kw_only=True)
 class Vote(Model):
+    """Every worker has the same accuracy. The votes ignore its prior, which serves simulation."""
+
     soft: bool = True
 
-    kind: ClassVar[Kind] = "categorical"
+    kind = "categorical"
     unsuited = ("svi", "nuts")
 
     def __call__(self, data: ModelData) -> None:

@@ -21,6 +21,11 @@ class Voting(Algorithm):
     models = (Majority, WeightedMajority)
 
     def finish(self, job: Job, start: Start, state: None, run: Run) -> Posterior:
+        """Tally the votes, shape (n_tasks, n_classes), each at its worker's weight.
+
+        A learned weight is log(θ / (1 - θ)) + log(n_classes - 1). The accuracy θ is its mean under
+        the one-coin model's prior, Beta(2, 1).
+        """
         model, data = self.model, job.data
         n = np.bincount(data.worker, minlength=data.n_workers)
 
@@ -37,18 +42,10 @@ class Voting(Algorithm):
             weight = np.array([value for _, value in model.weights])
         votes, hard = tally(data, weight), winners(data, weight)
         accuracy = np.asarray((agreed(hard).sum() + 2) / (n.sum() + 3))
-        values = {
-            "accuracy": accuracy,
-            "agreement": agreed(hard) / n.clip(1),
-            "weight": weight,
-            "tied": hard.max(axis=1) < 1,
-        }
+        values = {"accuracy": accuracy, "agreement": agreed(hard) / n.clip(1), "weight": weight}
+        values["tied"] = hard.max(axis=1) < 1
         # To predict labels, shares will not do: they call a class impossible if nobody chose it.
         belief = softmax(log_odds(accuracy) * votes / (weight.mean() or 1), axis=1)
-        return Posterior(
-            "standard error",
-            run,
-            values,
-            probabilities=shares(data, votes) if model.soft else hard,
-            factors=discrete_truth(shares(data, belief)),
-        )
+        reported = shares(data, votes) if model.soft else hard
+        factors = discrete_truth(shares(data, belief))
+        return Posterior("standard error", run, values, probabilities=reported, factors=factors)
