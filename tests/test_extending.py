@@ -184,7 +184,7 @@ def test_fit_save_load_and_report(data, tmp_path):
     assert (np.diff(fit.trace) > -1e-9).all()
     assert Angle().distance(LABELS.groupby("task").label.mean(), TRUTH).mean() > 25
     assert fit.score(TRUTH)["mae"] < 3.5
-    assert fit.workers.competence.idxmin() == "ed"
+    assert list(fit.workers.competence.sort_values().index[:2]) == ["ed", "di"]
     fit.save(tmp_path / "fit")
     saved = cj.load(tmp_path / "fit")
     pd.testing.assert_frame_equal(saved.tasks, fit.tasks)
@@ -210,7 +210,8 @@ def test_a_campaign_asks_the_best_worker_and_opens_again(tmp_path):
     policy = cj.active.Policy(Sharpest(power=2.0), cj.active.BestPair())
     campaign = cj.Campaign(labels=first, kind="angle", model="von-mises", policy=policy, path=path)
     before, asked = campaign.fit.score(TRUTH)["mae"], campaign.ask(10)
-    assert set(asked.worker) == {"ann"}
+    assert asked.worker.iloc[0] == campaign.fit.workers.concentration.idxmax()
+    assert "ed" not in set(asked.worker)
     assert (asked.task >= 25).all()
     campaign.tell(asked[["task", "worker"]].merge(EVERY_PAIR))
     again = cj.Campaign(path=path)

@@ -260,7 +260,6 @@ def test_labels_may_join_several_items(tmp_path):
             refused()
 
 
-@pytest.mark.xfail(strict=False)
 def test_labels_may_vary_in_length(tmp_path):
     given = ["[1, 2, 3]", "[6]", "", "[10, 12]"]
     table = pd.DataFrame(

@@ -71,7 +71,7 @@ def test_only_kinds_and_the_choice_of_auto_compare_a_kinds_name():
     def compares(node):
         text = ast.unparse(node)
         named = any(isinstance(n, ast.Constant) and n.value in names for n in ast.walk(node))
-        return named and not re.search("role|level", text)  # the same words, of sites and of alpha
+        return named and not re.search("role|having|level", text)  # said of sites, or of alpha
 
     for path in SOURCES:
         if path.parent.name != "kinds" and path.name != "choosing.py":

@@ -9,5 +9,18 @@ from crowdjax.active.scores.cautious import Auto, Cautious
 from crowdjax.active.scores.information import Information
 from crowdjax.active.scores.published import Honesty, Kara, Lindley
 
-__all__ = ["AtRandom", "BestPair", "InTurn", "Policy", "Stop", "WorstTask", "policy"]
-__all__ += ["Auto", "Cautious", "Honesty", "Information", "Kara", "Lindley"]  # the scores
+__all__ = [
+    "AtRandom",
+    "Auto",
+    "BestPair",
+    "Cautious",
+    "Honesty",
+    "InTurn",
+    "Information",
+    "Kara",
+    "Lindley",
+    "Policy",
+    "Stop",
+    "WorstTask",
+    "policy",
+]

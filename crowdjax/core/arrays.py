@@ -1,5 +1,6 @@
 """The names of array types. Shapes are stated where an array is declared or returned."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -20,3 +21,6 @@ PyTree: TypeAlias = Any
 
 Values: TypeAlias = dict[str, Any]
 """An array for each site of a program, by name."""
+
+Axes: TypeAlias = Mapping[str, tuple[str, ...]]
+"""By site, a name for each axis after the plate's."""

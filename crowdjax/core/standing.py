@@ -113,10 +113,11 @@ def toward_crowd(own: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def by_distance(data: Annotations) -> Standing:
     """From the kind's `distance` alone.
 
-    Each label is set against a few others of its task, and against one drawn from all. Agreement
-    is 1 less the ratio of the mean squared distances, which for Normal labels is their correlation.
-    The squared distance between the labels of workers i and j has the mean v_i + v_j. Solving for
-    v lets the median worker stand in for j, so that nobody is blamed for a noisy partner.
+    Each label is set against a few others of its task, and a few drawn from all. Agreement is 1
+    less the ratio of the mean squared distances, which for Normal labels is their correlation.
+    The squared distance between the labels of workers i and j has the mean v_i + v_j, and an sd in
+    proportion, by which it is weighed. Solving for v lets the median worker stand in for j, so that
+    nobody is blamed for a noisy partner.
     """
     kind, random = data.label_kind, np.random.default_rng(0)
     if not kind.by_task:
@@ -125,20 +126,28 @@ def by_distance(data: Annotations) -> Standing:
     task, labels = data.task[order], np.asarray(kind.decode(data, data.label[order]))
     first, worker = np.searchsorted(task, task), data.worker[order]
     partners = first + (np.arange(len(task)) - first + _PARTNERS) % np.bincount(task)[task]
-    apart = worker[partners] != worker
-    share = apart / apart.sum(axis=0).clip(1)
+    compared = (worker[partners] != worker).any(axis=0)
 
     def total(values: np.ndarray | int) -> np.ndarray:
-        return np.bincount(worker, values * apart.any(axis=0), data.n_workers)
+        return np.bincount(worker, values * compared, data.n_workers)
 
-    squares = np.stack([kind.distance(labels, labels[partner]) ** 2 for partner in partners])
-    n, variance = total(1), np.zeros(data.n_workers)
+    def squares(others: np.ndarray) -> np.ndarray:
+        return np.stack([kind.distance(labels, labels[other]) ** 2 for other in others])
+
+    def mean(squared: np.ndarray, others: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """By label, its mean squared distance from `others`, less their workers' variance."""
+        theirs = variance[worker[others]]
+        weight = (worker[others] != worker) / (variance[worker] + theirs).clip(1e-100) ** 2
+        return np.asarray((weight * (squared - theirs)).sum(0) / weight.sum(0).clip(1e-300))
+
+    n, variance, squared = total(1), np.zeros(data.n_workers), squares(partners)
     for _ in range(10):  # damped Jacobi iterations, each of which about halves the error
-        own = total((share * (squares - variance[worker[partners]])).sum(axis=0))
-        variance = (variance + own.clip(0) / (n + PRIOR_LABELS)) / 2
-    excess = variance[worker] - np.median(variance[n > 0] if n.any() else 0)
-    near = (share * (squares - excess[partners])).sum(axis=0)
-    far = kind.distance(labels, random.permutation(labels)) ** 2 - excess.mean()
+        own = total(mean(squared, partners, variance)).clip(0) / (n + PRIOR_LABELS)
+        variance = (variance + own) / 2
+    typical = np.median(variance[n > 0] if n.any() else 0)
+    strangers = random.integers(len(task), size=partners.shape)
+    near = mean(squared, partners, variance) + typical
+    far = mean(squares(strangers), strangers, variance) + typical
     chance = total(far).clip(1e-300)
     agreement = np.where(total(far) > 0, 1 - total(near).clip(0) / chance, 0.0)
     error = (np.sqrt(total((near - (1 - agreement[worker]) * far) ** 2)) / chance).clip(1e-9)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -95,8 +95,22 @@ def fit(
         >>> list(cj.fit(crowd.data, "m-cbs").tasks.columns)
         ['consensus', 'sd', 'lower', 'upper', 'n_labels']
     """
-    given = locals() | {"mesh": placement.flat_mesh(mesh)}
-    options = Options(**{own.name: given[own.name] for own in fields(Options) if own.name in given})
+    options = Options(
+        seed=seed,
+        max_iterations=max_iterations,
+        tolerance=tolerance,
+        chains=chains,
+        warmup=warmup,
+        draws=draws,
+        target_accept=target_accept,
+        guide=guide,
+        progress=progress,
+        batch_size=batch_size,
+        precision=precision,
+        mesh=placement.flat_mesh(mesh),
+        checkpoint=checkpoint,
+        checkpoint_seconds=checkpoint_seconds,
+    )
     chosen, processor = catalogue.resolve(model), placement.find_device(device)
     if not isinstance(data, Annotations):
         data = read(Expected(catalogue.shared_kind([model]), data))

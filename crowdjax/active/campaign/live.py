@@ -300,10 +300,9 @@ class Campaign:
     @contextmanager
     def _changing(self, *, write: bool = True) -> Iterator[CampaignState]:
         """A draft of the state, which takes its place only once its events are saved."""
-        journal = self._journal
-        saving = journal.transaction(write=write) if journal else nullcontext(([], []))
+        file, nothing = self._journal, nullcontext[tuple[list[Any], list[Any]]](([], []))
         with self._lock:
-            with saving as (unread, new):
+            with file.transaction(write=write) if file else nothing as (unread, new):
                 self._state = self._state.draft()
                 for event in unread:
                     self._state.apply(event)

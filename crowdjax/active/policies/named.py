@@ -1,6 +1,7 @@
 """A policy is a score, a choice rule and a stopping rule. Here are the ones with names."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
 from crowdjax.active.policies.rules import AtRandom, BestPair, ChoiceRule, InTurn, Stop, WorstTask
@@ -57,7 +58,7 @@ class Policy:
         each = ((part, name) for part in (self.choice, self.stop) for name in part.traced)
         return {name: float(value) for part, name in each if (value := getattr(part, name))}
 
-    def with_traced(self, settings: dict[str, Scalar]) -> "Policy":
+    def with_traced(self, settings: Mapping[str, Scalar]) -> "Policy":
         """Replace those settings, unchecked.
 
         Args:

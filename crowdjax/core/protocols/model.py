@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, overload
 import numpy as np
 
 from crowdjax.core.annotations import Annotations, Kind
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Axes, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.algorithm import Algorithm
 from crowdjax.core.protocols.calibrator import Calibrator
@@ -65,7 +65,7 @@ class Model(Configured, Extension):
     binary: ClassVar[bool] = False
     observed_range: ClassVar[bool] = False
     censored: ClassVar[bool] = False
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    axes: ClassVar[Axes] = {}
     typical_sites: ClassVar[Mapping[str, float]] = {}
     typical_attributes: ClassVar[int] = 1
     _built_in = ("crowdjax.models",)

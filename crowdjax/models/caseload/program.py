@@ -26,7 +26,7 @@ from jax.ops import segment_max, segment_sum
 from jax.scipy.special import logit
 
 from crowdjax.core.annotations import Kind
-from crowdjax.core.arrays import Array, PyTree, Scalar, Values
+from crowdjax.core.arrays import Array, Axes, PyTree, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -151,7 +151,7 @@ class Caseload(Model):
     traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
     lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
     typical_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"base_rate": ("class",)} | {
+    axes: ClassVar[Axes] = {"base_rate": ("class",)} | {
         name: tuple(axis for axis in trait.axes if axis != "worker")
         for name, trait in TRAITS.items()
     }

@@ -16,7 +16,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Axes, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -72,7 +72,7 @@ class CautiousClasses(CautiousModel):
 
     name = "cautious-classes"
     kind = "categorical"
-    axes: ClassVar = {
+    axes: ClassVar[Axes] = {
         "prevalence": ("class",),
         "careful": ("class", "answer"),
         "answers": ("answer",),

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr
 
 from crowdjax.core.annotations import Annotations
-from crowdjax.core.arrays import Scalar, Values
+from crowdjax.core.arrays import Axes, Scalar, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Gather, Model, alone
 from crowdjax.core.protocols.registry import register
@@ -28,7 +28,7 @@ class ClassModel(Model):
     prevalence_prior: PrevalencePrior = 1.0
 
     kind = "categorical"
-    axes: ClassVar = {"prevalence": ("class",), "confusion": ("class", "answer")}
+    axes: ClassVar[Axes] = {"prevalence": ("class",), "confusion": ("class", "answer")}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -224,7 +224,7 @@ class EBCC(ClassModel):
     name = "ebcc"
     default_method = "vb"
     unsuited = ("map",)
-    axes: ClassVar = {
+    axes: ClassVar[Axes] = {
         "prevalence": ("class",),
         "mix": ("class", "subtype_index"),
         "confusion": ("class", "subtype_index", "answer"),

@@ -4,7 +4,6 @@ Both models take standardised features, and without any they learn only an inter
 `Fit.predict` applies them to new tasks.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -12,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
+from crowdjax.core.arrays import Axes
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -49,7 +49,7 @@ class Classifier(DawidSkene):
 
     name = "classifier"
     uses = ("features",)
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    axes: ClassVar[Axes] = {
         "confusion": ("class", "answer"),
         "intercept": ("class",),
         "weights": ("feature", "class"),
@@ -81,7 +81,7 @@ class Regressor(Model):
 
     name = "regressor"
     uses = ("features",)
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {"weights": ("feature",)}
+    axes: ClassVar[Axes] = {"weights": ("feature",)}
 
     def __call__(self, data: ModelData) -> None:
         expected = _linear(data, self.weight_sd, ())

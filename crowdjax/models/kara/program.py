@@ -153,7 +153,7 @@ class MAH(KaraModel):
         sign = 1 - 2 * values["adverse"]
         votes, weight = (np.sum(sign * w, axis=-1, keepdims=True) for w in (1, values["precision"]))
         flip = np.where(votes == 0, weight, votes) < 0  # the more precise half settles a tie
-        mirrored = {name: -values[name] for name in ("truth", "sign", "bias") if name in values}
+        mirrored = {name: -values[name] for name in values.keys() & {"truth", "sign", "bias"}}
         mirrored["adverse"] = 1 - values["adverse"]
         return values | {name: np.where(flip, new, values[name]) for name, new in mirrored.items()}
 

@@ -113,7 +113,7 @@ class Sampler(Gibbs):
             scale = jnp.exp(log_scale)
             unit = model.line(worker._replace(scale=scale, precision=1 + 0 * scale).bounded())
             rate = model.precision_rate + unit.precision * sums.squared_error(unit) / 2
-            fit = sums.n / 2 * jnp.log(unit.precision / rate)
+            fit = jnp.log(unit.precision / rate) * sums.n / 2
             fit -= model.precision_shape * jnp.log(rate)
             return fit + (model.scale_strength + 1) * log_scale - model.scale_strength * scale
 

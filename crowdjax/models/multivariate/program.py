@@ -1,7 +1,6 @@
 """Kara's matrix-normal Wishart model, for labels with several attributes."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -11,7 +10,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Axes, Values
 from crowdjax.core.model_data import ModelData, sample
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import register
@@ -59,7 +58,7 @@ class Multivariate(Model):
     default_method = "vb"
     observed_range = True
     typical_attributes = 2
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    axes: ClassVar[Axes] = {
         "adverse": ("attribute",),
         "precision": ("attribute", "attribute_2"),
         "mapping": ("attribute", "term"),

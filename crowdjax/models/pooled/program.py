@@ -5,7 +5,6 @@ confusion matrix is Dirichlet about that. So a worker with few labels is judged 
 numbers, and one with many by a whole matrix.
 """
 
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
@@ -17,7 +16,7 @@ import numpyro.distributions as dist
 from scipy.special import expit
 
 from crowdjax.core.annotations import Kind
-from crowdjax.core.arrays import Array, Values
+from crowdjax.core.arrays import Array, Axes, Values
 from crowdjax.core.model_data import ModelData, sample, weighing
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.settings import (
@@ -72,7 +71,7 @@ class Pooled(ClassModel):
     unsuited = ("map",)
     uses: ClassVar[tuple[str, ...]] = ("groups",)
     weighs = "weight"
-    axes: ClassVar[Mapping[str, tuple[str, ...]]] = {
+    axes: ClassVar[Axes] = {
         **ClassModel.axes,
         "mixups": ("class", "answer"),
         "leaning": ("answer",),
