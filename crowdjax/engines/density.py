@@ -17,7 +17,7 @@ from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.primitives import Messenger
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Scalar, Values
 from crowdjax.core.model_data import LABELS, TASKS, ModelData
 from crowdjax.core.program import Program, Site
 
@@ -158,7 +158,7 @@ def free_density(
     return total + idle_density(program, data, free, jacobians if jacobian else {"truth": 0.0})
 
 
-def idle_density(program: Program, data: ModelData, free: Values, jacobians: Values) -> Any:
+def idle_density(program: Program, data: ModelData, free: Values, jacobians: Values) -> Scalar:
     if not _has_numeric_gold(program, data):
         return 0.0
     return _idle_density(data, free["truth"], jacobians["truth"])

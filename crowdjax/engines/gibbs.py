@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -153,7 +153,7 @@ def log_gamma_draws(prng: SplitMix, shape: jax.Array) -> jax.Array:
     """
     d = shape + 2 / 3  # this draws for shape + 1, which the last line brings down
 
-    def attempt(carry: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+    def attempt(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         tries, found = carry
         z, uniform = (
             prng.split(2 * tries).normals(d.shape),

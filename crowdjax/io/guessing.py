@@ -1,4 +1,4 @@
-"""What a column of cells holds: the guess at its kind, and its numbers or its times."""
+"""What a column of cells holds: the guess at its kind, and its numbers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,6 @@ from crowdjax.io.tables import Table
 MOST_GUESSED_CLASSES = 11  # as many as a rating from 0 to 10 has
 _HEAD = 10_000  # cells in which a fraction settles the guess, with no count of distinct values
 _LARGEST = 1e150  # squares of anything larger overflow
-_ZONES = {" PST ": " -0800 ", " PDT ": " -0700 ", " GMT ": " +0000 ", " UTC ": " +0000 "}
 
 
 def implied_kind(scale: Any, classes: Any, n_columns: int = 1) -> Kind | None:
@@ -90,30 +89,3 @@ def declared_scale(scale: Any, names: Sequence[Any]) -> np.ndarray | None:
             f"a pair for each label column; got {scale!r}."
         )
     return ends.copy()
-
-
-def read_times(table: Table, name: str, style: str | None = None) -> np.ndarray:
-    """Numbers as they are, and dates in ISO's format or a platform's own `style` since 1970."""
-    column = table.column(name, "Name a column of numbers or dates as time.")
-    if column.dtype.kind == "M":
-        seconds = _seconds(column, None)
-    else:
-        seconds, text = cells.to_numbers(column)
-        if text.any():
-            codes, found = cells.encode(column, cells.id_key)
-            dates = pd.Series(found, dtype=object)
-            parsed = _seconds(dates, "ISO8601")
-            if style is not None and np.isnan(parsed).any():
-                own = _seconds(dates.replace(_ZONES, regex=True), style)
-                parsed = np.where(np.isnan(parsed), own, parsed)
-            seconds = np.append(parsed, np.nan)[codes]
-    if (unusable := ~np.isfinite(seconds)).any():
-        where = table.locate(column, unusable)
-        raise DataError(f"{where} is not a time. Use numbers, or dates such as 2024-03-01 14:30.")
-    return seconds
-
-
-def _seconds(dates: pd.Series, style: str | None) -> np.ndarray:
-    parsed = pd.to_datetime(dates, errors="coerce", utc=True, format=style)
-    since = (parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    return np.asarray(since.to_numpy(dtype=float, na_value=np.nan))

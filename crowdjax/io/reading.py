@@ -19,6 +19,7 @@ from crowdjax.io.layouts.arranging import Long, Request
 from crowdjax.io.layouts.wide import Wide, from_array
 from crowdjax.io.numerals import Decimal
 from crowdjax.io.tables import Source, Table, open_table, refuse_encoding
+from crowdjax.io.times import read_times
 
 Repeats = Literal["keep", "first", "last"]
 
@@ -203,7 +204,7 @@ def _repeated(
     (task, _), (worker, workers) = ids
     pairs = pd.Series(pair_codes(task[rows], worker[rows], len(workers)))
     if time is not None:
-        times = guessing.read_times(long.table.keep(rows), time, long.dates)
+        times = read_times(long.table.keep(rows), time, long.dates)
         pairs = pairs.iloc[np.argsort(times, kind="stable")]
     return pairs.duplicated(keep).sort_index().to_numpy()
 
@@ -250,7 +251,7 @@ def _with_details(
         features = by_id(long.task, "task", features)
     groups = None if groups is None else keyed.read_groups(groups, long.worker, data.workers)
     features = None if features is None else keyed.read_features(features, long.task, data.tasks)
-    times = None if time is None else guessing.read_times(table, time, long.dates)
+    times = None if time is None else read_times(table, time, long.dates)
     return replace(data, time=times, groups=groups, features=features)
 
 

@@ -113,13 +113,13 @@ class MAP(Engine):
         return Posterior("conditional", run, values, spread, probabilities, factors)
 
 
-def _beyond(move: Array, limits: tuple[float, float]) -> Any:
+def _beyond(move: Array, limits: tuple[float, float]) -> Array:
     return (move < limits[0]) | (move > limits[1])
 
 
 @partial(jax.jit, static_argnums=0)
-def _consensus_at(program: Program, data: ModelData, values: Values, truths: jax.Array) -> Any:
-    def at(truth: jax.Array) -> Any:
+def _consensus_at(program: Program, data: ModelData, values: Values, truths: jax.Array) -> Array:
+    def at(truth: jax.Array) -> Array:
         return density.run(program, data, values | {"truth": truth})["consensus"]["value"]
 
     return jax.lax.map(at, truths)

@@ -87,7 +87,7 @@ def _least_squares(basis: jax.Array, target: jax.Array, known: jax.Array) -> jax
 
 def accelerate(
     sweep: Any, inputs: PyTree, state: PyTree, options: Options, *, cap: int, tolerance: float
-) -> tuple[Any, Run]:
+) -> tuple[PyTree, Run]:
     """`loop.iterate`, in fewer sweeps."""
     if options.precision == "float32":
         tolerance = max(tolerance, _FLOAT32_TOLERANCE)

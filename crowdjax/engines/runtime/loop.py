@@ -34,7 +34,7 @@ _USUAL = Options()
 
 def iterate(
     step: Step, inputs: PyTree, state: PyTree, options: Options, *, cap: int, tolerance: float
-) -> tuple[Any, Run]:
+) -> tuple[PyTree, Run]:
     """Step until the change is under the tolerance. The user's options override both limits."""
     cap = options.max_iterations or cap
     tolerance = tolerance if options.tolerance is None else options.tolerance
@@ -49,7 +49,7 @@ def repeat(
     times: int,
     title: str | None,
     options: Options = _USUAL,
-) -> tuple[Any, Run]:
+) -> tuple[PyTree, Run]:
     """Step a fixed number of times, or until the objective is not finite."""
     state, run = _drive(step, inputs, state, times, -np.inf, title, options)
     return state, run._replace(stop_reason=CONVERGED) if run.stop_reason == CAPPED else run
@@ -63,7 +63,7 @@ def _drive(
     tolerance: float,
     title: str | None,
     options: Options,
-) -> tuple[Any, Run]:
+) -> tuple[PyTree, Run]:
     mesh = shards.mesh_of(inputs)
     inputs, state = to_device((inputs, state), mesh)
     chunk = partial(_chunk, step) if mesh is None else _sharded_chunk(step, mesh, inputs, state)
@@ -123,14 +123,12 @@ def _chunk_on_mesh(
 
 
 @partial(jax.jit, static_argnums=0)
-def _chunk(
-    step: Step, inputs: PyTree, state: PyTree, length: int, tolerance: float
-) -> tuple[Any, ...]:
-    def unfinished(carry: tuple[Any, ...]) -> jax.Array:
+def _chunk(step: Step, inputs: PyTree, state: PyTree, length: int, tolerance: float) -> PyTree:
+    def unfinished(carry: PyTree) -> jax.Array:
         _, taken, trace, change = carry
         return (taken < length) & (change >= tolerance) & jnp.isfinite(trace[taken - 1])
 
-    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+    def advance(carry: PyTree) -> PyTree:
         state, taken, trace, _ = carry
         state, objective, change = step(inputs, state)
         return state, taken + 1, trace.at[taken].set(objective), jnp.asarray(change, float)
@@ -139,7 +137,7 @@ def _chunk(
     return tuple(jax.lax.while_loop(unfinished, advance, start))
 
 
-def to_device(tree: PyTree, mesh: Mesh | None = None) -> Any:
+def to_device(tree: PyTree, mesh: Mesh | None = None) -> PyTree:
     """Copy NumPy arrays in. One array used under two float widths can break JAX's caches."""
 
     def put(leaf: PyTree) -> jax.Array:
@@ -152,7 +150,7 @@ def to_device(tree: PyTree, mesh: Mesh | None = None) -> Any:
     return jax.tree.map(put, tree)
 
 
-def to_host(tree: PyTree) -> Any:
+def to_host(tree: PyTree) -> PyTree:
     return jax.tree.map(np.array, tree)
 
 

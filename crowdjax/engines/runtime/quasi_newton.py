@@ -5,7 +5,7 @@ never falls. Optax's L-BFGS compiles the objective twice and is slow to import, 
 cannot afford. The position should be scaled so that the objective's curvature is near 1.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -81,11 +81,11 @@ def _direction(
 ) -> jax.Array:
     """The two-loop recursion: the gradient times the estimate of the inverse curvature."""
 
-    def backward(move: Array, slot: Array) -> tuple[Any, Any]:
+    def backward(move: Array, slot: Array) -> tuple[Array, Array]:
         weight = inverses[slot] * (steps[slot] @ move)
         return move - weight * turns[slot], weight
 
-    def forward(move: Array, pair: tuple[Any, Any]) -> tuple[Any, None]:
+    def forward(move: Array, pair: tuple[Array, Array]) -> tuple[Array, None]:
         slot, weight = pair
         return move + (weight - inverses[slot] * (turns[slot] @ move)) * steps[slot], None
 

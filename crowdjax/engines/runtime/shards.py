@@ -25,7 +25,7 @@ def _is_sharded() -> bool:
     return AXIS in jax.sharding.get_abstract_mesh().manual_axes
 
 
-def total(sums: PyTree) -> Any:
+def total(sums: PyTree) -> PyTree:
     """Within a step: a tree of sums, added over the shards."""
     return jax.lax.psum(sums, AXIS) if _is_sharded() else sums
 
