@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow test-arviz lint docs experiments bench
+.PHONY: demo test test-slow test-arviz lint docs targets experiments bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/crowdjax demo
@@ -25,6 +25,9 @@ lint: $(VENV)/.has-lint
 
 docs: $(VENV)/.has-docs
 	$(BIN)/python -m sphinx -W --keep-going -b html docs docs/_build
+
+targets: $(VENV)/.has-test
+	$(PYTEST) experiments/test_targets.py
 
 experiments: $(VENV)/.has-peers
 	$(BIN)/python -m experiments $(ONLY)

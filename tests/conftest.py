@@ -14,15 +14,21 @@ os.environ["CROWDJAX_CACHE"] = os.path.join(tempfile.gettempdir(), f"crowdjax-te
 os.environ["CROWDJAX_MIRROR"] = os.path.dirname(__file__)
 
 # The tests spend most of their time compiling. So workers and subprocesses share compiled code,
-# and it is optimised less. XLA aborts on a flag that it does not know, hence the version check.
+# which is not optimised unless a test is marked `optimised`, and has no notes of source lines.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.environ["CROWDJAX_CACHE"] + "-compiled")
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-if version("jax").startswith("0.10."):
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
+if version("jax").startswith("0.10."):  # XLA aborts on a flag that it does not know
     os.environ.setdefault(
         "XLA_FLAGS",
         "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
-        "--xla_cpu_use_fusion_emitters=false",
+        "--xla_cpu_use_fusion_emitters=false --xla_cpu_multi_thread_eigen=false "
+        "--xla_cpu_parallel_codegen_split_count=1",
     )
+
+# Tracing makes millions of objects that live on, and the collector would keep walking them.
+gc.set_threshold(200_000, 20, 100)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,6 +48,19 @@ def room_for_compiled_code():
     if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
         sys.modules["jax"].clear_caches()
         gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def optimised_where_marked(request):
+    if not request.node.get_closest_marker("optimised"):
+        yield
+        return
+    import jax
+
+    usual = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", usual)
 
 
 @pytest.fixture

@@ -13,10 +13,8 @@ from crowdjax.core.options import Options
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.fitting.choosing import choose
 from crowdjax.models.caseload import updates as caseload
-from experiments.ours import held_out
 from experiments.scoring import accuracy
-from experiments.sets import ALL_CLASSES
-from tests.helpers import arrays, frame, joint_density, never_falls, real_sets, votes
+from tests.helpers import arrays, frame, joint_density, never_falls, votes
 
 MODELS = [cj.models.Caseload(), cj.models.CaseloadLean(), cj.models.CaseloadOrdinal()]
 
@@ -106,18 +104,10 @@ def test_auto_takes_a_leaner_model_as_classes_and_workers_grow(
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_fast_fit_agrees_with_nuts():
     labels, _ = votes()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("crowdjax.fitting.consensus.warn_if_unsettled", lambda *_: None)
         exact = cj.fit(labels, method="nuts", chains=1, warmup=100, draws=200)
     assert (cj.fit(labels).probabilities - exact.probabilities).abs().mean(axis=None) < 0.05
-
-
-@pytest.mark.slow
-def test_the_twenty_five_real_sets():
-    crowds = [real_sets().classes(name) for name in ALL_CLASSES]
-    found = pd.DataFrame(map(held_out.of_classes, crowds))
-    assert found.accuracy.mean() >= 0.795
-    assert (found.gain >= [-max(0.02, 1.001 / len(crowd.truth)) for crowd in crowds]).all()
-    assert found.gap.mean() <= 0.08

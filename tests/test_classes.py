@@ -9,8 +9,6 @@ from crowdjax.core.program import analyse
 from crowdjax.engines import density
 from crowdjax.models import EBCC, DawidSkene, OneCoin, TwoCoin
 from crowdjax.models.confusion import dirichlet
-from experiments.scoring import accuracy as split_accuracy
-from experiments.sets import CLASSES
 from tests.helpers import (
     arrays,
     by_worker,
@@ -18,7 +16,6 @@ from tests.helpers import (
     joint_density,
     never_falls,
     real,
-    real_sets,
     votes,
 )
 
@@ -122,13 +119,6 @@ def test_dawid_and_skenes_own_table():
     expected = [0.400, 0.422, 0.112, 0.067]
     assert fit.sites["prevalence"].values == pytest.approx(expected, abs=0.01)
     assert fit.prevalence.prevalence.tolist() == pytest.approx(expected, abs=0.01)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("model", "target"), [("dawid-skene", 0.858), ("ebcc", 0.860)])
-def test_mean_accuracy_on_the_nine_sets(model, target):
-    crowds = map(real_sets().classes, CLASSES)
-    assert np.mean([split_accuracy(cj.fit(c.data, model), c.truth) for c in crowds]) >= target
 
 
 CROWD = by_worker(**dict.fromkeys("abc", ["x", "y"] * 4))

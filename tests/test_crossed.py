@@ -65,6 +65,7 @@ def test_the_fast_fit_agrees_with_nuts():
 
 @pytest.mark.slow
 @SHORT_RUN
+@pytest.mark.optimised
 def test_the_program_in_a_plain_function_gives_the_defaults_answer():
     def plain(data):
         cj.models.Crossed()(data)

@@ -160,6 +160,7 @@ def test_optimising_the_bare_program_reaches_the_closed_form():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_nuts_and_svi_agree_on_real_ratings():
     nuts, svi = (cj.fit(anger(), "m-cbs", method=method) for method in ("nuts", "svi"))
     assert nuts.diagnostics().r_hat <= 1.01
@@ -169,13 +170,16 @@ def test_nuts_and_svi_agree_on_real_ratings():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_nuts_intervals_cover_simulated_truths():
     size = {"n_tasks": 300, "n_workers": 15, "labels_per_task": 5}
-    coverage = [cj.check("m-cbs", method="nuts", **size, seed=seed).coverage for seed in range(5)]
+    run = {"method": "nuts", "chains": 2, "warmup": 300, "draws": 600}
+    coverage = [cj.check("m-cbs", **run, **size, seed=seed).coverage for seed in range(5)]
     assert 0.87 <= np.mean(coverage) <= 0.93
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_chains_agree_on_what_the_classes_mean():
     report = cj.check(workbench("guessing"), method="nuts", n_classes=3, n_tasks=150, n_workers=8)
     assert report.fit.diagnostics().r_hat < 1.02

@@ -124,6 +124,7 @@ def test_the_bound_never_falls_and_is_that_of_the_numpyro_program(spammer_prior,
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_vb_agrees_with_nuts():
     labels = read(with_gaps(crowd(correlation=0.5)[0]))
     vb, nuts = (

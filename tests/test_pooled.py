@@ -187,6 +187,7 @@ def test_three_labels_a_task():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_real_ordinal_sets():
     found = pd.concat(default.levels(real_sets(), name) for name in ("web", "llm-judge"))
     assert found.loc["web", "accuracy"] >= 0.83
