@@ -118,7 +118,7 @@ def test_padding_changes_nothing(monkeypatch):
     labels, _ = ratings()
     usual = cj.fit(labels, "m-cbs")
     for module in (rows, shards):
-        monkeypatch.setattr(module, "bucket", lambda n: n)
+        monkeypatch.setattr(module, "bucket", lambda n, least=0: n)
     monkeypatch.setattr(rows, "best_width", lambda counts, widest: 1)
     bare = cj.fit(labels, "m-cbs")
     np.testing.assert_allclose(bare.tasks, usual.tasks, atol=1e-9)

@@ -14,7 +14,7 @@ from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.algorithm import Capability, Job, Start, Stepped
 from crowdjax.core.protocols.score import Belief, Evidence, Sizes, WarmStart
 from crowdjax.engines.runtime.loop import largest_change
-from crowdjax.engines.runtime.rows import Rows, bucket, pad
+from crowdjax.engines.runtime.rows import Rows, bucket, pad, worker_bucket
 
 
 def counts(owner: ArrayLike, n: int) -> np.ndarray:
@@ -68,7 +68,7 @@ class FixedPoint(WarmStart):
 
     def init(self, job: Job) -> Start:
         data = job.data
-        lengths = map(bucket, (data.n_tasks, data.n_workers, data.n_labels))
+        lengths = bucket(data.n_tasks), worker_bucket(data.n_workers), bucket(data.n_labels)
         sizes = Sizes._make((*lengths, data.n_classes or 1))
         evidence = buffered(data, data.label if data.n_classes else data.label[:, None], sizes)
         gold = None if data.gold is None else jnp.asarray(pad(data.gold, sizes.n_tasks, np.nan))

@@ -198,10 +198,19 @@ def best_width(counts: np.ndarray, widest: int) -> int:
     return min((width for width in _WIDTHS if width <= widest), key=cost)
 
 
-def bucket(n: int) -> int:
-    """Round a size up: to a power of two while that costs little, and then by at most a 16th."""
+def bucket(n: int, least: int = 512) -> int:
+    """Round a size up: to a power of two while that costs little, and then by at most a 16th.
+
+    A sweep of 512 tasks or labels takes microseconds, where compiling one takes a second, so all
+    small crowds have that length.
+    """
     step = 1 << max((n - 1).bit_length() - (0 if n <= _SMALL else 5), 0)
-    return max(-(-n // step) * step, 32)
+    return max(-(-n // step) * step, least)
+
+
+def worker_bucket(n: int) -> int:
+    """Workers are padded less, as each may own a table of classes by classes."""
+    return bucket(n, 32)
 
 
 def pad(values: np.ndarray, length: int, fill: float = 0) -> np.ndarray:

@@ -82,7 +82,7 @@ class Shards:
         self.edges = _balanced(data, len(self.mesh.local_devices) if self.mesh else 1)
         self.parts = [_part(data, *ends) for ends in pairwise(self.edges)]
         self.n_tasks = bucket(self._largest([part.n_tasks for part in self.parts]))
-        self.n_workers = bucket(data.n_workers)
+        self.n_workers = rows.worker_bucket(data.n_workers)
 
     def _largest(self, sizes: Sequence[int]) -> int:
         return int(processes.gather(self.mesh, max(sizes)).max())

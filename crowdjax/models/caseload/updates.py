@@ -67,7 +67,7 @@ class Laplace(QuasiNewton):
         if isinstance(model, CaseloadOrdinal):
             by_task["offset"] = shards.by_task(np.zeros(data.n_tasks))
         blank = inputs.curvature | {"accuracy": inputs.curvature["skill"]}, by_task
-        work = bucket(int(shards.total(data.n_labels))) * n
+        work = bucket(int(shards.total(data.n_labels)), least=32) * n
         size = work * (min(work / _LARGE, 1) if options.precision == "float64" else 1)
         states = (self.state_at(position, blank) for position in _starts(model, data, inputs))
         return Start((inputs, float(size)), states, 5000, _TOLERANCE, shards)

@@ -22,7 +22,7 @@ from crowdjax.core.posterior import Factor, Posterior, Run, normal_spread
 from crowdjax.core.protocols.algorithm import Algorithm, Job, Start, Stepped
 from crowdjax.core.protocols.registry import register
 from crowdjax.engines.runtime.loop import to_device, to_host
-from crowdjax.engines.runtime.rows import Rows, bucket, pad
+from crowdjax.engines.runtime.rows import Rows, bucket, pad, worker_bucket
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.kara.updates import starting_signs
 from crowdjax.models.multivariate.program import (
@@ -67,7 +67,7 @@ def prepare(data: ModelData) -> Inputs:
     if not data.observed.all():
         code = data.worker.astype(np.int64) << d | ~data.observed @ (1 << np.arange(d))
         cells, cell = np.unique(code, return_inverse=True)
-        n_cells = bucket(len(cells))
+        n_cells = worker_bucket(len(cells))
         worker, missing = pad(cells >> d, n_cells), pad(cells[:, None] >> np.arange(d) & 1, n_cells)
     known = dict(enumerate(data.label.T)) | {2 * d: np.ones(data.n_labels)}
     constant = np.zeros((n_cells, 2 * d + 1, 2 * d + 1))
@@ -87,7 +87,7 @@ def prepare(data: ModelData) -> Inputs:
 
 def start(data: ModelData, signs: Scalar = 1.0) -> State:
     """The Q under which each truth is the mean of its labels, times their workers' signs."""
-    d, n_workers = data.n_attributes, bucket(data.n_workers)
+    d, n_workers = data.n_attributes, worker_bucket(data.n_workers)
     slopes = np.broadcast_to(signs, (n_workers, d))[..., None] * np.eye(d, d + 1)
     residual = np.concatenate([np.broadcast_to(np.eye(d), (n_workers, d, d)), -slopes], axis=-1)
     return State(residual.mT @ residual, np.zeros((bucket(data.n_tasks), d)))
@@ -103,7 +103,7 @@ class Sweep(Algorithm):
     model: Multivariate
 
     def init(self, job: Job) -> Start:
-        data, signs = job.data, starting_signs(job.data, bucket(job.data.n_workers))
+        data, signs = job.data, starting_signs(job.data, worker_bucket(job.data.n_workers))
         return Start(to_device(prepare(data)), (start(data, own) for own in signs), 5000, 1e-6)
 
     def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
