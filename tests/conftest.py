@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 import tempfile
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,7 +25,7 @@ if version("jax").startswith("0.10."):  # XLA aborts on a flag that it does not 
         "XLA_FLAGS",
         "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true "
         "--xla_cpu_use_fusion_emitters=false --xla_cpu_multi_thread_eigen=false "
-        "--xla_cpu_parallel_codegen_split_count=1",
+        "--xla_cpu_parallel_codegen_split_count=1 --xla_cpu_opt_preset=FAST_COMPILE",
     )
 
 # Tracing makes millions of objects that live on, and the collector would keep walking them.
@@ -43,9 +44,11 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def room_for_compiled_code():
     """Compiled code takes memory maps, and XLA crashes at Linux's usual limit of 65,530."""
+    began = time.perf_counter()
     yield
     maps = Path("/proc/self/maps")
-    if "jax" in sys.modules and maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+    may_have_compiled = "jax" in sys.modules and time.perf_counter() - began > 0.1
+    if may_have_compiled and maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
         sys.modules["jax"].clear_caches()
         gc.collect()
 

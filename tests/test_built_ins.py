@@ -8,6 +8,8 @@ from crowdjax.core.protocols.registry import by_name, registered
 from tests.helpers import ratings, votes
 from tests.test_every_model import crowd
 
+pytestmark = pytest.mark.slow
+
 SCORES = {type(policy.score): policy.score for policy in NAMED.values()}
 
 
@@ -17,7 +19,6 @@ def test_kinds(name):
     cj.testing.check_kind(by_name(cj.LabelKind)[name], labels)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("calibrator", registered(cj.Calibrator), ids=lambda one: one.name)
 def test_calibrators(calibrator):
     model = calibrator.models[0]()
@@ -25,7 +26,6 @@ def test_calibrators(calibrator):
     cj.testing.check_calibrator(model, data, truth[:10])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("score", SCORES.values(), ids=lambda one: type(one).__name__)
 def test_scores(score):
     if score.kind == "continuous":
@@ -42,7 +42,6 @@ CLOSED = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "name"), CLOSED.items(), ids=lambda one: getattr(one, "name", one)
 )

@@ -28,7 +28,7 @@ def log_likelihoods(model, data, values, truths):
         labels, prior = (sites[n]["fn"].log_prob(sites[n]["value"]) for n in ("label", "truth"))
         return prior + jax.ops.segment_sum(labels, data.task, data.n_tasks)
 
-    return jax.vmap(at)(truths)
+    return jax.jit(jax.vmap(at))(truths)
 
 
 def test_propagation_is_exact_on_a_tree_given_the_other_sites(monkeypatch):

@@ -30,7 +30,7 @@ def case(name):
 
 @pytest.mark.parametrize("kind", ["continuous", "categorical"])
 @pytest.mark.parametrize(
-    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 102)) for n in range(101, 111)]
+    "seed", [pytest.param(n, marks=[pytest.mark.slow] * (n > 101)) for n in range(101, 111)]
 )
 def test_a_random_design(seed, kind):
     design = (designs.numbers if kind == "continuous" else designs.classes)(seed)
@@ -80,6 +80,7 @@ def test_a_sorted_file_brings_no_harm_and_few_false_flags():
     assert is_fault(cj.flag_workers(fit)).mean() < 0.05
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("majority", [0.57, 0.65, 0.7])
 def test_a_close_poll_goes_to_its_majority(majority):
     truth = pd.Series([1, 0, 1, 0, 0])

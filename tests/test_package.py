@@ -1,6 +1,7 @@
 import ast
 import doctest
 import importlib
+import os
 import re
 import shutil
 import subprocess
@@ -84,6 +85,7 @@ def test_no_folder_is_a_long_list():
     assert max(Counter(path.parent for path in SOURCES if path.stem != "__init__").values()) <= 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", [p for p in SOURCES if ">>>" in p.read_text()], ids=lambda p: p.stem
 )
@@ -128,18 +130,20 @@ except ImportError as error:
 """
 
 
-@pytest.mark.parametrize(
-    "methods", [["map"], pytest.param(["svi", "nuts"], marks=pytest.mark.slow)]
-)
-def test_global_settings_stay_as_they_were_and_arviz_is_optional(methods, tmp_path):
-    done = python("-c", UNDISTURBED, tmp_path / "fit", *methods)
+@pytest.mark.slow
+def test_global_settings_stay_as_they_were_and_arviz_is_optional(tmp_path):
+    done = python("-c", UNDISTURBED, tmp_path / "fit", "map", "svi", "nuts")
     assert done.returncode == 0, done.stderr
     assert "needs ArviZ" in done.stdout
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_install_runs_the_demo_from_another_folder(route, tmp_path):
+def test_an_install_runs_the_demo_from_another_folder(route, tmp_path, monkeypatch):
+    if route == "wheel":  # compiled as it is for users
+        for name in [name for name in os.environ if name.startswith(("XLA_", "JAX_"))]:
+            monkeypatch.delenv(name)
+
     def run(*command, cwd=tmp_path):
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr

@@ -62,6 +62,7 @@ def test_only_fast_paths_take_a_mesh():
         cj.fit(ratings()[0], "m-cbs", method="nuts", mesh=Mesh(jax.devices()[:1], ("any",)))
 
 
+@pytest.mark.slow
 def test_a_missing_gpu_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     ratings()[0].to_csv(tmp_path / "labels.csv", index=False)

@@ -91,7 +91,7 @@ def fit(
 
     Example:
         >>> import crowdjax as cj
-        >>> crowd = cj.simulate("m-cbs", n_tasks=100, n_workers=9, labels_per_task=5)
+        >>> crowd = cj.simulate("m-cbs", n_tasks=50, n_workers=8, labels_per_task=5)
         >>> list(cj.fit(crowd.data, "m-cbs").tasks.columns)
         ['consensus', 'sd', 'lower', 'upper', 'n_labels']
     """

@@ -133,7 +133,7 @@ class Caseload(Model):
 
     Example:
         >>> import crowdjax as cj
-        >>> crowd = cj.simulate("one-coin", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> crowd = cj.simulate("one-coin", n_tasks=40, n_workers=8, labels_per_task=6)
         >>> cj.fit(crowd.data).model
         'caseload'
     """

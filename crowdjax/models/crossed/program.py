@@ -143,7 +143,7 @@ class Crossed(Model):
 
     Example:
         >>> import crowdjax as cj
-        >>> crowd = cj.simulate("crossed", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> crowd = cj.simulate("m-cbs", n_tasks=50, n_workers=8, labels_per_task=5)
         >>> cj.fit(crowd.data).model
         'crossed'
     """

@@ -78,7 +78,7 @@ class Hierarchical(Model):
 
     Example:
         >>> import crowdjax as cj
-        >>> crowd = cj.simulate("hierarchical", n_tasks=50, n_workers=8, labels_per_task=5)
+        >>> crowd = cj.simulate("m-cbs", n_tasks=50, n_workers=8, labels_per_task=5)
         >>> cj.fit(crowd.data, "hierarchical").interval_kind
         'posterior'
     """
