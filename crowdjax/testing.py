@@ -1,4 +1,4 @@
-"""The checks that the built-ins pass, for the authors of extensions to run in their own tests.
+"""Checks for the authors of extensions to run in their own tests, as we do on the built-ins.
 
 Each raises `AssertionError` with a sentence on what does not hold, and otherwise returns nothing.
 """
@@ -75,7 +75,8 @@ def check_algorithm(
         data: a small crowd. By default one is simulated from the model.
         against: the method to compare with.
         tolerance: the largest mean distance between the two answers: in posterior sds, or for
-            classes in total variation.
+            classes in total variation. Allow 0.5 where the two approximate differently, as a mode
+            and SVI do.
     """
     data = _crowd(model, data)
     check_model(model, data, method=algorithm.name)

@@ -93,6 +93,7 @@ def test_large_groups_wait_to_be_asked_for(monkeypatch, az):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+@pytest.mark.optimised
 def test_the_recipe(az, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "inference/arviz_checks.py"), run_name="__main__")

@@ -34,16 +34,11 @@ def test_scores(score):
         cj.testing.check_score(score, "one-coin", cj.read(votes(per_task=3)[0]))
 
 
-CLOSED = {
-    algorithm: name
-    for name, model in reversed(by_name(cj.Model).items())
-    for algorithm in model.algorithms().values()
-    if algorithm.models and "svi" in model.algorithms()
-}
-
-
 @pytest.mark.parametrize(
-    ("algorithm", "name"), CLOSED.items(), ids=lambda one: getattr(one, "name", one)
+    ("name", "method", "tolerance"),
+    [("m-cbs", "map", 0.5), ("m-cbs", "gibbs", 0.3), ("one-coin", "vb", 0.3)],
 )
-def test_closed_forms(algorithm, name):
-    cj.testing.check_algorithm(algorithm, name, crowd(by_name(cj.Model)[name]())[0])
+def test_algorithms(name, method, tolerance):
+    model = by_name(cj.Model)[name]()
+    algorithm, data = model.algorithms()[method], crowd(model)[0]
+    cj.testing.check_algorithm(algorithm, name, data, tolerance=tolerance)

@@ -228,6 +228,7 @@ def test_a_shortlist_holds_the_neediest_tasks_and_misses_none(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_growth_to_ten_thousand_labels_compiles_a_handful_of_times(caplog):
     labels, _ = votes(n_tasks=2000, n_classes=2, accuracy=[0.7] * 12, per_task=12)
     answers = labels.set_index(["task", "worker"]).label

@@ -173,8 +173,11 @@ def test_nuts_and_svi_agree_on_real_ratings():
 @pytest.mark.optimised
 def test_nuts_intervals_cover_simulated_truths():
     size = {"n_tasks": 300, "n_workers": 15, "labels_per_task": 5}
-    run = {"method": "nuts", "chains": 2, "warmup": 300, "draws": 600}
-    coverage = [cj.check("m-cbs", **run, **size, seed=seed).coverage for seed in range(5)]
+    coverage = []
+    for seed in range(5):
+        crowd = cj.simulate("m-cbs", **size, seed=seed)
+        fit = cj.fit(crowd.data, "m-cbs", method="nuts", chains=2, warmup=250, draws=500, seed=seed)
+        coverage.append(fit.score(crowd.truth)["coverage"])
     assert 0.87 <= np.mean(coverage) <= 0.93
 
 

@@ -11,11 +11,13 @@ from crowdjax.engines.dispatch import methods_of
 from tests.helpers import ratings, votes
 
 METHODS = ["map", "vb", "svi", "nuts", "gibbs", "bp", "em"]
+DEEP_TREES = ["ebcc", "multivariate-published", "hierarchical-spammer"]
 SUPPORTED = [
     pytest.param(
         name,
         method,
-        marks=[] if algorithm.models and method != "gibbs" else pytest.mark.slow,
+        marks=[pytest.mark.slow] * (not algorithm.models or method == "gibbs")
+        + [pytest.mark.optimised] * (method == "nuts" and name in DEEP_TREES),
     )
     for name, model in by_name(Model).items()
     for method, algorithm in model.algorithms().items()

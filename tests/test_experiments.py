@@ -68,8 +68,14 @@ FINDINGS = {
 }
 
 
+LONG_REPLAYS = ["kara-exploration", "kara-rivals", "kara-stopping", "raykar-acceptance"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.optimised] * (n in LONG_REPLAYS)) for n in EXPERIMENTS],
+)
 def test_each_experiment_in_quick_mode(name, tmp_path):
     page = run(name, tmp_path, real())
     assert "Left out" not in page
@@ -98,6 +104,7 @@ def write_as_kara_does(folder, stem, crowd, scale):
     ("name", "result"),
     [("kara-halves", "halves"), ("kara-multivariate", "variance"), ("kara-stopping", "errors")],
 )
+@pytest.mark.optimised
 def test_a_users_files_take_the_place_of_the_simulated_crowds(name, result, tmp_path):
     (data := tmp_path / "data").mkdir()
     write_as_kara_does(data, "age", simulated.ages(3), YEARS)

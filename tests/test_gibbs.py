@@ -29,6 +29,7 @@ def test_truncated_quantiles_match_scipy(mean, sd, x64):
     np.testing.assert_allclose(found, exact, atol=1e-3)
 
 
+@pytest.mark.optimised
 def test_one_coin_matches_brute_force():
     answers = {"a": [0, 0, 1, 1, 0], "b": [0, 1, 1, 1, 0], "c": [1, 0, 1, 0, 0]}
     truths = np.array(list(itertools.product((0, 1), repeat=5)))
@@ -55,6 +56,7 @@ def test_running_summaries_stand_in_for_draws_that_do_not_fit(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["m-cbs", "m-abs"])
+@pytest.mark.optimised
 def test_numbers_agree_with_nuts(model):
     data = anger() if model == "m-cbs" else cj.read(ratings()[0], scale=(0, 100))
     exact = cj.fit(data, model, method="nuts", chains=2, warmup=300, draws=1000)
@@ -67,6 +69,7 @@ def test_numbers_agree_with_nuts(model):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_dawid_skene_agrees_with_nuts():
     labels, model = votes()[0], cj.models.DawidSkene(trust=40)
     exact = cj.fit(labels, model, method="nuts", chains=2, warmup=300, draws=1000)

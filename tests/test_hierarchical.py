@@ -239,6 +239,7 @@ def test_the_bound_is_that_of_the_program(x64):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_vb_agrees_with_nuts_on_clipped_labels():
     labels, _ = crowd(n_tasks=40, n_workers=8, middle=8.0)
     data = cj.read(labels.assign(label=labels.label.clip(0)))

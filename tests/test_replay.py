@@ -121,6 +121,7 @@ def test_o_cbs_plus_stops_near_the_published_count():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_auto_beats_least_confident_on_entailment():
     labels, truth = (real("snow-rte", name) for name in ("labels.csv", "truth.csv"))
     auto, baseline = (

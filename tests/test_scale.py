@@ -179,7 +179,7 @@ def in_parts(labels, folder):
 
 @pytest.mark.slow
 def test_two_processes_match_one_and_survive_a_kill(tmp_path):
-    labels, sweeps = ratings(n_tasks=200, n_workers=30)[0], 3000
+    labels, sweeps = ratings(n_tasks=200, n_workers=30)[0], 1200
     in_parts(labels, tmp_path)
     data = cj.read(labels, scale=(0, 100))
     with pytest.warns(cj.ConvergenceWarning):

@@ -99,11 +99,12 @@ def _usual_spellings(codes: np.ndarray, found: pd.Index) -> pd.Index:
 
 
 def _tell_of_merges(found: pd.Index, position: np.ndarray, classes: pd.Index) -> None:
+    kept = classes.tolist()
     merged = [
-        f"{quote(cell)} into {quote(classes[at])}"
+        f"{quote(cell)} into {quote(kept[at])}"
         for cell, at in zip(found.tolist(), position, strict=True)
-        if at >= 0 and isinstance(cells.class_value(cell), str) and isinstance(classes[at], str)
-        if cell != classes[at]
+        if at >= 0 and isinstance(kept[at], str) and cell != kept[at]
+        if isinstance(cells.class_value(cell), str)
     ]
     if merged:
         notice(

@@ -212,14 +212,8 @@ class Sweep(Algorithm):
         """
         x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
         gap, weight = inputs.label - x, pull * ease
-        terms = (
-            weight,
-            weight * x,
-            weight * x * x,
-            weight * gap,
-            weight * x * gap,
-            pull * v - shares,
-        )
+        slant = weight * x
+        terms = weight, slant, slant * x, weight * gap, slant * gap, pull * v - shares
         precision = state.precision.mean
         n, sx, xx, sy, xy, drag = ((precision * s)[:, None] for s in inputs.by_worker(*terms))
         # Doubt of the truths drags scales toward 0, and Jeffreys' prior all but cancels that. The
@@ -273,10 +267,8 @@ class Sweep(Algorithm):
         ease ~ Gamma(k + (Σ count - 1) / 2, k × noise variance + the least Σ weight E[r²] / 2).
         The noise variance and k first climb the evidence with the eases integrated out.
         """
-        nu, line = (
-            self.model.freedom,
-            Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED))),
-        )
+        nu = self.model.freedom
+        line = Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED)))
         pull = settle(pull * take(inputs.worker, state.precision.mean)[0])
         x, ease = take(inputs.task, state.truth, state.ease.mean)
         gap = inputs.label - line.b - line.w * x

@@ -123,21 +123,16 @@ class VB(Sweep):
             lambda part: np.array(part)[: data.n_workers],
             (state.lines, state.precision, state.rate),
         )
-        truth, freedom = (
-            shards.collect(state.truth),
-            2 * np.maximum(ease.shape, crossed.LEAST_EASE_LIKENESS),
-        )
+        truth = shards.collect(state.truth)
+        freedom = 2 * np.maximum(ease.shape, crossed.LEAST_EASE_LIKENESS)
         # The average bias and scale of workers who share tasks are never seen, and move all alike.
         sizes = np.bincount(inputs.worker_component[: data.n_workers], lines.chance[:, 0]).clip(1)
         unseen = crowd.bias_sd**2 + (crowd.scale_sd * truth) ** 2
         sharp = shards.collect(state.information) * ease.mean
         sharp /= 1 + sharp * unseen / sizes[shards.collect(inputs.task_component)]
         truth, sharp = _at_least_the_mean(data, truth + centre, sharp)
-        parameters = (
-            truth,
-            np.maximum(sharp**-0.5, _split_scale(data, truth, crowd, lines)),
-            freedom,
-        )
+        scale = np.maximum(sharp**-0.5, _split_scale(data, truth, crowd, lines))
+        parameters = truth, scale, freedom
         bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
         consensus, spread = clipped_t_summary(*parameters, bounds)
         ease = Gamma(ease.shape, ease.rate / crowd.noise_variance)
@@ -172,9 +167,8 @@ def _split_scale(data: ModelData, truth: Array, crowd: Crowd, lines: Lines) -> n
     gap = np.abs(data.label[kept] - truth[task] - lines.b[worker, 0]).clip(max=_FARTHEST)
     distance = middle_labels(ModelData(task, None, gap, n_tasks=data.n_tasks))[1]
     n = np.bincount(task, minlength=data.n_tasks)
-    split = (n > 1) & (
-        distance > _SPLIT * (crowd.noise_variance**0.5 + crowd.scale_sd * np.abs(truth))
-    )
+    usual = crowd.noise_variance**0.5 + crowd.scale_sd * np.abs(truth)
+    split = (n > 1) & (distance > _SPLIT * usual)
     return np.where(split, distance / np.sqrt((n - 1).clip(1)), 0.0)
 
 

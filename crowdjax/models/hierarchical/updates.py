@@ -169,9 +169,8 @@ class Sweep(Algorithm):
             pull *= state.ease.mean[inputs.task]
         state = self._update_workers(inputs, state._replace(trust=labels.trust), labels, pull)
         state = self._realign(inputs, self._update_truths(inputs, state, labels, pull))
-        moves = (state.truth - old.truth) ** 2 / state.marginal + (
-            state.marginal / old.marginal - 1
-        ) ** 2
+        moves = (state.truth - old.truth) ** 2 / state.marginal
+        moves += (state.marginal / old.marginal - 1) ** 2
         return Stepped(state, bound, jnp.sqrt(inputs.over_tasks(moves) / inputs.over_tasks(1.0)))
 
     def _labels(self, inputs: Inputs, state: State) -> _Labels:
@@ -333,10 +332,8 @@ def prepare(model: Hierarchical, data: ModelData, options: Options) -> tuple[Sha
     # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
     low, high = middle_labels(data)
     truth = shards.by_task(np.asarray(np.where(np.abs(low) < np.abs(high), low, high)))
-    one, k = (
-        shards.by_task(np.ones(data.n_tasks), 1.0),
-        np.full(shards.n_workers, float(model.likeness)),
-    )
+    one = shards.by_task(np.ones(data.n_tasks), 1.0)
+    k = np.full(shards.n_workers, float(model.likeness))
     usual = Crowd().usual_precision
     state = State(
         truth,

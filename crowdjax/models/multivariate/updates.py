@@ -120,20 +120,13 @@ class Sweep(Algorithm):
             turn = np.concatenate([np.ones(len(flips)), 1 - 2 * flips, [1]])
             mean, covariance, workers = factors(np.array(state.quadratic) * np.outer(turn, turn))
         sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-        return Posterior(
-            "posterior",
-            run,
-            {"truth": mean} | _posterior_means(model, workers),
-            normal_spread(mean, sd, covariance),
-            factors=(
-                Factor(("truth",), "multivariate-normal", (mean, covariance)),
-                Factor(
-                    ("pattern", "mapping", "precision"),
-                    "mixed-normal-wishart",
-                    to_host(workers[:-1]),
-                ),
-            ),
+        values = {"truth": mean} | _posterior_means(model, workers)
+        both = (
+            Factor(("truth",), "multivariate-normal", (mean, covariance)),
+            Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", workers[:-1]),
         )
+        spread = normal_spread(mean, sd, covariance)
+        return Posterior("posterior", run, values, spread, factors=both)
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
         mean, _, workers, bound = self.update(inputs, state.quadratic)

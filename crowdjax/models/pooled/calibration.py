@@ -82,11 +82,7 @@ def _correlation_from_gold(
         evidence, data.task[rows], terms * (1 if data.weight is None else data.weight[rows, None])
     )
     evidence, truth = evidence[known], data.gold[known].astype(int)
-    log_posterior = [
-        log_softmax(prior + evidence * discount.at(r)[known], axis=1)[
-            np.arange(len(truth)), truth
-        ].sum()
-        - ((r - usual) / _CORRELATION_SD) ** 2 / 2
-        for r in _CORRELATIONS
-    ]
+    each = (log_softmax(prior + evidence * discount.at(r)[known], axis=1) for r in _CORRELATIONS)
+    log_posterior = np.array([logs[np.arange(len(truth)), truth].sum() for logs in each])
+    log_posterior -= ((_CORRELATIONS - usual) / _CORRELATION_SD) ** 2 / 2
     return float(softmax(log_posterior) @ _CORRELATIONS)

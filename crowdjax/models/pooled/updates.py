@@ -102,10 +102,8 @@ class Sweep(Algorithm):
         Its slope in the concentrations α is ψ(α + counts) - ψ(α). That is pulled back to each
         trait, and divided by a bound on the curvature.
         """
-        counts, strength = (
-            state.beliefs.counts["worker"],
-            self.model.habit_strength(labels.n)[:, None],
-        )
+        counts = state.beliefs.counts["worker"]
+        strength = self.model.habit_strength(labels.n)[:, None]
         table = self.model.traits(counts.shape[1])
 
         def parts(traits: Values) -> tuple[Array, Scalar]:
