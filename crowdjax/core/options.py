@@ -58,6 +58,7 @@ class Options:
 
     @property
     def wants_svi(self) -> bool:
+        """Whether an option is set that only SVI can use."""
         return bool(self.guide or self.batch_size)
 
 

@@ -22,11 +22,13 @@ class Units(NamedTuple):
     shift: np.ndarray | None = None
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
+        """Values in the user's units as a model sees them. Any attributes are on the last axis."""
         if self.shift is not None:
             values = np.log(np.maximum(values + self.shift, np.finfo(float).tiny))
         return np.asarray((values - self.centre) / self.step)
 
     def restore(self, values: np.ndarray) -> np.ndarray:
+        """Standardised values in the user's units: the inverse of `standardise`."""
         linear = np.asarray(self.centre + self.step * values)
         if self.shift is None:
             return linear
@@ -37,6 +39,7 @@ class Units(NamedTuple):
         return self.step if self.shift is None else self.step * (self.restore(values) + self.shift)
 
     def attribute(self, index: int) -> "Units":
+        """The units of the attribute at this position alone."""
         shift = None if self.shift is None else self.shift[index]
         return Units(self.centre[index], self.step[index], shift)
 

@@ -121,9 +121,10 @@ class Sweep(Algorithm):
             mean, covariance, workers = factors(np.array(state.quadratic) * np.outer(turn, turn))
         sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
         values = {"truth": mean} | _posterior_means(model, workers)
+        by_worker = to_host(workers[:-1])
         both = (
             Factor(("truth",), "multivariate-normal", (mean, covariance)),
-            Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", workers[:-1]),
+            Factor(("pattern", "mapping", "precision"), "mixed-normal-wishart", by_worker),
         )
         spread = normal_spread(mean, sd, covariance)
         return Posterior("posterior", run, values, spread, factors=both)
