@@ -5,9 +5,6 @@ import sys
 from textwrap import dedent
 
 import pytest
-from sphinx.application import Sphinx
-from sphinx.pycode import ModuleAnalyzer
-from sphinx.util.docutils import docutils_namespace, patch_docutils
 
 from tests.helpers import ROOT
 
@@ -64,6 +61,10 @@ PAGE = dedent("""
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Build with the manual's own settings and `without` some text, for the status and warnings."""
+    from sphinx.application import Sphinx
+    from sphinx.pycode import ModuleAnalyzer
+    from sphinx.util.docutils import docutils_namespace, patch_docutils
+
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "toy").mkdir()
 

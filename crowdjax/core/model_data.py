@@ -24,19 +24,22 @@ class ModelData:
     """The one argument of a model.
 
     Attributes:
-        task, worker: each label's task and worker, as indices.
-        label: standardised numbers, or indices of classes or levels. None when simulating.
-        observed: where labels are arrays, which elements are attributes that were given, and not
-            padding. The others read 0.
+        task, worker: (n_labels,), each label's task and worker, as indices.
+        label: (n_labels, ...), standardised numbers, or indices of classes or levels. None when
+            simulating.
+        observed: like `label`, where labels are arrays: which elements were given, and are neither
+            missing nor padding. The others read 0.
         extra: the kind's further arrays by label, such as `items`; see `Annotations.extra`.
-        features: a standardised row for each task.
-        time: each label's time, from 0 for the first to 1 for the last.
-        group: each worker's group, as an index.
-        weight: where there are groups, what each label counts for beside its group's others.
-        worth: likewise, beside its group's others and its own worker's repeats. None if all are 1.
-        resolution: the standardised step to which numbers are rounded.
-        bounds: the standardised floor and ceiling of numbers, infinite if open; None if both are.
-        gold: each task's known truth, or NaN. Inference applies it; a model need not.
+        features: (n_tasks, n_features), standardised.
+        time: (n_labels,), each label's time, from 0 for the first to 1 for the last.
+        group: (n_workers,), each worker's group, as an index.
+        weight: (n_labels,), where there are groups: what each label counts for beside the others
+            of its group.
+        worth: the same, beside its own worker's repeats too. None if all are 1.
+        resolution: (), the standardised step to which numbers are rounded.
+        bounds: (2,), the standardised floor and ceiling of numbers. An open end is infinite, and
+            None means that both are.
+        gold: (n_tasks, ...), each known truth, or NaN. Inference applies it; a model need not.
         n_tasks, n_workers: the sizes of the task and worker plates.
         n_attributes: how many numbers a label has, if it has several attributes; otherwise 1.
         n_classes, n_groups: 0 where there are none.
