@@ -32,6 +32,10 @@ if version("jax").startswith("0.10."):  # XLA aborts on a flag that it does not 
 gc.set_threshold(200_000, 20, 100)
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # or the process spends seconds collecting what it is about to drop
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

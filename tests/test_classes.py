@@ -191,6 +191,7 @@ def test_confusion_matrices_are_recovered(model):
     assert fit.prevalence.prevalence[1] == pytest.approx(crowd.truth.mean(), abs=0.02)
 
 
+@pytest.mark.slow
 def test_prevalence_intervals_cover():
     covered = []
     for seed in range(100):

@@ -219,6 +219,7 @@ def test_a_campaign_asks_the_best_worker_and_opens_again(tmp_path):
     assert again.fit.score(TRUTH)["mae"] < before
 
 
+@pytest.mark.slow
 def test_the_engine_fits_a_built_in_model_too():
     crowd = cj.simulate("raykar", n_tasks=30, n_workers=7, labels_per_task=4)
     testing.check_algorithm(Langevin, "raykar", crowd.data, against="gibbs")

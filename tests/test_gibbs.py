@@ -29,6 +29,7 @@ def test_truncated_quantiles_match_scipy(mean, sd, x64):
     np.testing.assert_allclose(found, exact, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_one_coin_matches_brute_force():
     answers = {"a": [0, 0, 1, 1, 0], "b": [0, 1, 1, 1, 0], "c": [1, 0, 1, 0, 0]}

@@ -272,6 +272,7 @@ def test_the_ten_real_problems_with_gold():
     assert 0.85 <= found["coverage"].mean() <= 0.95
 
 
+@pytest.mark.slow
 def test_population():
     crowd = real_sets().numbers("population")
     close = {m: within_a_tenth(cj.fit(crowd.data, m), crowd.truth) for m in ("auto", "median")}

@@ -80,6 +80,7 @@ def test_a_sorted_file_brings_no_harm_and_few_false_flags():
     assert is_fault(cj.flag_workers(fit)).mean() < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 @pytest.mark.parametrize("majority", [0.57, 0.65, 0.7])
 def test_a_close_poll_goes_to_its_majority(majority):

@@ -112,6 +112,7 @@ def test_votes_either_side_of_a_level_give_it_real_weight(others, model):
     assert fit.tasks.consensus["split"] == pytest.approx(4, abs=0.5)
 
 
+@pytest.mark.slow
 def test_the_four_added_raters_rank_last():
     fit = cj.fit(cj.read(real("sureal-nflx-outliers", "labels.csv"), kind="ordinal"))
     assert set(fit.workers.competence.nsmallest(4).index) == set(sorted(fit.workers.index)[-4:])
