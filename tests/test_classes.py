@@ -54,7 +54,8 @@ def sampled_bound(fit, data, n=20_000):
     """E[log p - log q] from the NumPyro program and the fit's own draws, with its error."""
     part = fit.contents.parts[0]
     latent = [site.name for site in part.sites if site.role in ("continuous", "discrete")]
-    draws = {name: part.posterior.sample(n, 0)[name][0] for name in latent}
+    drawn = part.posterior.sample(n, 0)
+    draws = {name: drawn[name][0] for name in latent}
     joint = jax.jit(jax.vmap(lambda values: joint_density(fit.contents.model, data, values)))
     terms = np.array(joint(draws)) - log_q(draws, part.posterior.factors)
     return terms.mean(), terms.std() / np.sqrt(n)

@@ -82,10 +82,13 @@ def log_q(draws, factors):
         stats.multivariate_normal.logpdf(draws["truth"][:, i], mean, covariance)
         for i, (mean, covariance) in enumerate(zip(means, covariances, strict=True))
     )
+    for j, c in np.ndindex(chance.shape):
+        if (own := draws["pattern"][:, j] == c).any():
+            precisions = draws["precision"][own, j].T
+            total[own] += stats.wishart.logpdf(precisions, freedom[j], scale[j, c])
+            total[own] += np.log(chance[j, c])
     for (n, j), c in np.ndenumerate(draws["pattern"]):
-        precision = draws["precision"][n, j]
-        total[n] += np.log(chance[j, c]) + stats.wishart.logpdf(precision, freedom[j], scale[j, c])
-        covariance = np.linalg.inv(precision)
+        covariance = np.linalg.inv(draws["precision"][n, j])
         total[n] += stats.matrix_normal.logpdf(
             draws["mapping"][n, j], mapping[j, c], covariance, spread[j, c]
         )
