@@ -29,7 +29,7 @@ docs: $(VENV)/.has-docs
 targets: $(VENV)/.has-test
 	$(PYTEST) experiments/test_targets.py
 
-experiments: $(VENV)/.has-peers
+experiments: $(VENV)/.has-peers $(VENV)/.has-ppi
 	$(BIN)/python -m experiments $(ONLY)
 
 bench: $(VENV)/.has-peers

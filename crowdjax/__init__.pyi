@@ -27,12 +27,14 @@ from .errors import (
 )
 from .fitting.consensus import fit as fit
 from .fitting.loading import load as load
+from .fitting.planning.plans import Plan as Plan, plan as plan
 from .fitting.workflow.checking import Check as Check, check as check
 from .fitting.workflow.comparison import compare as compare
 from .fitting.workflow.simulation import Simulation as Simulation, simulate as simulate
 from .io.reading import read as read
 from .report.page import write_report as write_report
 from .results.diagnosis import Diagnostics as Diagnostics
+from .results.estimates.error import ExpectedError as ExpectedError
 from .results.fitted import Fit as Fit
 from .results.flags import flag_workers as flag_workers
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import crowdjax as cj
 from experiments.kara import from_scratch, improving, multivariate, passive, warm_starts
 from experiments.lab import Lab
-from experiments.ours import active, default, designs, held_out, models, overview
+from experiments.ours import active, default, designs, estimates, held_out, models, overview
 from experiments.page import Page
 from experiments.raykar import consolidating, markets, sequential
 from experiments.sets import FOLDER, AbsentError, Sets
@@ -43,6 +43,9 @@ EXPERIMENTS: dict[str, Callable[[Lab], None]] = {
     "ours-default": default.report,
     "ours-held-out": held_out.report,
     "ours-designs": designs.report,
+    "ours-estimates": estimates.report,
+    "ours-expected-error": estimates.expected_error,
+    "ours-plans": estimates.plans,
     "ours-active": active.report,
     "ours-overview": overview.picture,
 }
@@ -60,7 +63,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m experiments",
         description=__doc__,
-        epilog="experiments:\n" + "\n".join(f"  {n:<19}{title(n)}" for n in EXPERIMENTS),
+        epilog="experiments:\n" + "\n".join(f"  {n:<21}{title(n)}" for n in EXPERIMENTS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="or kara, raykar or ours")

@@ -309,3 +309,41 @@ def test_simulate_like_a_file_keeps_its_covariates(run, labels, tmp_path):
     assert status == 0
     assert drawn.drop(columns="label").equals(timed.drop(columns="label"))
     assert not drawn.label.equals(timed.label)
+
+
+@pytest.fixture
+def judged(tmp_path):
+    labels, truth = ratings(n_tasks=60)
+    names = pd.Series(["7b", "13b", "3.10", "=70b"] * 15, truth.index)
+    labels.assign(System=labels.task.map(names)).to_csv(tmp_path / "judged.csv", index=False)
+    truth[:24].rename_axis("task").to_csv(tmp_path / "gold.csv")
+    arguments = tmp_path / "judged.csv", "--gold", tmp_path / "gold.csv", "--model", "mean"
+    return arguments, cj.fit(labels, "mean", gold=truth[:24]), names
+
+
+def test_estimate_by_a_column(run, judged, tmp_path):
+    arguments, fit, names = judged
+    status, out, errors = run("estimate", *arguments, "--by", "system")
+    table = pd.read_csv(io.StringIO(out), index_col="group")
+    assert (status, list(table.index)) == (0, ["13b", "3.10", "7b", "'=70b"])
+    assert table.to_numpy() == pytest.approx(fit.estimate(names).to_numpy())
+    assert "does not use" not in errors
+    pair = ["--by", "system", "--contrast", "7b", "3.10", "--holds", "each"]
+    assert run("estimate", *arguments, *pair)[1].splitlines()[1].startswith("7b - 3.10,")
+    assert run("estimate", *arguments, "--by", "system", "--out", tmp_path / "o")[:2] == (0, "")
+    assert "Estimates by group" in (tmp_path / "o/report.html").read_text()
+    for by, message in (("worker", "differs within 60 tasks"), ("model", "has no column 'model'")):
+        status, _, errors = run("estimate", *arguments, "--by", by)
+        assert (status, message in errors) == (2, True)
+
+
+def test_plan_and_the_next_gold(run, judged, tmp_path):
+    arguments, fit, _ = judged
+    _, out, errors = run("plan", *arguments, "--width", 5, "--n-tasks", 500)
+    expected = cj.plan(fit, width=5, n_tasks=500)
+    assert pd.read_csv(io.StringIO(out)).n_gold.tolist() == expected.options.n_gold.tolist()
+    assert expected.notes[0] in errors
+    (tmp_path / "weights.csv").write_text(run("plan", *arguments, "--next-gold", 6)[1])
+    assert pd.read_csv(tmp_path / "weights.csv").new.tolist() == [True] * 6 + [False] * 24
+    assert run("estimate", *arguments, "--weights", tmp_path / "weights.csv")[0] == 0
+    assert fit.expected_error.sentence in run("fit", *arguments)[2]

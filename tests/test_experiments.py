@@ -63,6 +63,9 @@ FINDINGS = {
     "ours-default": ("coverage", 1, lambda t: t.coverage.between(0.85, 0.95).all()),
     "ours-held-out": ("classes", 1, lambda t: (t["accuracy, left out"] > t.vote).all()),
     "ours-designs": ("numbers", 2, lambda t: (t.error <= t.most).all()),
+    "ours-estimates": ("systems", 2, lambda t: t.relative.xs("on average", level=1).item() < 0.8),
+    "ours-expected-error": ("expected-error", 1, lambda t: (t.gap < 0.08).all()),
+    "ours-plans": ("forecast", 2, lambda t: (t.xs("gap", level=1) < 0.08).all(axis=None)),
     "ours-active": ("snow-rte", 1, lambda t: t["3200"]["auto"] > 0.91),
     "ours-overview": ("errors", 1, lambda t: t.mae["default"] < t.mae["plain mean"]),
 }

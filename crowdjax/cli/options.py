@@ -66,13 +66,26 @@ _FORWARDED: dict[str, tuple[Any, ...]] = {
     "runs": (int, "How many runs, each with a seed of its own.", 1),
     "start": (int, "Begin with this many random labels for each task.", 0),
     "batch": (int, "Labels bought between refits."),
+    "level": (float, "The probability that an interval holds the truth.", 0.9),
+    "quantile": (float, "This quantile in place of the mean; 0.5 is the median."),
+    "shares": (bool, "For ordinal labels, each level's share in place of the mean.", False),
+    "holds": (str, "'on average' over the groups, or for 'each' by itself.", "on average"),
+    "generalise": (bool, "Make intervals for new tasks like these, not these alone.", False),
+    "weights": (Path, "For each gold task, 1 / its chance of being drawn."),
+    "accuracy": (float, "The target for classes, such as 0.9."),
+    "mae": (float, "The target for numbers: a mean absolute error."),
+    "width": (float, "The target for the width of each estimate's interval."),
+    "settle": (tuple[str, str], "Two groups to tell apart, in place of --width."),
+    "label_cost": (float, "The price of a worker's label.", 1.0),
+    "gold_cost": (float, "The price of an expert's answer.", 10.0),
+    "most_labels": (int, "The most labels that a task can get.", 30),
 }
 _FLAGS = {
     "classes": "--class",
     "covariates": "--covariate",
     "same_tasks": "--same-tasks/--other-tasks",
 }
-_METAVARS = {"scale": "LO HI", "checkpoint": "DIR"}
+_METAVARS = {"scale": "LO HI", "checkpoint": "DIR", "settle": "A B"}
 
 
 def _parameter(
@@ -120,7 +133,11 @@ def files_in(options: dict[str, Any]) -> list[Path]:
 
 
 def read_labels(
-    file: Path, reading: Reading, models: list[Any], kind: str | None = None
+    file: Path,
+    reading: Reading,
+    models: list[Any],
+    kind: str | None = None,
+    words: tuple[str, ...] = (),
 ) -> "cj.Annotations":
     """Read with the options given, expecting the kind that the models share, or else `kind`."""
     from crowdjax.io.cells import class_value
@@ -129,4 +146,4 @@ def read_labels(
 
     if "classes" in reading:
         reading = reading | {"classes": [class_value(value) for value in reading["classes"]]}
-    return cj.read(expecting(shared_kind(models) or kind, file), **reading)
+    return cj.read(expecting(shared_kind(models) or kind, file, words), **reading)

@@ -48,8 +48,8 @@ def _peek(data: Annotations, file: Path, kind: LabelKind) -> pd.DataFrame | None
         return scoring.read_known(data, file, kind).table
 
 
-def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutralise: bool) -> None:
-    """Say what was fitted, print the task table or write the `FILES`, and say the scores."""
+def announce(fit: Fit) -> None:
+    """Say what was fitted, with its notes."""
     data, narrow = fit.data, fit.interval_kind == "conditional" and not fit.notes
     output.say(
         f"Fitted {fit.model} by {fit.method} to {count(data.n_labels, 'label')} of "
@@ -58,11 +58,18 @@ def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutra
     )
     for note in fit.notes:
         output.say(note)
+
+
+def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutralise: bool) -> None:
+    """Say what was fitted, print the task table or write the `FILES`, and say the scores."""
+    announce(fit)
     if out is None:
         output.print_table(fit.tasks, neutralise=neutralise)
         scores = None if truth is None else fit.score(truth)
     else:
         scores = _write(fit, source, truth, out, neutralise)
+    with suppress(UnsupportedError):
+        output.say(fit.expected_error.sentence)
     if scores is not None:
         figures = ", ".join(f"{name} {value:.6g}" for name, value in scores.items())
         output.say(f"Against {truth}: {figures}")

@@ -1,4 +1,4 @@
-"""What `auto` stands for, from the labels alone."""
+"""What `auto` stands for, from the labels and their gold."""
 
 from typing import NamedTuple
 
@@ -31,17 +31,21 @@ class Candidate(NamedTuple):
     reason: str
 
 
-def choose(data: Annotations, method: str = "auto") -> Candidate:
+def choose(data: Annotations, method: str = "auto", gold: np.ndarray | None = None) -> Candidate:
     """The best model for some labels.
 
     Args:
         data: the labels.
         method: one that the model must offer, if any candidate does.
+        gold: as `Problem.gold` has it.
 
     Returns:
         The model, and a sentence for `Fit.notes`.
     """
     candidates = _candidates(data, method)
+    if data.kind == "ordinal" and gold is not None and (gold % 1 > 0).any():
+        reason = "taking the levels as numbers, because the gold lies between them"
+        candidates.insert(0, Candidate(models.Crossed(), reason))
     able = (c for c in candidates if method in dispatch.methods_of(c.model))
     model, reason = next(able, candidates[0])
     if model is not candidates[0].model:

@@ -12,9 +12,9 @@ from jax.sharding import Mesh
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import CONVERGED
-from crowdjax.core.problem import Problem
+from crowdjax.core.problem import Problem, pose
 from crowdjax.core.protocols.model import Model
-from crowdjax.core.solution import Solution
+from crowdjax.core.solution import Result, Solution
 from crowdjax.core.units import Units
 from crowdjax.engines import dispatch
 from crowdjax.engines.runtime import processes
@@ -23,13 +23,16 @@ from crowdjax.fitting import choosing, placement, updating
 from crowdjax.fitting.preparing import Encoded, prepare
 from crowdjax.fitting.solving import calibrate, solve
 from crowdjax.io.keyed import Keyed
+from crowdjax.io.notes import muted
 from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source
+from crowdjax.kinds.truths import read_truths
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results.diagnosis import explain
 from crowdjax.results.fitted import Fit
 from crowdjax.results.storage import Contents, Request
+from crowdjax.results.tables import tasks_table
 
 
 def fit(
@@ -176,7 +179,11 @@ def fit_read(
     request = Request(model, method, options.chosen(), known[1:])
     notes: tuple[str, ...] = ()
     if model is None:
-        model, reason = choosing.choose(data, "svi" if options.wants_svi else method)
+        if not isinstance(gold := known[0], Encoded | None):  # it may show that classes are levels
+            data, values = read_truths(gold, data, "gold")
+            known = (gold := Encoded(values), *known[1:])
+        wanted = "svi" if options.wants_svi else method
+        model, reason = choosing.choose(data, wanted, gold and gold.values)
         notes = (reason,)
     method = dispatch.choose_method(model, method, options)
     problem = prepare(data, model, *known)
@@ -197,7 +204,32 @@ def fit_read(
         warnings.warn(verdict, ConsensusWarning, stacklevel=3)
         more += (verdict,)
     notes = (*notes, *problem.notes, *more)
-    return Fit(Contents(model.name, model, method, problem, parts, notes, request=request), update)
+    return as_fit(Contents(model.name, model, method, problem, parts, notes, request=request))
+
+
+def as_fit(contents: Contents) -> Fit:
+    """A fit that can be updated, and fitted again without its gold."""
+    return Fit(contents, update, solve_again)
+
+
+def solve_again(contents: Contents, problem: Problem) -> Result:
+    """The same model and method on less of the gold or of the labels, with no warning or notice.
+
+    For a saved fit that holds no code, the default stands in.
+    """
+    model, method, given = contents.model, contents.method, contents.request.options
+    if model is None:
+        model, given = choosing.choose(problem.data).model, {}
+        method = dispatch.choose_method(model, "auto", Options())
+        posed = pose(problem.data, model.kind, problem.gold, model.observed_range, model.log_scale)
+        problem = replace(problem, kind=posed.kind, units=posed.units)
+        model = model.bind(problem.data, partial(processes.gather_plain, None))
+    options = Options(**given)
+    if processes.several(options.mesh):
+        raise ModelError("A fit over several processes cannot be fitted again by one of them.")
+    with placement.running(None, options.mesh), muted():
+        parts, _ = calibrate(model, problem, solve(model, problem, method, options))
+        return Result(problem, parts, tasks_table(model, problem, parts))
 
 
 def warn_if_unsettled(

@@ -7,7 +7,7 @@ import jax
 
 from crowdjax.core.program import analyse
 from crowdjax.errors import ModelError, listing
-from crowdjax.fitting.consensus import update
+from crowdjax.fitting.consensus import as_fit
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models.catalogue import ModelLike, resolve
 from crowdjax.results import storage
@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
     """
     contents = storage.read(path)
     if model is None or contents.model is not None:
-        return Fit(contents, update)
+        return as_fit(contents)
     if (given := resolve(model)) is None:
         raise ModelError(f"Pass the function {contents.name} itself as the model.")
     part = contents.parts[0]
@@ -44,4 +44,4 @@ def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
     request = contents.request
     if "model" in request.lost:
         request = replace(request, model=given, lost=tuple(set(request.lost) - {"model"}))
-    return Fit(replace(contents, model=given, request=request), update)
+    return as_fit(replace(contents, model=given, request=request))

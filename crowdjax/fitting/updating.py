@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
 from crowdjax.core.program import Program
 from crowdjax.core.solution import Solution
 from crowdjax.errors import DataError, count, notice
-from crowdjax.io import cells, names, notes
+from crowdjax.io import names, notes
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source, open_table
@@ -50,7 +51,8 @@ def _read_like(old: Annotations, source: Source) -> Annotations:
     wanted = {"task": old.task_column, "time": None if old.time is None else "time"}
     how: dict[str, Any] = {k: v for k, v in wanted.items() if v and names.matching(table.frame, v)}
     how |= {"label": old.attributes, "kind": None if old.guessed else old.kind}
-    how["covariates"] = None if old.covariates is None else list(old.covariates)
+    known = pd.DataFrame() if old.covariates is None else old.covariates
+    how["covariates"], words = list(known), tuple(known.select_dtypes("category"))
     if old.classes is not None and old.classes_declared:
         how["classes"] = list(old.classes)
     elif old.classes is None and old.scale is not None:  # simulated labels may lie outside it
@@ -58,16 +60,11 @@ def _read_like(old: Annotations, source: Source) -> Annotations:
         how["scale"] = None if outside.any() else old.scale
     try:
         with notes.muted():  # alone, a small batch is seldom connected
-            more = read(Expected(old.kind, table), **how)
+            more = read(Expected(old.kind, table, words), **how)
     except DataError as error:
         raise DataError(f"{error} Or read them with cj.read, and pass that to update.") from None
     if more.n_empty:
         notice(f"Dropped {count(more.n_empty, 'empty label')}.")
-    if old.covariates is not None:  # a few cells of a category may all be numbers
-        for name in old.covariates.select_dtypes("category"):
-            assert more.covariates is not None
-            if more.covariates[name].dtype != "category":
-                more.covariates[name] = more.covariates[name].map(cells.id_key).astype("category")
     return replace(more, scale=old.scale)
 
 

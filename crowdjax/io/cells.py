@@ -72,6 +72,11 @@ def loose_key(value: object) -> str:
     return " ".join(unicodedata.normalize("NFC", class_key(value)).casefold().split())
 
 
+def name_key(value: object) -> str:
+    """As `loose_key`, for a name that is never a number: version 3.10 is not 3.1."""
+    return " ".join(unicodedata.normalize("NFC", id_key(value)).casefold().split())
+
+
 def to_numbers(
     column: pd.Series, factorizer: Callable[[pd.Series], Factors] | None = None
 ) -> tuple[np.ndarray, np.ndarray]:

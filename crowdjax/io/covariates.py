@@ -48,7 +48,7 @@ def _categories(column: pd.Series) -> pd.Categorical:
         return pd.Categorical.from_codes(
             column.cat.codes, pd.Index(column.cat.categories.map(cells.id_key), dtype=str)
         )
-    codes, found = cells.encode(column, cells.loose_key)
+    codes, found = cells.encode(column, cells.name_key)
     names = pd.Index(found.map(cells.id_key), dtype=str)
     in_order = sorted(names, key=cells.loose_key)
     return pd.Categorical.from_codes(codes, names).reorder_categories(in_order)

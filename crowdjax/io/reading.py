@@ -28,10 +28,14 @@ _MOST_COMPARED_IDS = 100_000  # ids are compared in Python, which would slow the
 
 
 class Expected(NamedTuple):
-    """For `read`: a source whose kind, unless declared, is a model's own and needs no guessing."""
+    """For `read`: a source whose kind, unless declared, is a model's own and needs no guessing.
+
+    The covariates in `words` are categories, even if their cells are numbers.
+    """
 
     kind: Kind | None
     source: Source | Table
+    words: tuple[str, ...] = ()
 
 
 expecting = Expected
@@ -126,7 +130,7 @@ def read(
     covariates = [covariates] if isinstance(covariates, str) else covariates
     covariates = () if covariates is None else covariates
     details = _Details(time, groups, features, worker_features, [*covariates])
-    expected, source = source if isinstance(source, Expected) else (None, source)
+    expected, source, words = source if isinstance(source, Expected) else (None, source, ())
     known = kind or expected or (source.expected if isinstance(source, Table) else None)
     layout = LabelKind() if known is None else find_kind(known)
     if not layout.by_task and (wide or task or repeats != "keep" or isinstance(features, list)):
@@ -147,7 +151,7 @@ def read(
         data = _assembled(long, ids, labels, kept)
         if details.covariates or any(detail is not None for detail in details[:-1]):
             long = replace(long, table=long.table.keep(kept))
-            data = _with_details(data, long, details)
+            data = _with_details(data, long, details, words)
         del long, given, labels, ids  # the cells may be most of the memory in use
         _give_notices(data, outside, repeats, n_usable - data.n_labels)
     return replace(data, notices=tuple(notices))
@@ -258,7 +262,9 @@ def _assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray
     return data
 
 
-def _with_details(data: Annotations, long: Long, details: _Details) -> Annotations:
+def _with_details(
+    data: Annotations, long: Long, details: _Details, words: Sequence[str]
+) -> Annotations:
     table, (time, groups, features, traits, covariates) = long.table, details
 
     def by_id(id_name: Any, role: str, wanted: list[Any]) -> pd.DataFrame:
@@ -280,7 +286,7 @@ def _with_details(data: Annotations, long: Long, details: _Details) -> Annotatio
     if covariates:
         if any(names.matching(long.labels, name) for name in covariates):
             raise DataError("A label cannot be its own covariate. Name other columns.")
-        data = replace(data, covariates=read_covariates(table, covariates))
+        data = replace(data, covariates=read_covariates(table, covariates, words))
     return replace(data, time=times, groups=groups, features=features, worker_features=traits)
 
 

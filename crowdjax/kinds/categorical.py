@@ -43,6 +43,10 @@ class Categorical(LabelKind):
         table, column = encoding.respelled(cells, bool(spelling.class_numbers(classes)))
         found = spelling.encode(column, spelling.loose_key)[1].tolist()
         found = [value for value in found if not spelling.means_no_number(value)]
+        if what == "gold" and data.guessed and _between(classes, found):
+            notice("The gold lies between the labels' numbers, so they were read as ordinal.")
+            levels = recoding.as_kind(data, "ordinal", what)
+            return levels.label_kind.encode_truths(cells, replace(levels, guessed=False), what)
         if new := recoding.unknown_classes(classes, found):
             if len(new) == len(found) > 1 and len(classes) > 1:
                 ratings = data.guessed and spelling.class_numbers([*classes, *new]) is not None
@@ -113,6 +117,14 @@ class Categorical(LabelKind):
     def agreement(self, result: Result) -> np.ndarray:
         data, chances = result.problem.data, np.asarray(result.parts[0].probabilities)
         return np.asarray(chances[data.task, data.label] / chances.max(axis=1)[data.task])
+
+
+def _between(classes: pd.Index, truths: list[Any]) -> bool:
+    """Whether all are numbers, and a truth is a fraction within the classes' range."""
+    levels, numbers = spelling.class_numbers(classes), spelling.class_numbers(truths)
+    if not levels or not numbers or classes.dtype.kind == "b":
+        return False
+    return any(n % 1 and n not in levels and min(levels) < n < max(levels) for n in numbers)
 
 
 def _likeliest(solution: Solution, probabilities: np.ndarray) -> dict[str, Any]:

@@ -188,7 +188,11 @@ def recoded(known: Known, classes: pd.Index) -> Known:
     labels, gold = known
     position = cells.class_positions(classes, labels.classes)
     if gold is not None:
-        gold = np.append(position, np.nan)[np.nan_to_num(gold, nan=-1).astype(int)]
+        below, above = (
+            np.append(position, np.nan)[np.nan_to_num(side(gold), nan=-1).astype(int)]
+            for side in (np.floor, np.ceil)
+        )
+        gold = below + (above - below) * (gold % 1)  # it may lie between two levels
     return recoding.recode(labels, classes), gold
 
 

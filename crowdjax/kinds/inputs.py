@@ -26,7 +26,7 @@ def model_data(problem: Problem) -> ModelData:
         features=None if data.features is None else standardise_features(data.features, problem),
         time=None if time is None else (time - time.min()) / (np.ptp(time) or 1),
         group=group,
-        gold=None if problem.gold is None else problem.for_model(problem.gold),
+        gold=_gold(problem),
         n_tasks=data.n_tasks,
         n_workers=data.n_workers,
         n_groups=len(groups),
@@ -42,6 +42,14 @@ def model_data(problem: Problem) -> ModelData:
     if (aside := problem.off_the_log_scale).any():
         return replace(given, worth=~aside * (1.0 if given.worth is None else given.worth))
     return given
+
+
+def _gold(problem: Problem) -> np.ndarray | None:
+    """A model of levels or of classes is given the nearest level."""
+    if (gold := problem.gold) is None:
+        return None
+    whole = problem.units is None and problem.levels is not None
+    return problem.for_model(gold.round() if whole else gold)
 
 
 def _covariate_fields(table: pd.DataFrame | None) -> dict[str, Any]:

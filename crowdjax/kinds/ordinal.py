@@ -40,7 +40,16 @@ class Ordinal(Continuous):
         return found
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
-        return data, encoding.known_classes(cells, data.classes)
+        """Between two numbered levels, a truth has a position between theirs."""
+        if (levels := recoding.own_numbers(recoding.classes_of(data))) is None:
+            return data, encoding.known_classes(cells, data.classes)
+        table, column = encoding.respelled(cells)
+        numbers = table.numbers(column)[0]
+        between = (numbers > levels[0]) & (numbers < levels[-1]) & ~np.isin(numbers, levels)
+        positions = np.interp(numbers, levels, np.arange(len(levels)))
+        rest = replace(cells, table=table.keep(~between), respelled=True)
+        positions[~between] = encoding.known_classes(rest, data.classes)
+        return data, positions
 
     def describe(self, data: Annotations) -> str:
         return f"in {data.n_classes:,} ordered levels: {encoding.some_of(data.classes)}"

@@ -4,6 +4,7 @@
 several attributes is drawn one `attribute` at a time. Ids and classes are never read as maths.
 """
 
+from crowdjax.plot.of_groups import forest
 from crowdjax.plot.of_runs import error_curves, ranks, trace, workloads
 from crowdjax.plot.of_tasks import consensus, cumulative_match, roc
 from crowdjax.plot.of_workers import competence, confusion, sensitivity_specificity, worker
@@ -14,6 +15,7 @@ __all__ = [
     "consensus",
     "cumulative_match",
     "error_curves",
+    "forest",
     "ranks",
     "roc",
     "sensitivity_specificity",

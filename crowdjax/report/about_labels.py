@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from crowdjax import metrics
-from crowdjax.core.annotations import ITEMS, pair_codes
+from crowdjax.core.annotations import ITEMS, Annotations, pair_codes
 from crowdjax.errors import count
 from crowdjax.report.blocks import Block, Grid, Points, Section, Tile
 from crowdjax.results.fitted import Fit
@@ -69,6 +69,8 @@ def agreement(fit: Fit) -> Section:
         "The usual bars, 0.8 and 0.667, are for relying on a single worker's label. A consensus of "
         "several workers can be sound well below them.",
     ]
+    if not data.attributes:
+        blocks += _other_measure(data, levels[0] == "nominal")
     if levels == ("interval", "ordinal"):  # ranks are not swayed by a wild value
         blocks += [_SWAYED] * (found[1].alpha - found[0].alpha > 0.2)
     alphas = [result.alpha for result in found[: len(data.by_attribute)]]
@@ -76,6 +78,21 @@ def agreement(fit: Fit) -> Section:
     value = " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends[:1] + ends[-1:]))
     tile = Tile(value or "Undefined", "agreement beyond chance (Krippendorff's alpha)")
     return Section("agreement", "How far the workers agree", tile, blocks)
+
+
+def _other_measure(data: Annotations, nominal: bool) -> list[str]:
+    if nominal:
+        name, found = "Fleiss' kappa", metrics.fleiss_kappa(data.task, data.label)
+    else:
+        levels = data.label_kind.levels(data)
+        numbers = data.label if levels is None else levels[data.label]
+        name = "The one-way intraclass correlation"
+        found = metrics.intraclass_correlation(data.task, numbers)
+    if np.isnan(found.lower):
+        return []
+    return [
+        f"{name} is {found:z.2f}, with a 90% interval of {found.lower:z.2f} to {found.upper:z.2f}."
+    ]
 
 
 def _row(name: str, result: metrics.Agreement) -> list[str]:

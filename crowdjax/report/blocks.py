@@ -72,7 +72,12 @@ class Section(NamedTuple):
 
 
 def picture(
-    caption: str, draw: Callable[..., Any], *args: Any, wide: bool = False, **kwargs: Any
+    caption: str,
+    draw: Callable[..., Any],
+    *args: Any,
+    wide: bool = False,
+    height: float | None = None,
+    **kwargs: Any,
 ) -> Picture:
     """Draw without pyplot and whatever the user's own style, as SVG to stand in a page."""
     try:
@@ -81,7 +86,9 @@ def picture(
         return Picture(Markup(), "Install matplotlib to see this figure.", wide)
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(Glyph .* missing|Matplotlib currently does not)")
-        drawing = figure.Figure((10.0, 3.2) if wide else (5.0, 3.6), layout="constrained")
+        drawing = figure.Figure(
+            (10.0, height or 3.2) if wide else (5.0, height or 3.6), layout="constrained"
+        )
         draw(*args, **kwargs, ax=drawing.subplots())
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         drawing.savefig(text := io.StringIO(), format="svg", metadata=blank, transparent=True)

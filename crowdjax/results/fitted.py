@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -15,10 +16,14 @@ from crowdjax import metrics
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import check_whole
 from crowdjax.core.posterior import CONVERGED, IntervalKind
-from crowdjax.errors import DataError, ModelError, count
+from crowdjax.core.problem import Problem
+from crowdjax.core.solution import Result
+from crowdjax.errors import DataError, ModelError, count, notice
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.tables import Source
 from crowdjax.results import diagnosis, files, prediction, scoring, storage, tables
+from crowdjax.results.estimates.error import ExpectedError, expected_error
+from crowdjax.results.estimates.table import Holds, Question, told
 from crowdjax.wording import brief, number, printable
 
 if TYPE_CHECKING:
@@ -41,9 +46,12 @@ class Fit:
     """
 
     def __init__(
-        self, contents: storage.Contents, refit: "Callable[..., Fit] | None" = None
+        self,
+        contents: storage.Contents,
+        refit: "Callable[..., Fit] | None" = None,
+        solve: Callable[[storage.Contents, Problem], Result] | None = None,
     ) -> None:
-        self.contents, self._refit = contents, refit
+        self.contents, self._refit, self._solve = contents, refit, solve
 
     @property
     def model(self) -> str:
@@ -103,8 +111,24 @@ class Fit:
 
     @cached_property
     def prevalence(self) -> pd.DataFrame:
-        """For classes: each one's `prevalence`, with a 90% interval from `lower` to `upper`."""
-        return tables.prevalence_table(self.contents.result)
+        """For classes: each one's `prevalence`, with a 90% interval from `lower` to `upper`.
+
+        These are the figures of `estimate`, so any gold is taken to be a random sample.
+        """
+        question = self._ask(shares=True)
+        table = question.estimate().droplevel("group").rename(columns={"estimate": "prevalence"})
+        for doubt in question.doubts:
+            notice(doubt)
+        return table[["prevalence", "lower", "upper"]]
+
+    @cached_property
+    def expected_error(self) -> ExpectedError:
+        """The share of wrong tasks, or the mean absolute error, to expect where there is no gold.
+
+        Its `sentence` says what it rests on. With gold, the model is fitted two to five more
+        times, each without a part of it.
+        """
+        return expected_error(self.contents.result, self._again)
 
     @cached_property
     def sites(self) -> "xr.Dataset":
@@ -189,6 +213,57 @@ class Fit:
             `accuracy`, `mcc`, `log_loss` and others.
         """
         return scoring.score(self.contents.result, truth, threshold, positive)
+
+    def estimate(
+        self,
+        by: Keyed | None = None,
+        *,
+        level: float = 0.9,
+        quantile: float | None = None,
+        shares: bool = False,
+        holds: Holds = "on average",
+        generalise: bool = False,
+        gold: Keyed | None = None,
+        weights: Keyed | None = None,
+    ) -> pd.DataFrame:
+        """Each group's mean truth, or its share of each class, with an interval.
+
+        With gold that was drawn at random, the interval holds however wrong the crowd or the
+        model is. Without gold it describes the crowd's opinion. A notice says which, as does the
+        table's `attrs["notes"]`. The first call fits the model again, without its gold.
+
+        Args:
+            by: each task's group: a Series, dict or file by task, or the name of a covariate.
+            level: the probability that an interval holds the truth.
+            quantile: for numbers or levels, this quantile in place of the mean; 0.5 is the median.
+            shares: for ordinal labels, each level's share in place of the mean.
+            holds: `on average` over the groups, which then share strength; or for `each` group by
+                itself, which is wider.
+            generalise: whether the intervals are for new tasks like these, and not for these alone.
+            gold: a random sample of truths, in place of the fit's own gold.
+            weights: for each gold task, 1 / its chance of being drawn. By default all of a group's
+                tasks had the same chance.
+
+        Returns:
+            `estimate`, `lower`, `upper`, `n_tasks` and `n_gold`. There is a row for each group,
+            or one for `all`, and within it for each class or attribute.
+        """
+        asked = by, level, quantile, shares, holds, generalise, gold, weights
+        return told(self._ask(*asked).estimate())
+
+    def contrast(self, by: Keyed, a: Any, b: Any, **options: Any) -> pd.DataFrame:
+        """Group `a` minus group `b`, with an interval.
+
+        Args:
+            by: each task's group, as for `estimate`.
+            a, b: two of the groups.
+            options: any of `estimate`'s keywords.
+
+        Returns:
+            The columns of `estimate`, in one row, or in one for each class or attribute. The
+            counts are of both groups together.
+        """
+        return told(self._ask(by, **options).contrast(a, b))
 
     def predict(self, features: Keyed) -> pd.DataFrame:
         """The truth of new tasks from their features alone, laid out like `tasks`.
@@ -302,6 +377,18 @@ class Fit:
         hidden = len(result.tasks) - _ROWS
         footer = f"... and {count(hidden, 'more row')}. {_MORE}" if hidden > 0 else _MORE
         return headline, table, [*map(printable, self.notes), footer]
+
+    def _ask(self, *arguments: Any, **options: Any) -> Question:
+        return Question(self.contents.result, lambda: self._blind, *arguments, **options)
+
+    @cached_property
+    def _blind(self) -> Result:
+        return self._again(replace(self.contents.problem, gold=None))
+
+    def _again(self, problem: Problem) -> Result:
+        if self._solve is None:
+            raise ModelError("Only a fit from cj.fit or cj.load can be fitted without its gold.")
+        return self._solve(self.contents, problem)
 
     def _numeric_consensus(self) -> pd.Series:
         if "intervals" not in self.contents.result.kind.shows:

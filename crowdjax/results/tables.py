@@ -1,4 +1,4 @@
-"""The tables of a fit: its tasks, workers, covariances, confusion matrices and prevalence."""
+"""The tables of a fit: its tasks, workers, covariances and confusion matrices."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from crowdjax.core.model_data import TASKS, WORKERS
-from crowdjax.core.posterior import TAILS
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.core.protocols.model import Model
@@ -144,26 +142,3 @@ def confusion_table(model: Model | None, result: Result) -> pd.DataFrame:
     index = pd.MultiIndex.from_product([workers, classes], names=["worker", "truth"])
     rows = matrices[: len(workers)].reshape(-1, len(classes))
     return pd.DataFrame(rows, index, classes.rename("label"))
-
-
-def prevalence_table(result: Result) -> pd.DataFrame:
-    """`Fit.prevalence`."""
-    (probabilities, classes), part = of_classes(result), result.parts[0]
-    draws = part.posterior.draws.get("prevalence")
-    only_own = len(probabilities) == part.problem.n_tasks
-    if only_own and draws is not None and draws.shape[2:] == (len(classes),):
-        share, ends = draws.mean(axis=(0, 1)), np.quantile(draws, TAILS, axis=(0, 1))
-    else:
-        share, ends = _from_probabilities(probabilities[: part.problem.n_tasks])
-    columns = {"prevalence": share, "lower": ends[0], "upper": ends[1]}
-    return pd.DataFrame(columns, index=classes.rename("class"))
-
-
-def _from_probabilities(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Jeffreys' interval, with the tasks counted for less as far as their classes are in doubt."""
-    n, share = len(probabilities), probabilities.mean(axis=0)
-    smoothed = (n * share + 0.5) / (n + 1)
-    doubt = (probabilities * (1 - probabilities)).sum(axis=0) / (smoothed * (1 - smoothed))
-    worth = (n - doubt).clip(0)
-    lower, upper = betaincinv(worth * share + 0.5, worth * (1 - share) + 0.5, np.c_[list(TAILS)])
-    return share, np.stack([np.minimum(lower, share), np.maximum(upper, share)])

@@ -1,0 +1,1 @@
+"""From a pilot fit: what a target costs in labels and in gold."""

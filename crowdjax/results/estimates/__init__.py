@@ -1,0 +1,1 @@
+"""Means, quantiles and shares of groups of tasks, and the error to expect of a consensus."""
