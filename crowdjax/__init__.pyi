@@ -9,6 +9,7 @@ from . import (
     testing as testing,
 )
 from .active.campaign.live import Campaign as Campaign
+from .active.campaign.status import Status as Status
 from .active.replay.outcome import Replay as Replay
 from .active.replay.run import replay as replay
 from .core.annotations import Annotations as Annotations
@@ -36,6 +37,6 @@ from .report.page import write_report as write_report
 from .results.diagnosis import Diagnostics as Diagnostics
 from .results.estimates.error import ExpectedError as ExpectedError
 from .results.fitted import Fit as Fit
-from .results.flags import flag_workers as flag_workers
+from .results.flags import flag_workers as flag_workers, screen_workers as screen_workers
 
 __version__: str

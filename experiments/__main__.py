@@ -10,7 +10,16 @@ from pathlib import Path
 import crowdjax as cj
 from experiments.kara import from_scratch, improving, multivariate, passive, warm_starts
 from experiments.lab import Lab
-from experiments.ours import active, default, designs, estimates, held_out, models, overview
+from experiments.ours import (
+    active,
+    campaigns,
+    default,
+    designs,
+    estimates,
+    held_out,
+    models,
+    overview,
+)
 from experiments.page import Page
 from experiments.raykar import consolidating, markets, sequential
 from experiments.sets import FOLDER, AbsentError, Sets
@@ -47,6 +56,9 @@ EXPERIMENTS: dict[str, Callable[[Lab], None]] = {
     "ours-expected-error": estimates.expected_error,
     "ours-plans": estimates.plans,
     "ours-active": active.report,
+    "ours-targets": campaigns.targets,
+    "ours-against-chance": campaigns.against_chance,
+    "ours-flags": campaigns.flags,
     "ours-overview": overview.picture,
 }
 

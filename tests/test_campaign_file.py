@@ -107,7 +107,7 @@ def test_a_held_file_is_refused_and_left_whole(path, monkeypatch):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 3", "format 3.*Upgrade"),
+        ("PRAGMA user_version = 4", "format 4.*Upgrade"),
         ("PRAGMA application_id = 7", "not a campaign"),
         ("UPDATE events SET body = replace(body, 't1', 't2')", "damaged"),
         ("DELETE FROM events WHERE number = 2", "damaged"),
@@ -166,3 +166,15 @@ def test_format_2_opens_whole(path):
         ["a", "bo", 3.5, "7", 3.0],
     ]
     assert live._cache.data(live._state).worker_features["years"].to_dict() == {"ann": 4, "bo": 1}
+
+
+def test_format_3_opens_whole(path):
+    """It has gold, a target, bans, requests that expire, and columns. The file is never remade."""
+    shutil.copy(ROOT / "tests/fixtures/campaign-3/job.db", path)
+    live = cj.Campaign(path=path)
+    state = live._state
+    assert live.labels.to_numpy().tolist() == [["a", "ann", "yes"], ["a", "bo", "no"]]
+    assert (live.banned.to_dict(), state.pardoned, state.gold) == ({"bo": "hand"}, {0}, {2: "no"})
+    assert [state.settings[n] for n in ("target", "min_batch", "ban_below")] == [0.9, 2, 0.6]
+    assert (len(state.pending), live.pending.empty) == (1, True)  # it has expired since
+    assert live.ask(9, columns=True).set_index("task").text["b"] == "Second"

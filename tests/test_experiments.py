@@ -67,6 +67,9 @@ FINDINGS = {
     "ours-expected-error": ("expected-error", 1, lambda t: (t.gap < 0.08).all()),
     "ours-plans": ("forecast", 2, lambda t: (t.xs("gap", level=1) < 0.08).all(axis=None)),
     "ours-active": ("snow-rte", 1, lambda t: t["3200"]["auto"] > 0.91),
+    "ours-targets": ("targets", 2, lambda t: (t.real >= 0.885).all()),
+    "ours-against-chance": ("errors", 1, lambda t: t.auto["snow-rte"] < t.random["snow-rte"]),
+    "ours-flags": ("flags", 1, lambda t: (t["good flagged"] <= 0.02 * t.good).all()),
     "ours-overview": ("errors", 1, lambda t: t.mae["default"] < t.mae["plain mean"]),
 }
 

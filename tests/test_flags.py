@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
+from crowdjax.results.flags import is_fault
 from tests.helpers import by_worker, frame, real
 
 N = 150
@@ -130,3 +131,46 @@ def test_drift_is_a_reason():
 def test_the_bad_raters_added_to_a_real_panel_are_found():
     flags = flags_of(real("sureal-nflx-outliers", "labels.csv"), "mean", kind="ordinal")
     assert [w for w, why in flags.items() if "guessing" in why] == list(flags)[-4:]
+
+
+@pytest.mark.parametrize(("per_task", "of_classes"), [(2, True), (5, True), (3, False)])
+def test_guessers_are_flagged_and_good_workers_are_not(per_task, of_classes):
+    random = np.random.default_rng(0)
+    care = np.r_[np.zeros(30), random.uniform(0.6, 0.95, 170)]
+    task = np.repeat(np.arange(12_000 // per_task), per_task)
+    worker = random.permutation(np.repeat(np.arange(200), 60))
+    own = np.where(random.random(12_000) < care[worker], task, task.max() + np.arange(12_000))
+    label = random.normal(size=24_000)[own]
+    labels = frame(zip(task, worker, label > 0 if of_classes else label, strict=True))
+    fit = cj.fit(labels, "majority" if of_classes else "mean")
+    screened = cj.screen_workers(fit).sort_index()
+    assert screened.flagged[:30].mean() >= 0.9
+    assert screened.flagged[care > np.median(care)].mean() <= 0.02
+    assert screened.flagged[30:].sum() <= 0.15 * screened.flagged.sum()
+    assert (is_fault(cj.flag_workers(fit).sort_index()) >= screened.flagged).all()
+    if of_classes:  # the probabilities are calibrated against a standard of the user's own
+        below, p = (1 + care) / 2 < 0.88, cj.screen_workers(fit, 0.88).p_below.sort_index()
+        assert p.mean() == pytest.approx(below.mean(), abs=0.12)
+        assert below[p > 0.8].mean() > 0.8
+        assert screened.accuracy.to_numpy() == pytest.approx((1 + care) / 2, abs=0.3)
+
+
+def test_a_fit_can_leave_workers_out(tmp_path):
+    labels = rated()
+    fit = cj.fit(labels, "mean", exclude=["stuck", "guesser"])
+    others = labels.query("worker not in ['stuck', 'guesser']")
+    pd.testing.assert_frame_equal(fit.tasks, cj.fit(others, "mean").tasks)
+    assert "Left out 300 labels" in fit.notes[0]
+    fit.save(tmp_path / "fit")
+    more = cj.load(tmp_path / "fit").update(frame([(0, "stuck", 0), (0, "new", 50)]))
+    assert more.workers.n_labels[["stuck", "new"]].tolist() == [0, 1]
+    assert (cj.flag_workers(fit)["stuck"], cj.screen_workers(fit).flagged["stuck"]) == (
+        "too few labels to tell",
+        False,
+    )
+    for ids, message in (
+        (["nobody"], "gave no label"),
+        (labels.worker.unique(), "leaves no label"),
+    ):
+        with pytest.raises(cj.DataError, match=message):
+            cj.fit(labels, "mean", exclude=ids)

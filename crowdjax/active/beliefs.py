@@ -1,12 +1,12 @@
 """Where a score's belief comes from: a model's warm start, or else a refit of that model."""
 
 import warnings
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
 from crowdjax.active.policies.named import Policy, has_classes
 from crowdjax.active.scores.cautious import Auto
@@ -23,9 +23,12 @@ from crowdjax.core.protocols.score import Belief, Score, Sizes, WarmStart
 from crowdjax.core.solution import Solution
 from crowdjax.core.units import Units
 from crowdjax.engines.runtime.rows import pad
-from crowdjax.errors import ConsensusWarning, ConvergenceWarning, ModelError
+from crowdjax.errors import ConsensusWarning, ModelError
 from crowdjax.fitting import consensus
+from crowdjax.fitting.preparing import Encoded
 from crowdjax.kinds import recoding
+from crowdjax.kinds.history import Known
+from crowdjax.kinds.truths import read_truths
 from crowdjax.models import CautiousClasses, CautiousNumbers
 from crowdjax.results.fitted import Fit
 
@@ -66,6 +69,18 @@ class Bound(NamedTuple):
         if self.policy.score.kind and getattr(stop, own) is None and getattr(stop, other):
             raise ModelError(f"{name} takes these labels as {self.model.kind}: stop by {own}.")
         return data
+
+    def known(self, data: Annotations, gold: np.ndarray | None) -> Known:
+        """`labels`, and the gold in the form of `label_array`, with one column left flat."""
+        own = self.labels(data)
+        if self.model is None or gold is None:
+            return own, gold
+        own, gold = _recoded(data, gold, self.model.kind, self.model.name)
+        assert gold is not None
+        if has_classes(self.model.kind):
+            return own, gold.round()
+        levels = own.label_kind.levels(own)
+        return own, gold if levels is None else np.interp(gold, range(len(levels)), levels)
 
 
 def bind(policy: Policy, kind: str, model: Model | None, *, attributes: bool = False) -> Bound:
@@ -129,21 +144,36 @@ def units(data: Annotations, kind: str, observed_range: bool) -> Units | None:
     return pose(data, kind, None, observed_range).units
 
 
-def refit(
-    data: Annotations, model: Model | None, seed: int, fixed: Units | None, *, quietly: bool
-) -> Fit:
-    """`crowdjax.fit`, with the standardisation given if the labels have no scale.
+def refit(known: Known, model: Model | None, seed: int, fixed: Units | None) -> Fit:
+    """`crowdjax.fit` of labels and their gold, in the units given if they have no scale.
 
-    A fit to choose by is made `quietly`: with few labels it may not converge or may stray from
-    them, and more labels are the remedy.
+    It gives no warning. With few labels a fit may not converge or may stray from them, and more
+    labels are the remedy.
     """
-    with jax.enable_x64(True), warnings.catch_warnings() if quietly else nullcontext():
-        for category in (ConvergenceWarning, ConsensusWarning) if quietly else ():
-            warnings.simplefilter("ignore", category)
-        units = None if has_scale(data) else fixed
-        fit = consensus.fit_read(data, model, Options(seed=seed), units=units)
-        consensus.warn_if_unsettled(fit.contents.program, fit.method, fit.contents.parts)
+    data, gold = known
+    if model is not None:
+        data, gold = _recoded(data, gold, model.kind, model.name)
+    with jax.enable_x64(True), warnings.catch_warnings(action="ignore", category=ConsensusWarning):
+        units, given = None if has_scale(data) else fixed, (Encoded(gold), None, None)
+        return consensus.fit_read(data, model, Options(seed=seed), known=given, units=units)
+
+
+def warn_of(fit: Fit) -> Fit:
+    """Give the warnings that `refit` held back, now that the user is to see the fit."""
+    if verdict := consensus.departure(fit.contents):
+        warnings.warn(verdict, ConsensusWarning, stacklevel=4)
+    consensus.warn_if_unsettled(fit.contents.program, fit.method, fit.contents.parts, 5)
     return fit
+
+
+def _recoded(data: Annotations, gold: np.ndarray | None, kind: str, name: str) -> Known:
+    """As a model of this kind takes them, which may undo a guess."""
+    own = recoding.as_kind(data, kind, name)
+    if gold is None or own is data:
+        return own, gold
+    known = ~np.isnan(gold)
+    given = pd.Series(data.label_kind.decode(data, gold[known]), data.tasks[known])
+    return read_truths(given, own, "gold")
 
 
 def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:

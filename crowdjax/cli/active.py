@@ -21,16 +21,9 @@ Settings = Annotated[
     Option("--set", metavar="NAME=VALUE", help="A setting of the policy, such as tau=12; repeat."),
 ]
 
-_REASONS = {
-    "settled": "every task is known well enough",
-    "budget": "the budget is too small",
-    "worker_cap": "the workers have reached their cap",
-    "exhausted": "no worker is left for the tasks that need one",
-}
-
 
 @app.command("next")
-@forwards("available budget costs max_per_worker seed")
+@forwards("gold available budget costs max_per_worker seed")
 def next_pairs(
     file: shared.File,
     reading: Reading,
@@ -47,14 +40,16 @@ def next_pairs(
     **options: Any,
 ) -> None:
     """Choose the task and worker pairs to label next, and print them as CSV."""
-    chosen, rules = find_model(model), _policy(policy, settings)
+    from crowdjax.active.campaign.status import REASONS
+
+    chosen, rules = find_model(model), chosen_policy(policy, settings)
     data = read_labels(file, reading, [chosen], rules.score.kind)
-    ids = _ids(workers, "worker")
+    ids, gold = ids_in(workers, "worker"), options.pop("gold")
     campaign = cj.Campaign(workers=ids, labels=data, model=chosen, policy=rules, **options)
-    campaign.add(_ids(tasks, "task"))
+    campaign.add(ids_in(tasks, "task"), gold=gold)
     pairs = campaign.ask(n, worker=for_worker, anyone=anyone)
     if pairs.empty and n:
-        reason = _REASONS.get(campaign.stop_reason or "", "no task is left for that worker")
+        reason = REASONS.get(campaign.stop_reason or "", "no task is left for that worker")
         output.say(f"Nothing is worth buying: {reason}.")
     elif len(pairs) < n:
         output.say(f"Only {count(len(pairs), 'pair')} can be asked for now.")
@@ -62,7 +57,7 @@ def next_pairs(
 
 
 @app.command()
-@forwards("budget runs start batch costs max_per_worker seed")
+@forwards("gold budget runs start batch costs max_per_worker seed")
 def replay(
     file: shared.File,
     reading: Reading,
@@ -78,14 +73,15 @@ def replay(
     """Run a policy against recorded labels, and print its error against labels spent as CSV."""
     names = ["curve.csv", "stops.csv", "bought.csv"]
     output.check_folder(out, names, [file, truth, *files_in(reading | options)])
-    chosen, rules = find_model(model), _policy(policy, settings)
+    chosen, rules = find_model(model), chosen_policy(policy, settings)
     data = read_labels(file, reading, [chosen], rules.score.kind)
     result = cj.replay(data, rules, truth=truth, model=chosen, **options)
     labels, error = result.stops[["labels", "error"]].mean()
     output.say(
         f"Over {count(options['runs'], 'run')}, {policy} stopped at {labels:,.0f} of "
-        f"{count(data.n_labels, 'label')} ({', '.join(result.stops['reason'].unique())}), with an "
-        f"error of {error:.4g} against {truth or 'the consensus of all the labels'}."
+        f"{count(data.n_labels, 'label')} ({', '.join(result.stops['reason'].unique())}), with "
+        f"{'an error' if truth else 'a disagreement'} of {error:.4g} "
+        f"{f'against {truth}' if truth else 'with the consensus of all the labels'}."
     )
     if out is None:
         output.print_table(result.curve, index=False)
@@ -95,7 +91,7 @@ def replay(
     output.say(f"Wrote {', '.join(names)} in {out}.")
 
 
-def _policy(name: str, settings: list[str] | None) -> "cj.active.Policy":
+def chosen_policy(name: str, settings: list[str] | None) -> "cj.active.Policy":
     changes = {}
     for setting in settings or ():
         key, equals, text = setting.partition("=")
@@ -112,7 +108,7 @@ def _value(text: str) -> Any:
         return text
 
 
-def _ids(file: Path | None, role: str) -> Any:
+def ids_in(file: Path | None, role: str) -> Any:
     from crowdjax.active.costs import id_column
     from crowdjax.io.tables import open_table
 

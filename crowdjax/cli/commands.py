@@ -62,7 +62,10 @@ def _root(
 
 
 @app.command()
-@forwards("method gold same_tasks seed max_iterations draws batch_size precision device checkpoint")
+@forwards(
+    "method gold same_tasks exclude seed max_iterations draws batch_size precision device "
+    "checkpoint"
+)
 def fit(
     file: shared.File,
     reading: Reading,

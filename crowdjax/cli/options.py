@@ -46,6 +46,11 @@ _FORWARDED: dict[str, tuple[Any, ...]] = {
     "method": (str, "map, vb, svi, nuts or gibbs. By default, the model's own.", "auto"),
     "gold": (Path, "Known truths by task, which inform the fit."),
     "same_tasks": (bool, "Whether ids shared with --prior are one task."),
+    "exclude": (list[str], "A worker whose labels are left out; repeat for each."),
+    "target": (float, "Stop at this accuracy for classes, or mean absolute error for numbers."),
+    "min_batch": (int, "The fewest requests that are worth a round."),
+    "ban_below": (float, "Ban workers once they prove to be under this accuracy or correlation."),
+    "acceptance": (Path, "A file of each worker's chance of taking a request up."),
     "seed": (int, "Seed for every random choice.", 0),
     "max_iterations": (int, "Stop after this many."),
     "draws": (int, "Draws to keep; for samplers, from each chain."),
@@ -132,6 +137,13 @@ def files_in(options: dict[str, Any]) -> list[Path]:
     return [value for value in options.values() if isinstance(value, Path)]
 
 
+def typed_classes(texts: list[str]) -> list[Any]:
+    """Classes from the command line, as numbers where they spell them."""
+    from crowdjax.io.cells import class_value
+
+    return [class_value(text) for text in texts]
+
+
 def read_labels(
     file: Path,
     reading: Reading,
@@ -140,10 +152,9 @@ def read_labels(
     words: tuple[str, ...] = (),
 ) -> "cj.Annotations":
     """Read with the options given, expecting the kind that the models share, or else `kind`."""
-    from crowdjax.io.cells import class_value
     from crowdjax.io.reading import expecting
     from crowdjax.models.catalogue import shared_kind
 
     if "classes" in reading:
-        reading = reading | {"classes": [class_value(value) for value in reading["classes"]]}
+        reading = reading | {"classes": typed_classes(reading["classes"])}
     return cj.read(expecting(shared_kind(models) or kind, file, words), **reading)

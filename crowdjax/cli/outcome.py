@@ -60,14 +60,21 @@ def announce(fit: Fit) -> None:
         output.say(note)
 
 
-def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutralise: bool) -> None:
-    """Say what was fitted, print the task table or write the `FILES`, and say the scores."""
+def deliver(
+    fit: Fit,
+    source: Path,
+    truth: Path | None,
+    out: Path | None,
+    neutralise: bool,
+    more: dict[str, pd.DataFrame] | None = None,
+) -> None:
+    """Say what was fitted, print the tasks or write the `FILES` and `more`, and say the scores."""
     announce(fit)
     if out is None:
         output.print_table(fit.tasks, neutralise=neutralise)
         scores = None if truth is None else fit.score(truth)
     else:
-        scores = _write(fit, source, truth, out, neutralise)
+        scores = _write(fit, source, truth, out, neutralise, more or {})
     with suppress(UnsupportedError):
         output.say(fit.expected_error.sentence)
     if scores is not None:
@@ -76,7 +83,12 @@ def deliver(fit: Fit, source: Path, truth: Path | None, out: Path | None, neutra
 
 
 def _write(
-    fit: Fit, source: Path, truth: Path | None, out: Path, neutralise: bool
+    fit: Fit,
+    source: Path,
+    truth: Path | None,
+    out: Path,
+    neutralise: bool,
+    more: dict[str, pd.DataFrame],
 ) -> pd.Series | None:
     """Write the files, and give any scores. All that can fail is done before one is replaced."""
     from crowdjax.report.page import read_truths_of, render
@@ -89,6 +101,6 @@ def _write(
     with suppress(UnsupportedError):
         workers.insert(workers.shape[1], "flag", fit.contents.flags.array, allow_duplicates=True)
     files: list[Any] = [fit.tasks, workers, partial(storage.write, fit.contents), page]
-    output.write_folder(out, dict(zip(FILES, files, strict=True)), neutralise)
-    output.say(f"Wrote {', '.join(FILES)} in {out}.")
+    output.write_folder(out, dict(zip(FILES, files, strict=True)) | more, neutralise)
+    output.say(f"Wrote {', '.join([*FILES, *more])} in {out}.")
     return scores

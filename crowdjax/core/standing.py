@@ -15,6 +15,12 @@ TOO_FEW = "too few labels to tell"
 UNSHARED = "shares too few tasks with others to tell"
 UNDECIDED = (TOO_FEW, UNSHARED)
 """The reasons that are no fault."""
+GUESSING, NEARLY_GUESSING, NOISY = UNSKILLED = (
+    "no better than guessing",
+    "little better than guessing",
+    "much noisier than most",
+)
+"""The reasons that name a want of skill, and no particular habit."""
 
 PRIOR_LABELS = 4.0
 """The crowd's figure counts as this many of a worker's own labels."""
@@ -86,10 +92,10 @@ class Standing(NamedTuple):
             (self.n < _FEWEST, UNSHARED),
             (reverse, "answers in reverse"),
             (swap != "", swap),
-            (guessing & (self.above_chance < SURE), "no better than guessing"),
+            (guessing & (self.above_chance < SURE), GUESSING),
             (lean != "", lean),
-            (guessing, "little better than guessing"),
-            (worse & self.noisy, "much noisier than most"),
+            (guessing, NEARLY_GUESSING),
+            (worse & self.noisy, NOISY),
             (self.above_chance < _LIKELY, TOO_FEW),
         ]
         words = [np.asarray(reason, dtype=object) for _, reason in rules]

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from crowdjax.engines import dispatch
 from crowdjax.engines.runtime import processes
 from crowdjax.errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError
 from crowdjax.fitting import choosing, placement, updating
-from crowdjax.fitting.preparing import Encoded, prepare
+from crowdjax.fitting.preparing import Encoded, prepare, without_workers
 from crowdjax.fitting.solving import calibrate, solve
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.notes import muted
@@ -43,6 +43,7 @@ def fit(
     gold: Keyed | None = None,
     prior: Fit | None = None,
     same_tasks: bool | None = None,
+    exclude: Iterable[Hashable] | None = None,
     seed: int = 0,
     max_iterations: int | None = None,
     tolerance: float | None = None,
@@ -71,6 +72,7 @@ def fit(
             next in turn.
         same_tasks: whether a task id that `prior` also has means the same task. By default it does
             if the two batches' labels of those ids agree beyond chance; `fit.notes` says which.
+        exclude: workers whose labels are left out. They and their tasks keep their rows.
         seed: for the methods that draw random numbers.
         max_iterations, tolerance: when `map`, `vb` and `svi` stop.
         chains, warmup, target_accept: for `nuts`; the first two also for `gibbs`.
@@ -124,7 +126,9 @@ def fit(
     earlier = None if prior is None else prior.contents.problem
     with placement.running(processor, options.mesh):
         data = placement.align(data, options.mesh, {"gold": gold, "prior": prior})
-        result = fit_read(data, chosen, options, method, (gold, earlier, same_tasks))
+        result = fit_read(
+            data, chosen, options, method, (gold, earlier, same_tasks), exclude=exclude
+        )
     warn_if_unsettled(result.contents.program, result.method, result.contents.parts)
     return result
 
@@ -145,13 +149,16 @@ def update(
         placement.find_device(keywords.pop("device", None)),
         keywords.pop("mesh", None),
     )
+    exclude = keywords.pop("exclude", None)
     options = Options.named("update", **keywords, mesh=placement.flat_mesh(mesh))
     if processes.several(options.mesh):
         raise ModelError("A fit over several processes cannot be updated. Fit all the labels.")
     data, known = updating.all_labels(old, more, gold)
     given = Encoded(known), *request.prior
     with placement.running(processor, options.mesh):
-        result = fit_read(data, request.model, options, request.method, given, old=old)
+        result = fit_read(
+            data, request.model, options, request.method, given, old=old, exclude=exclude
+        )
     warn_if_unsettled(result.contents.program, result.method, result.contents.parts, 4)
     return result
 
@@ -164,6 +171,7 @@ def fit_read(
     known: tuple[Keyed | Encoded | None, Problem | None, bool | None] = (None, None, None),
     units: Units | None = None,
     old: Contents | None = None,
+    exclude: Iterable[Hashable] | None = None,
 ) -> Fit:
     """`fit`, once its arguments are read.
 
@@ -175,16 +183,19 @@ def fit_read(
         known: `fit`'s `gold`, `prior` and `same_tasks`.
         units: in place of a linear standardisation of the labels' own.
         old: a fit of the first of these labels, to start from.
+        exclude: as for `fit`.
     """
-    request = Request(model, method, options.chosen(), known[1:])
-    notes: tuple[str, ...] = ()
+    asked, notes = options.chosen(), tuple[str, ...]()
+    if exclude is not None:
+        data, asked["exclude"], notes = without_workers(data, exclude, known[1])
+    request = Request(model, method, asked, known[1:])
     if model is None:
         if not isinstance(gold := known[0], Encoded | None):  # it may show that classes are levels
             data, values = read_truths(gold, data, "gold")
             known = (gold := Encoded(values), *known[1:])
         wanted = "svi" if options.wants_svi else method
         model, reason = choosing.choose(data, wanted, gold and gold.values)
-        notes = (reason,)
+        notes = (reason, *notes)
     method = dispatch.choose_method(model, method, options)
     problem = prepare(data, model, *known)
     if units is not None and problem.units is not None and not model.log_scale:
@@ -193,18 +204,25 @@ def fit_read(
     alike = old and old.model and (old.name, old.model.log_scale) == (model.name, model.log_scale)
     parts = solve(model, problem, method, options, old.parts if old and alike else ())
     parts, more = calibrate(model, problem, parts)
-    # The last line of defence, for every model: has the fit strayed from what its labels say?
-    if found := next(filter(None, (own.problem.label_kind.departure(own) for own in parts)), None):
-        verdict = (
-            f"{model.name} {found[0]}. That happens when who labels a task depends on its truth, "
-            "as with a sorted file, batches or specialists, or when the model does not suit the "
-            f"labels. Compare it with model {found[1]!r}{' and the default' * (not notes)}, or "
-            "give gold."
-        )
-        warnings.warn(verdict, ConsensusWarning, stacklevel=3)
-        more += (verdict,)
     notes = (*notes, *problem.notes, *more)
-    return as_fit(Contents(model.name, model, method, problem, parts, notes, request=request))
+    contents = Contents(model.name, model, method, problem, parts, notes, request=request)
+    if verdict := departure(contents):
+        warnings.warn(verdict, ConsensusWarning, stacklevel=3)
+        contents = replace(contents, notes=(*notes, verdict))
+    return as_fit(contents)
+
+
+def departure(contents: Contents) -> str | None:
+    """The last line of defence, for every model: words, if a fit has strayed from its labels."""
+    each = (own.problem.label_kind.departure(own) for own in contents.parts)
+    if not (found := next(filter(None, each), None)):
+        return None
+    named = contents.request.model is not None
+    return (
+        f"{contents.name} {found[0]}. That happens when who labels a task depends on its truth, "
+        "as with a sorted file, batches or specialists, or when the model does not suit the "
+        f"labels. Compare it with model {found[1]!r}{' and the default' * named}, or give gold."
+    )
 
 
 def as_fit(contents: Contents) -> Fit:
@@ -224,7 +242,7 @@ def solve_again(contents: Contents, problem: Problem) -> Result:
         posed = pose(problem.data, model.kind, problem.gold, model.observed_range, model.log_scale)
         problem = replace(problem, kind=posed.kind, units=posed.units)
         model = model.bind(problem.data, partial(processes.gather_plain, None))
-    options = Options(**given)
+    options = Options(**{name: value for name, value in given.items() if name != "exclude"})
     if processes.several(options.mesh):
         raise ModelError("A fit over several processes cannot be fitted again by one of them.")
     with placement.running(None, options.mesh), muted():

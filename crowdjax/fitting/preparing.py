@@ -1,5 +1,6 @@
 """From labels, gold and an earlier fit to the `Problem` that a model is fitted to."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.problem import Problem, pose
 from crowdjax.core.protocols.model import Model
-from crowdjax.errors import DataError, ModelError, listing, notice
+from crowdjax.errors import DataError, ModelError, count, listing, notice
+from crowdjax.io import cells
 from crowdjax.io.keyed import Keyed
 from crowdjax.kinds import history, recoding
 from crowdjax.kinds.truths import read_truths
@@ -62,6 +64,32 @@ def prepare(
     if model.log_scale:
         _check_logs(data, known, model)
     return replace(pose(data, model.kind, known, model.observed_range, model.log_scale), **own)
+
+
+def without_workers(
+    data: Annotations, exclude: Iterable[Hashable], prior: Problem | None
+) -> tuple[Annotations, list[Any], tuple[str, ...]]:
+    """The other workers' labels, the ids as a saved fit keeps them, and a note."""
+    ids = [exclude] if isinstance(exclude, str) or not np.iterable(exclude) else list(exclude)
+    at = cells.positions_in(data.workers, ids, cells.id_key)
+    if unknown := [one for one, position in zip(ids, at, strict=True) if position < 0]:
+        raise DataError(f"exclude names {listing(unknown)}, who gave no label. Check the spelling.")
+    if (
+        prior is not None
+        and np.isin(
+            prior.data.worker, cells.positions_in(prior.data.workers, ids, cells.id_key)
+        ).any()
+    ):
+        raise DataError("The prior has labels from workers in exclude. Fit it again without them.")
+    if (gone := np.isin(data.worker, at)).all():
+        raise DataError("exclude leaves no label to fit.")
+    data = data.take(~gone)
+    bare = int(np.count_nonzero(np.bincount(data.task, minlength=data.n_tasks) == 0))
+    left = f", which leaves {count(bare, 'task')} with none" * (
+        bare > 0 and data.label_kind.by_task
+    )
+    note = f"Left out {count(int(gone.sum()), 'label')} from {listing(ids)}{left}."
+    return data, [cells.for_json(one) for one in ids], (note,) * bool(ids)
 
 
 def _check_logs(data: Annotations, gold: np.ndarray | None, model: Model) -> None:

@@ -11,12 +11,13 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
+from crowdjax.core.skill import Skill
 from crowdjax.core.solution import Result, Solution
 from crowdjax.errors import DataError, listing, notice
 from crowdjax.io import cells as spelling
 from crowdjax.kinds import encoding, recoding, scores
 from crowdjax.kinds.continuous import measure_breach
-from crowdjax.kinds.judging import classes as judging
+from crowdjax.kinds.judging import care, classes as judging
 from crowdjax.metrics import likeliest
 
 if TYPE_CHECKING:
@@ -113,6 +114,9 @@ class Categorical(LabelKind):
 
     def flags(self, result: Result) -> list[str]:
         return judging.flags(result)
+
+    def skill(self, result: Result) -> Skill:
+        return care.skill(result)
 
     def agreement(self, result: Result) -> np.ndarray:
         data, chances = result.problem.data, np.asarray(result.parts[0].probabilities)

@@ -14,6 +14,7 @@ from crowdjax.core.posterior import normal_spread
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.kind import Cells, Display, Encoded, LabelKind
 from crowdjax.core.protocols.registry import register
+from crowdjax.core.skill import Skill
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.standing import UNDECIDED
 from crowdjax.core.units import HALF_RANGE, Units, log_units, range_units, robust_units
@@ -167,6 +168,9 @@ class Continuous(LabelKind):
 
     def flags(self, result: Result) -> list[str]:
         return judging.flags(result)
+
+    def skill(self, result: Result) -> Skill:
+        return judging.skill(self.singles(result))
 
     def agreement(self, result: Result) -> np.ndarray:
         data = result.problem.data

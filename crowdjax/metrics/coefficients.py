@@ -1,6 +1,6 @@
 """Cohen's kappa, Fleiss' kappa and the intraclass correlation."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -149,11 +149,12 @@ def intraclass_correlation(
         return Coefficient(np.nan, n_tasks=n)
     value = (value - value.mean()) / np.ptp(value)
     means, k = np.bincount(unit, value) / size, (len(unit) - size @ size / len(unit)) / (n - 1)
-    between, within, freedom = size @ means**2 / (n - 1), value - means[unit], len(unit) - n
+    between, within = size @ means**2 / (n - 1), value - means[unit]
+    freedom: float = len(unit) - n
     of_workers = 0.0
     if worker is not None:
         who = _crossed(task, label, worker, unit)
-        biases = np.bincount(who, value) / n
+        biases: Any = np.bincount(who, value) / n
         within, freedom = within - biases[who], freedom - len(biases) + 1
         of_workers = n * biases @ biases / (len(biases) - 1)
     error = max(within @ within / freedom, 1e-100)

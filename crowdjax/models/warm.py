@@ -22,12 +22,15 @@ def counts(owner: ArrayLike, n: int) -> np.ndarray:
     return 1.0 * np.bincount(np.asarray(owner, int), minlength=n)
 
 
-def buffered(data: Annotations | ModelData, label: np.ndarray, sizes: Sizes) -> Evidence:
+def buffered(
+    data: Annotations | ModelData, label: np.ndarray, sizes: Sizes, gold: np.ndarray | None = None
+) -> Evidence:
     """The labels in a buffer of `sizes.n_labels` slots, on the device."""
     columns = data.task, data.worker, label, np.ones(len(label)), data.time
     by_task, by_worker = counts(data.task, sizes.n_tasks), counts(data.worker, sizes.n_workers)
     padded = jax.tree.map(lambda column: pad(column, sizes.n_labels), columns)
-    return Evidence(*jax.device_put((*padded, by_task, by_worker)))
+    known = None if gold is None else pad(gold, sizes.n_tasks, np.nan)
+    return Evidence(*jax.device_put((*padded, by_task, by_worker, known)))
 
 
 def as_rows(evidence: Evidence, cell: jax.Array, n_cells: int, *values: jax.Array) -> list[Rows]:
@@ -70,9 +73,10 @@ class FixedPoint(WarmStart):
         data = job.data
         lengths = bucket(data.n_tasks), worker_bucket(data.n_workers), bucket(data.n_labels)
         sizes = Sizes._make((*lengths, data.n_classes or 1))
-        evidence = buffered(data, data.label if data.n_classes else data.label[:, None], sizes)
-        gold = None if data.gold is None else jnp.asarray(pad(data.gold, sizes.n_tasks, np.nan))
-        evidence = evidence._replace(gold=gold, time=None)  # a fit discounts no label
+        label = data.label if data.n_classes else data.label[:, None]
+        evidence = buffered(data, label, sizes, data.gold)._replace(
+            time=None
+        )  # a fit discounts no label
         return Start(evidence, [self.prior_belief(sizes)], tolerance=1e-6)
 
     def step(self, evidence: Evidence, belief: Belief, /) -> Stepped:

@@ -45,7 +45,10 @@ def error_curves(replays: Any, *, band: bool = True, ax: "Axes | None" = None) -
     canvas.as_counts(ax.xaxis)
     if several:
         canvas.legend(ax)
-    return canvas.name_axes(ax, "labels spent", "error")
+    real = all(getattr(replay, "has_truth", True) for replay in given.values())
+    return canvas.name_axes(
+        ax, "labels spent", "error" if real else "disagreement with the full fit"
+    )
 
 
 def workloads(labels: Fit | Annotations | pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":

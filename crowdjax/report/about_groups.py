@@ -1,5 +1,7 @@
 """The sections on the tasks as a whole: the error to expect, and the estimates by group."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -25,8 +27,9 @@ def estimates(table: pd.DataFrame) -> Section:
     """From what `Fit.estimate` returns."""
     names, shown = [str(name) for name in table.index.names], table.head(_MOST_ROWS)
     ids = shown.index.to_frame().map(brief).to_numpy().tolist()
+    narrowest = (shown["upper"] - shown["lower"]).where(lambda width: width > 0).min()
     spelled = shown[["estimate", "lower", "upper"]].map(
-        (lambda share: f"{share:.1%}") if "class" in names else _figure
+        "{:.1%}".format if "class" in names else partial(_figure, width=narrowest)
     )
     rows = [
         [*own, middle, f"{lower} to {upper}", f"{n:,}", f"{n_gold:,}"]
@@ -56,8 +59,13 @@ def estimates(table: pd.DataFrame) -> Section:
     return Section("estimates", "Estimates by group", None, blocks)
 
 
-def _figure(value: float) -> str:
-    return number(value, 4) if not np.isinf(value) else "∞" if value > 0 else "-∞"
+def _figure(value: float, width: float) -> str:
+    """To as many places as the narrowest interval warrants."""
+    if np.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if not (abs(value) < 1e12 and 1e-6 < width < np.inf):
+        return number(value, 4)
+    return f"{value:z,.{max(0, 1 - int(np.floor(np.log10(width))))}f}"
 
 
 def _height(table: pd.DataFrame) -> float:

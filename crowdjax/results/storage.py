@@ -11,6 +11,7 @@ labels have `extra` only where their kind made any. Format 4 adds the labels' `c
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any, BinaryIO
@@ -22,9 +23,10 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.posterior import Factor, Posterior, Run, Spread
 from crowdjax.core.problem import Problem
 from crowdjax.core.program import Site
-from crowdjax.core.protocols.kind import LabelKind
+from crowdjax.core.protocols.kind import LabelKind, UnsupportedError
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
+from crowdjax.core.skill import Skill
 from crowdjax.core.solution import Estimates, Result, Solution
 from crowdjax.core.standing import UNDECIDED
 from crowdjax.core.units import Units
@@ -105,9 +107,17 @@ class Contents:
         return tables.confusion_table(self.model, self.result)
 
     @cached_property
+    def skill(self) -> Skill:
+        """What `screen_workers` reads."""
+        return self.problem.data.label_kind.skill(self.result)
+
+    @cached_property
     def flags(self) -> pd.Series:
         """What `flag_workers` returns."""
-        reasons = self.problem.data.label_kind.flags(self.result)
+        kind = self.problem.data.label_kind
+        reasons = kind.flags(self.result)
+        with suppress(UnsupportedError):
+            reasons = self.skill.revised(reasons, "classes" in kind.shows)
         for i in np.flatnonzero(self.workers.get("drifted", False)):
             faults = [] if reasons[i] in ("", *UNDECIDED) else [reasons[i]]
             reasons[i] = "; ".join([*faults, "got worse over time"])

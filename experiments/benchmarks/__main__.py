@@ -43,6 +43,7 @@ BENCHMARKS = {
     "reading-memory": reading.memory,
     "replay": active.step,
     "ask": active.scale,
+    "serve": active.serve,
     "campaign-growth": active.growth,
     "huge": kara.huge,
 }

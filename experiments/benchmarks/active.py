@@ -2,12 +2,14 @@
 
 import logging
 import time
+from unittest import mock
 
 import jax
 import numpy as np
 import pandas as pd
 
 import crowdjax as cj
+from crowdjax.active.campaign import cache
 from crowdjax.engines.runtime.prng import SplitMix
 from experiments.benchmarks import measuring
 from experiments.sets import Sets
@@ -137,6 +139,27 @@ def scale(_: int) -> None:
     """`ask(100)` over 100,000 tasks and 5,000 workers, with 200,000 simulated labels in hand."""
     first, later, peak = measuring.in_fresh_process(_ask_at_scale)
     print(f"  first {first:.1f} s; after a tell {later:.1f} s; peak memory {peak / 1e9:.2f} GB")
+
+
+def serve(_: int) -> None:
+    """`tell` of one label and `ask(1, worker=...)`, with a million simulated labels in hand."""
+    random, task = np.random.default_rng(0), np.repeat(np.arange(200_000), 5)
+    worker = (random.integers(5000, size=200_000)[:, None] + 997 * np.arange(5)).ravel() % 5000
+    labels = _simulated_answers(pd.DataFrame({"task": task, "worker": worker}), random)
+    campaign = cj.Campaign(range(200_000), range(5000), labels=labels, classes=[0, 1])
+    asked = [campaign.ask(1, worker=0)]
+
+    def turn() -> None:
+        campaign.tell(_simulated_answers(asked[-1], random))
+        asked.append(campaign.ask(1, worker=len(asked)))
+
+    ours = np.median([measuring.seconds(turn)[1] for _ in range(9)])
+    with mock.patch.object(cache, "_LARGE", np.inf):
+        theirs = np.median([measuring.seconds(turn)[1] for _ in range(3)])
+    print(
+        f"  {ours * 1e3:.0f} ms; reading and sweeping all the labels again takes {theirs:.1f} s: "
+        f"{theirs / ours:.0f} times faster"
+    )
 
 
 def growth(_: int) -> None:

@@ -4,7 +4,7 @@ import crowdjax as cj
 from experiments.lab import Lab, rows
 
 _POLICIES = ["auto", "least-confident", "random"]
-_BUDGETS = (1600, 2400, 3200)
+_BUDGETS = (1600, 2000, 2400, 3200)
 _SHARES = {"movie-reviews": 0.3, "height-weight/height_cm": 0.2}
 
 

@@ -21,6 +21,7 @@ from experiments.sets import ALL_CLASSES, LEVELS, Crowd
 SUMMEVAL = [name for name in LEVELS if "summeval" in name]
 SHARES = ["llm-judge", "fact-eval", "snow-rte"]
 _SYSTEMS, _GOLD_EACH, _GOLD, _FEWEST_TRUTHS = 16, 10, 50, 300
+_MOST_LABELS = 12_000  # of a set, for the expected error, which takes 16 fits of each
 
 
 def report(lab: Lab) -> None:
@@ -120,6 +121,9 @@ def expected_error(lab: Lab) -> None:
     for name, crowd in lab.present(lab.sets.classes, lab.pick(ALL_CLASSES, ["snow-rte"])).items():
         if len((crowd := with_truths(crowd)).truth) < _FEWEST_TRUTHS:
             continue
+        if (share := _MOST_LABELS / crowd.data.n_labels) < 1:
+            some = crowd.truth.sample(frac=share, random_state=lab.seed)
+            crowd = with_truths(Crowd(name, crowd.data, some))
         golds = [crowd.truth.sample(_GOLD, random_state=random) for random in lab.randoms(5)]
         blind, *fits = (lab.fit(crowd.data, gold=gold) for gold in (None, *golds))
         real = np.array([1 - fit.score(crowd.truth)["accuracy"] for fit in (blind, *fits)])

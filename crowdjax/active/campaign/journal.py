@@ -3,9 +3,10 @@
 One call of a campaign is one transaction, so it is on disk whole or not at all. A process reads
 the events that others have added before it adds its own, under the same lock.
 
-Format 2 is the table below, with the events that `state.py` lists. A change to either needs a new
-version and a migration. Format 1 lacks covariates and workers' features, so its file becomes one of
-format 2 simply by being marked so when it is next added to.
+Format 3 is the table below, with the events that `state.py` lists. A change to either needs a new
+version and a migration. Format 2 lacks gold, targets, bans, expiry and the tasks' columns.
+Format 1 also lacks covariates and workers' features. So an older file becomes one of format 3
+simply by being marked so when it is next added to.
 """
 
 import json
@@ -21,7 +22,7 @@ from crowdjax.errors import DataError
 
 Event = tuple[str, dict[str, Any]]
 
-FORMAT = 2
+FORMAT = 3
 WAIT_SECONDS = 60.0  # for another process's lock: long enough for its `ask`, compiling included
 _APPLICATION = 0x434A4158  # "CJAX"
 _TABLE = """CREATE TABLE events (
@@ -63,6 +64,17 @@ class Journal:
                     f"Another process has held {self.path} for {WAIT_SECONDS:g} s. Nothing was "
                     "changed; try again."
                 ) from error
+            raise DataError(f"Cannot use {self.path} as a campaign: {error}.") from error
+
+    def is_empty(self) -> bool:
+        """Whether the file, which exists, is empty. The table is made with the first event."""
+        try:
+            with closing(
+                sqlite3.connect(f"{self.path.as_uri()}?mode=rw", WAIT_SECONDS, uri=True)
+            ) as link:
+                tables = link.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+                return not (tables or self._was_a_byte)
+        except sqlite3.Error as error:
             raise DataError(f"Cannot use {self.path} as a campaign: {error}.") from error
 
     def _check(self, link: sqlite3.Connection) -> int:

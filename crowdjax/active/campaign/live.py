@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
-from crowdjax.active.campaign import validation
+from crowdjax.active.campaign import bans, outlook, rounds, validation
 from crowdjax.active.campaign.cache import Cache
 from crowdjax.active.campaign.journal import Journal
-from crowdjax.active.campaign.recommend import Recommender
 from crowdjax.active.campaign.serialization import from_json, to_json
 from crowdjax.active.campaign.state import ANYONE, CampaignState
-from crowdjax.active.costs import Costs, IdList, check_amount, read_ids
+from crowdjax.active.campaign.status import Status, status_of
+from crowdjax.active.costs import Costs, IdList, check_amount, id_column, read_ids
 from crowdjax.active.policies import named
 from crowdjax.active.policies.named import Policy
 from crowdjax.core.annotations import Annotations, Kind
@@ -27,10 +28,12 @@ from crowdjax.errors import DataError, count
 from crowdjax.fitting.placement import flat_mesh
 from crowdjax.io import cells
 from crowdjax.io.keyed import Keyed
-from crowdjax.io.tables import Source
+from crowdjax.io.tables import Source, Table
 from crowdjax.models import catalogue
 from crowdjax.models.catalogue import ModelLike
 from crowdjax.results.fitted import Fit
+
+_TAKEN = ("task", "worker", "score", "label", "time")  # columns of requests, and of their answers
 
 
 class Campaign:
@@ -46,6 +49,14 @@ class Campaign:
         kind, scale, classes: as for `read`.
         covariates: columns that every answer comes with, such as the seconds that it took.
         worker_features: a DataFrame or file of numbers by worker.
+        gold: known truths, as `fit` takes them. Such a task is asked for only to test a worker.
+        target: the accuracy for classes, or the mean absolute error for numbers, at which to stop.
+            The campaign then sizes its own rounds, and the policy's `tau` and `delta` do not apply.
+        min_batch: the fewest requests that are worth a round. With a target, it is by default a
+            twentieth of the tasks.
+        expire_after: the seconds after which a request that is still pending is withdrawn.
+        ban_below: ban workers whom `screen_workers` flags as under this standard.
+        task_columns: a DataFrame or file by task, for `ask(columns=True)`.
         budget: how many labels to buy at most; or how much money, given `costs`.
         costs: one price, a Series or dict by worker, or a frame of task, worker and cost.
         acceptance: by worker, the chance that a request is taken up.
@@ -78,6 +89,12 @@ class Campaign:
         classes: Iterable[object] | None = None,
         covariates: str | Iterable[str] | None = None,
         worker_features: Keyed | None = None,
+        gold: Keyed | None = None,
+        target: float | None = None,
+        min_batch: int | None = None,
+        expire_after: float | None = None,
+        ban_below: float | None = None,
+        task_columns: Keyed | None = None,
         budget: float | None = None,
         costs: Costs | None = None,
         acceptance: Keyed | None = None,
@@ -90,12 +107,14 @@ class Campaign:
         if several(self._mesh):
             raise DataError("A campaign's mesh must hold only this process's devices.")
         check_whole("seed", seed, 0)
-        settings: dict[str, object] = {}
-        if budget is not None:
-            settings["budget"] = check_amount("budget", budget)
-        if max_per_worker is not None:
-            check_whole("max_per_worker", max_per_worker, 1)
-            settings["cap"] = int(max_per_worker)
+        settings = validation.checked_settings(
+            budget=budget,
+            max_per_worker=max_per_worker,
+            target=target,
+            min_batch=min_batch,
+            expire_after=expire_after,
+            ban_below=ban_below,
+        )
         chosen, rules = catalogue.resolve(model), named.policy(policy)
         nothing = DataError("A new campaign needs tasks, available pairs or labels to start from.")
         is_empty = tasks is None and available is None and labels is None
@@ -127,10 +146,14 @@ class Campaign:
             validation.set_worker_features(state, worker_features)
             if labels is not None:
                 self._take(state, labels, starting=True)
+            validation.set_gold(state, gold)
+            validation.set_columns(state, task_columns)
             self._cache.check(state)
             validation.check_prices(state)
 
-    def ask(self, n: int = 1, *, worker: object = None, anyone: bool = False) -> pd.DataFrame:
+    def ask(
+        self, n: int = 1, *, worker: object = None, anyone: bool = False, columns: bool = False
+    ) -> pd.DataFrame:
         """Up to `n` requests, as task, worker and score. They are pending until told or cancelled.
 
         The frame is empty when nothing is worth buying, at least until pending labels come in.
@@ -140,6 +163,7 @@ class Campaign:
             n: the most requests to make.
             worker: choose tasks for this worker, who joins if new.
             anyone: choose tasks alone, and leave `worker` empty.
+            columns: add each task's `task_columns`, so that the frame is ready to upload.
 
         Returns:
             A row for each request, in the order that they were chosen.
@@ -148,34 +172,89 @@ class Campaign:
         if anyone and worker is not None:
             raise DataError("Ask either for one worker or for anyone, not both.")
         if self._journal is not None:  # the slow part, while other processes may still write
-            self._cache.belief(self._current())
+            with self._lock:
+                self._prepare(self._current())
         with self._changing() as state:
+            if columns and not state.columns:
+                raise DataError("This campaign's tasks have no columns. Give it task_columns.")
+            bans.apply_rule(self._cache, state)
             who = ANYONE if anyone else None
             if worker is not None:
                 ids = read_ids([worker], "worker")
                 who = int(validation.enrol(state, "worker", ids, activate=True)[0])
                 validation.check_prices(state)
-            (recommender := Recommender(self._cache, state, who, self._mesh)).recommend(n)
-            requests = recommender.requests
+            requests = rounds.next_requests(self._cache, state, who, self._mesh, n)[0]
             task, chosen, cost, score = ([request[i] for request in requests] for i in range(4))
             if requests:
-                state.record("ask", task=task, worker=chosen, cost=cost)
-        return _pairs(state, task, chosen).assign(score=np.array(score, float))
+                life = state.settings.get("expire_after")
+                ends = {"expires": time.time() + life} if life else {}
+                state.record("ask", task=task, worker=chosen, cost=cost, **ends)
+        asked = _pairs(state, task, chosen).assign(score=np.array(score, float))
+        return self.with_columns(asked) if columns else asked
 
-    def tell(self, frame: Annotations | Source) -> None:
+    def with_columns(self, requests: pd.DataFrame) -> pd.DataFrame:
+        """Add each task's `task_columns` to some requests, such as those that are `pending`.
+
+        Args:
+            requests: a frame with a column `task`.
+
+        Returns:
+            A copy. A column whose name is taken gains `task_` in front.
+        """
+        state = self._current()
+        task = validation.known_positions(
+            state, "task", id_column(Table(requests, "requests"), "task")
+        )
+        names = {name: "task_" * (name.lower() in _TAKEN) + name for name in state.columns}
+        return requests.assign(
+            **{names[n]: [own.get(i, "") for i in task] for n, own in state.columns.items()}
+        )
+
+    def tell(self, frame: Annotations | Source, **reading: Any) -> int:
         """Take answers: task, worker, label or attributes, any covariates, and optionally time.
 
         An answer that is already known counts once. Once this returns, the answers are on disk.
 
         Args:
-            frame: the answers, as a frame, a file, or what `read` returned.
+            frame: the answers, as a frame, a file, or what `read` returned. A platform's export,
+                or any table without those columns, is read as `read` would.
+            reading: any of `read`'s options, such as the names of the columns.
+
+        Returns:
+            How many of the answers were new.
 
         Raises:
             DataError: if any row is bad, in which case none is taken.
         """
         with self._changing() as state:
-            self._take(state, frame, starting=False)
+            before = state.n_labels
+            self._take(
+                state,
+                validation.opened(state, frame, self._cache.expected, reading),
+                starting=False,
+            )
             self._cache.check(state)
+        return state.n_labels - before
+
+    def ban(self, workers: IdList) -> None:
+        """Ask these workers no more, cancel their requests, and stop counting their labels.
+
+        The labels stay in `labels` and in the file, and `unban` counts them again.
+
+        Args:
+            workers: a list of ids.
+        """
+        with self._changing() as state:
+            bans.ban(state, _workers(state, workers), "hand")
+
+    def unban(self, workers: IdList) -> None:
+        """Lift bans, whether made by hand or by `ban_below`. That rule then leaves them alone.
+
+        Args:
+            workers: a list of ids.
+        """
+        with self._changing() as state:
+            bans.lift(state, _workers(state, workers))
 
     def cancel(self, requests: Source | None = None, *, reopen: bool = True) -> None:
         """Withdraw pending requests.
@@ -197,8 +276,14 @@ class Campaign:
         acceptance: Keyed | None = None,
         budget: float | None = None,
         worker_features: Keyed | None = None,
+        gold: Keyed | None = None,
+        task_columns: Keyed | None = None,
+        target: float | None = None,
+        min_batch: int | None = None,
+        expire_after: float | None = None,
+        ban_below: float | None = None,
     ) -> None:
-        """Let tasks or workers join or return, offer pairs, set prices, or add to the budget.
+        """Let tasks or workers join or return, offer pairs, add gold or budget, or change terms.
 
         Args:
             tasks: a list of ids.
@@ -208,14 +293,24 @@ class Campaign:
             acceptance: as for `Campaign`.
             budget: how much more may be spent.
             worker_features: as for `Campaign`. A new row replaces an old one.
+            gold, task_columns, target, min_batch, expire_after, ban_below: likewise.
         """
+        settings = validation.checked_settings(
+            target=target, min_batch=min_batch, expire_after=expire_after, ban_below=ban_below
+        )
         with self._changing() as state:
+            if settings:
+                state.record("settings", **settings)
             if workers is not None and not state.settings["chooses"]:
                 state.record("settings", chooses=True)
             validation.add(state, {"task": tasks, "worker": workers}, available, readmit=True)
             validation.set_terms(state, costs, acceptance)
             validation.set_worker_features(state, worker_features)
+            validation.set_gold(state, gold)
+            validation.set_columns(state, task_columns)
             validation.check_prices(state)
+            if gold is not None or target is not None:
+                self._cache.check(state)
             if budget is not None:
                 if "budget" not in state.settings:
                     raise DataError("This campaign has no budget to add to; it is unlimited.")
@@ -240,7 +335,7 @@ class Campaign:
 
     @property
     def fit(self) -> Fit:
-        """The model's fit to the labels so far. It is worked out when first asked for."""
+        """The model's fit to the gold and the labels so far, but for those of banned workers."""
         with self._lock:
             return self._cache.fit(self._current())
 
@@ -251,11 +346,32 @@ class Campaign:
 
     @property
     def stop_reason(self) -> str | None:
-        """`settled`, `budget`, `worker_cap`, or `exhausted` if no pair is left; None until done."""
+        """Why nothing more is worth buying; None until done.
+
+        It is `target` or `out_of_reach` with a target, and `settled` or `min_batch` without one;
+        or else `budget`, `worker_cap`, or `exhausted` if no pair is left.
+        """
         with self._lock:
-            if (state := self._current()).pending:
-                return None
-            return Recommender(self._cache, state, None, self._mesh).recommend(1)
+            return self._reason(self._current())
+
+    @property
+    def status(self) -> Status:
+        """Spend, progress, the accuracy or error to expect, and the cost to finish."""
+        with self._lock:
+            state = self._current()
+            return status_of(self._cache, state, self._reason(state))
+
+    @property
+    def target(self) -> float | None:
+        """The accuracy or the mean absolute error at which it stops, if there is one."""
+        return self._current().settings.get("target")
+
+    @property
+    def banned(self) -> pd.Series:
+        """For each banned worker, whether that was by `hand` or by `rule`."""
+        state = self._current()
+        ids = state.workers.index[list(state.banned)]
+        return pd.Series(list(state.banned.values()), ids, name="by", dtype=str)
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -285,8 +401,8 @@ class Campaign:
     @property
     def workers(self) -> pd.Index:
         """The ids of the workers who are open to requests."""
-        roster = self._current().workers
-        return roster.index[roster.active]
+        state = self._current()
+        return state.workers.index[state.askable]
 
     def __repr__(self) -> str:
         state = self._state
@@ -296,11 +412,27 @@ class Campaign:
             f"{count(int(state.workers.active.sum()), 'worker')}>"
         )
 
-    def _take(self, state: CampaignState, labels: Annotations | Source, *, starting: bool) -> None:
+    def _take(
+        self, state: CampaignState, labels: Annotations | Source | Table, *, starting: bool
+    ) -> None:
         validation.tell(state, labels, self._cache.expected, starting=starting)
         if isinstance(labels, Annotations):
             validation.describe(state, labels)
             self._cache.guessed(labels)
+
+    def _reason(self, state: CampaignState) -> str | None:
+        return (
+            None
+            if state.pending
+            else rounds.next_requests(self._cache, state, None, self._mesh, 1)[1]
+        )
+
+    def _prepare(self, state: CampaignState) -> None:
+        """Work out what `ask` will need, for the cache to keep."""
+        bans.find(self._cache, state)
+        self._cache.belief(state)
+        if "target" in state.settings:
+            outlook.of(self._cache, state)
 
     def _current(self) -> CampaignState:
         with self._changing(write=False) as state:
@@ -315,10 +447,13 @@ class Campaign:
                 self._state = self._state.draft()
                 for event in unread:
                     self._state.apply(event)
-                draft = self._state.draft()
+                draft, now = self._state.draft(), time.time()
+                if any(request.expires <= now for request in draft.pending):
+                    draft.record("expire", now=now)
                 yield draft
-                new += draft.unsaved
-            self._state = draft
+                new += draft.unsaved * write
+            if write:
+                self._state = draft
 
 
 def _opening(tasks: object, workers: object, available: object, labels: object) -> dict[str, bool]:
@@ -330,6 +465,10 @@ def _opening(tasks: object, workers: object, available: object, labels: object) 
         "workers_listed": available is not None or workers is not None,
         "chooses": any(given is not None for given in (workers, available, labels)),
     }
+
+
+def _workers(state: CampaignState, ids: IdList) -> np.ndarray:
+    return validation.known_positions(state, "worker", read_ids(ids, "worker"))
 
 
 def _pairs(state: CampaignState, task: list[Any], worker: list[Any]) -> pd.DataFrame:

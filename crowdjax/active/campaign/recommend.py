@@ -25,6 +25,7 @@ from crowdjax.models.warm import counts
 MOST_PAIRS = 1 << 20
 """Beyond this many pairs, only those of the neediest tasks are scored."""
 _MOST_NUMBERS = 1 << 24  # pairs times their cost, which leaves `Information` 4,096 pairs
+_MOST_FOR_ONE = 1 << 14  # tasks scored for one worker, who is waiting
 _SLOTS = 256  # requests from one compiled call. Arrays of one length serve every `n`.
 _ANCHORS = 16  # labelled tasks kept on a shortlist, for a new worker's second label
 
@@ -44,6 +45,7 @@ class Recommender:
         state: the campaign.
         who: a worker's position, `ANYONE`, or None to choose among them all.
         mesh: devices among which to share the scoring of pairs.
+        tests: how many labels each gold task must get.
 
     Attributes:
         requests: each as task, worker, cost and score.
@@ -51,7 +53,7 @@ class Recommender:
 
     @jax.enable_x64(True)
     def __init__(
-        self, cache: Cache, state: CampaignState, who: int | None, mesh: Mesh | None
+        self, cache: Cache, state: CampaignState, who: int | None, mesh: Mesh | None, tests: int = 0
     ) -> None:
         policy, belief = cache.belief(state)
         self.anyone = who == ANYONE or (who is None and not state.settings["chooses"])
@@ -62,13 +64,19 @@ class Recommender:
         self.n_tasks, self.n_workers = state.sizes()[:2]
         # Workers at their cap stay in the market, which can then tell that the cap is why.
         who = len(state.workers) if self.anyone else who
-        self.workers = np.flatnonzero(state.workers.active) if who is None else np.array([who])
+        self.workers = np.flatnonzero(state.askable) if who is None else np.array([who])
         self.cap = np.inf if self.anyone else state.settings.get("cap", np.inf)
         self.restricted = state.settings["restricted"] and not self.anyone
         self.most_pairs = min(MOST_PAIRS, max(_MOST_NUMBERS // policy.score.cost, 1))
+        if who is not None:
+            self.most_pairs = min(self.most_pairs, _MOST_FOR_ONE)
+        self.tests = (
+            pad(np.where(state.is_gold, tests, -1), self.n_tasks, -1) if state.gold else None
+        )
         self.n_anchors = _ANCHORS if getattr(policy.choice, "exploration", 0) else 0
+        self.n_tests = min(len(state.gold), self.most_pairs // 16 // max(len(self.workers), 1) + 1)
         self.random = np.random.default_rng([state.settings["seed"], state.n_asks, state.n_labels])
-        self.task_labels = counts(state.labels["task"], self.n_tasks)
+        self.task_labels = counts(state.labels["task"][state.counted], self.n_tasks)
         self.worker_labels = counts(state.labels["worker"], self.n_workers)
         self.used = np.append(pair_keys(state.labels["task"], state.labels["worker"]), state.closed)
         self.requests: list[tuple[int, int, float, float]] = []
@@ -84,14 +92,23 @@ class Recommender:
                 break
             if obstacle := self._obstacle(tally, admitted):
                 return obstacle
-            keys = self.random.random(len(tasks)), -need[tasks], self.task_labels[tasks] > 0
-            shortlist = self._shortlist(tasks[np.lexsort((*keys, tally.task_pending[tasks]))])
+            shortlist = self._shortlist(self._neediest(tasks, need, tally))
             quota = min(n - len(self.requests), _SLOTS)
             if len(shortlist) < len(tasks):  # the others come before any of these has a second
                 quota = min(quota, len(shortlist))
             live, met = self._round(shortlist, tally, taken, quota)
             untried[shortlist], reason = live[shortlist], max(reason, met)
         return None if self.requests else REASONS[reason]
+
+    def _neediest(self, tasks: np.ndarray, need: np.ndarray, tally: Tally) -> np.ndarray:
+        """Those with the fewest pending requests first, then the unlabelled, and then by need."""
+        turn = 2 * np.asarray(tally.task_pending)[tasks] + (self.task_labels[tasks] > 0)
+        keys = self.random.random(len(tasks)), -need[tasks], turn
+        if len(tasks) > 2 * self.most_pairs:  # a rough cut, to spare the sorting of them all
+            rough = turn - np.arctan(need[tasks]) / 4 + 1e-9 * keys[0]
+            kept = np.argpartition(rough, self.most_pairs)[: self.most_pairs]
+            tasks, keys = tasks[kept], (keys[0][kept], keys[1][kept], turn[kept])
+        return np.asarray(tasks[np.lexsort(keys)])
 
     def _tally(self) -> tuple[Tally, np.ndarray]:
         """Also the keys of the pairs that cannot be asked."""
@@ -100,7 +117,7 @@ class Recommender:
         tasks = self.task_labels, counts(task, self.n_tasks)
         workers = self.worker_labels, counts(worker[worker != ANYONE], self.n_workers)
         money = np.float64(self.state.money - sum(request[2] for request in self.requests))
-        tally = Tally._make([None, *tasks, *workers, money])
+        tally = Tally._make([None, *tasks, *workers, money, self.tests])
         return tally, np.append(self.used, pair_keys(task, worker))
 
     def _obstacle(self, tally: Tally, admitted: np.ndarray) -> str | None:
@@ -108,7 +125,7 @@ class Recommender:
         state, workers = self.state, self.workers
         if self.anyone:
             return None if state.dearest * (1 - SLACK) <= tally.money else BUDGET
-        if not len(workers := workers[state.workers.active[workers] & admitted[workers]]):
+        if not len(workers := workers[state.askable[workers] & admitted[workers]]):
             return EXHAUSTED
         if not len(workers := workers[tally.worker_load[workers] < self.cap]):
             return CAPPED
@@ -121,7 +138,7 @@ class Recommender:
         each = np.full(self.n_tasks, len(self.workers))
         if self.restricted:
             each = np.bincount(self.state.offered >> 32, minlength=self.n_tasks)
-        room = self.most_pairs - self.n_anchors * each.max()
+        room = self.most_pairs - (self.n_anchors + self.n_tests) * each.max()
         return tasks[: max(int(np.searchsorted(np.cumsum(each[tasks]), room, "right")), 1)]
 
     def _pairs(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,11 +155,18 @@ class Recommender:
         state, anyone = self.state, self.anyone
         labelled = np.flatnonzero(pad(state.tasks.active, self.n_tasks) & (tally.task_load > 0))
         anchors = self.random.permutation(labelled)[: self.n_anchors]
-        task, worker = self._pairs(np.union1d(shortlist, anchors))
+        wanted, gold = (
+            counts(shortlist, self.n_tasks) > 0,
+            np.flatnonzero(state.tasks.active & state.is_gold),
+        )
+        gold = self.random.permutation(gold)[: self.n_tests]
+        wanted[gold] = True
+        scored = wanted | (counts(anchors, self.n_tasks) > 0)
+        task, worker = self._pairs(np.flatnonzero(scored))
         if not len(task):
             return np.zeros(self.n_tasks, bool), REASONS.index(EXHAUSTED)
         cost = np.full(len(task), state.dearest) if anyone else state.costs(task, worker)
-        is_open = ~np.isnan(cost) & ~np.isin(pair_keys(task, worker), taken)
+        is_open = ~np.isnan(cost) & ~np.isin(pair_keys(task, worker), taken[scored[taken >> 32]])
         acceptance = np.ones(self.n_workers)
         acceptance[list(state.acceptance)] = list(state.acceptance.values())
         # The market keeps its size as tasks settle, so that it does not compile again.
@@ -153,7 +177,7 @@ class Recommender:
         offers = replace(offers, width=room_for(offers.width, 1))
         view = View(self.belief, offers, tally._replace(open=jax.device_put(pad(is_open, size))))
         seed = self.random.integers(1 << 63, dtype=np.uint64)
-        given = to_device((view, counts(shortlist, self.n_tasks) > 0, seed, n))
+        given = to_device((view, wanted, seed, n))
         with nullcontext() if self.mesh is None else jax.set_mesh(self.mesh):
             batch = to_host(_select(self.policy, *given))
         picked = batch.pairs >= 0

@@ -9,7 +9,11 @@ Events are plain JSON, and name tasks and workers by their position in order of 
     price      worker, cost, and task if the costs are by pair
     accept     worker, chance
     describe   role, positions, values, and names if they are features and not workers' groups
-    ask        task, worker (-1 for anyone), cost
+    columns    task, values: for each name, the text that the user's file of tasks has there
+    gold       task, label
+    ban        worker, by: "hand" or "rule", or null to lift the ban
+    ask        task, worker (-1 for anyone), cost, and expires if they do: seconds since 1970
+    expire     now: requests that expire by then are withdrawn
     cancel     task, worker, closed: whether the pair may never be asked again
     tell       task, worker, label, time, cost, and covariates: a list by name, if there are any
 """
@@ -17,7 +21,8 @@ Events are plain JSON, and name tasks and workers by their position in order of 
 from collections import Counter
 from collections.abc import Hashable
 from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +40,30 @@ def room_for(n: int, size: int = 64) -> int:
     while size < n:
         size *= 4 if size < 1 << 16 else 2
     return size
+
+
+class Request(NamedTuple):
+    """A label that has been asked for."""
+
+    task: int
+    worker: int
+    cost: float
+    expires: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Told:
+    """A link in the chain of `tell` events. Its identity stands for every label up to it."""
+
+    before: "Told | None" = None
+    number: int = 0
+
+    def follows(self, other: "Told") -> bool:
+        """Whether its labels begin with those of the other."""
+        link = self
+        while link.before is not None and link.number > other.number:
+            link = link.before
+        return link is other
 
 
 class Roster:
@@ -67,9 +96,15 @@ class CampaignState:
     def __init__(self) -> None:
         self.settings: dict[str, Any] = {}
         self.tasks, self.workers = Roster("task"), Roster("worker")
-        self.labels: dict[str, list[Any]] = {n: [] for n in ("task", "worker", "label", "time")}
+        none = np.zeros(0, np.int32)
+        self.labels: dict[str, Any] = {"task": none, "worker": none, "label": [], "time": []}
+        self.told = Told()
+        self.gold: dict[int, Any] = {}
+        self.columns: dict[str, dict[int, str]] = {}
+        self.banned: dict[int, str] = {}
+        self.pardoned: frozenset[int] = frozenset()
         self.covariates: dict[str, list[Any]] = {}
-        self.pending: list[tuple[int, int, float]] = []
+        self.pending: list[Request] = []
         self.offered = self.closed = np.zeros(0, np.int64)
         self.pair_costs = pd.Series([], np.zeros(0, np.int64), float)
         self.worker_costs: dict[int, float] = {}
@@ -109,6 +144,11 @@ class CampaignState:
         return len(self.labels["task"])
 
     @property
+    def n_counted(self) -> int:
+        """How many of them are not a banned worker's."""
+        return len(self.labels["task"][self.counted])
+
+    @property
     def pending_pairs(self) -> np.ndarray:
         """Each pending request's task and worker, shape (2, n_pending)."""
         return np.array([request[:2] for request in self.pending], int).reshape(-1, 2).T
@@ -122,7 +162,32 @@ class CampaignState:
     def money(self) -> float:
         """The budget that is neither spent nor promised."""
         budget = self.settings.get("budget", np.inf) + self.settings.get("top_up", 0)
-        return float(budget - self.spent - sum(cost for *_, cost in self.pending))
+        return float(budget - self.spent - self.promised)
+
+    @property
+    def promised(self) -> float:
+        """The cost of the pending requests."""
+        return float(sum(request.cost for request in self.pending))
+
+    @property
+    def askable(self) -> np.ndarray:
+        """By worker: whether they are active and not banned."""
+        return self.workers.active & ~self.is_banned
+
+    @property
+    def is_banned(self) -> np.ndarray:
+        """By worker."""
+        return np.bincount(np.fromiter(self.banned, int), minlength=len(self.workers)) > 0
+
+    @property
+    def is_gold(self) -> np.ndarray:
+        """By task."""
+        return np.bincount(np.fromiter(self.gold, int), minlength=len(self.tasks)) > 0
+
+    @property
+    def counted(self) -> np.ndarray | slice:
+        """The labels that are not a banned worker's."""
+        return ~self.is_banned[self.labels["worker"]] if self.banned else slice(None)
 
     def costs(self, task: np.ndarray, worker: np.ndarray) -> np.ndarray:
         """A pair's own price, or its worker's, or the one for all; NaN if there is none."""
@@ -178,9 +243,32 @@ class CampaignState:
             rows = (dict(zip(names, row, strict=True)) for row in values)
             roster.features = roster.features | dict(zip(positions, rows, strict=True))
 
-    def _on_ask(self, task: list[int], worker: list[int], cost: list[float]) -> None:
-        self.pending = [*self.pending, *zip(task, worker, cost, strict=True)]
+    def _on_columns(self, task: list[int], values: dict[str, list[str]]) -> None:
+        self.columns = self.columns | {
+            name: self.columns.get(name, {}) | dict(zip(task, texts, strict=True))
+            for name, texts in values.items()
+        }
+
+    def _on_gold(self, task: list[int], label: list[Any]) -> None:
+        self.gold = self.gold | dict(zip(task, label, strict=True))
+
+    def _on_ban(self, worker: list[int], by: str | None) -> None:
+        others = {j: why for j, why in self.banned.items() if j not in set(worker)}
+        self.banned = others | ({} if by is None else dict.fromkeys(worker, by))
+        if by is None:
+            self.pardoned |= {*worker}
+
+    def _on_ask(
+        self, task: list[int], worker: list[int], cost: list[float], expires: float = np.inf
+    ) -> None:
+        new = (
+            Request(i, j, price, expires) for i, j, price in zip(task, worker, cost, strict=True)
+        )
+        self.pending = [*self.pending, *new]
         self.n_asks += 1
+
+    def _on_expire(self, now: float) -> None:
+        self.pending = [request for request in self.pending if request.expires > now]
 
     def _on_cancel(self, task: list[int], worker: list[int], closed: bool) -> None:
         self._withdraw(Counter(zip(task, worker, strict=True)))
@@ -190,7 +278,11 @@ class CampaignState:
     def _on_tell(self, cost: float, covariates: Any = (), **columns: list[Any]) -> None:
         old = self.covariates
         self.covariates = {name: old.get(name, []) + covariates[name] for name in covariates}
-        self.labels = {name: known + columns[name] for name, known in self.labels.items()}
+        ids = {
+            n: np.append(self.labels[n], np.array(columns[n], np.int32)) for n in ("task", "worker")
+        }
+        self.labels = ids | {name: self.labels[name] + columns[name] for name in ("label", "time")}
+        self.told = Told(self.told, self.told.number + 1)
         self.spent += cost
         unasked = self._withdraw(Counter(zip(columns["task"], columns["worker"], strict=True)))
         self._withdraw(Counter((task, ANYONE) for task, _ in unasked.elements()))

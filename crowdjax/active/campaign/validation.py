@@ -8,20 +8,39 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.active import costs
+from crowdjax.active.campaign.labelset import check_gold, read_labels
 from crowdjax.active.campaign.state import ANYONE, CampaignState
 from crowdjax.active.costs import IdList, Ids, Prices, id_column, pair_keys
-from crowdjax.active.policies.named import has_classes
 from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.options import check_whole
 from crowdjax.core.protocols.kind import find_kind
-from crowdjax.errors import DataError, listing, quote
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells, keyed, notes
 from crowdjax.io.covariates import read_covariates
-from crowdjax.io.guessing import implied_kind
+from crowdjax.io.guessing import finite_numbers, implied_kind
 from crowdjax.io.keyed import Keyed
-from crowdjax.io.reading import read
+from crowdjax.io.names import matching
+from crowdjax.io.reading import Expected, read
 from crowdjax.io.tables import Source, Table, open_table
+from crowdjax.results.estimates.table import check_share
 
 _NOT_ATTRIBUTES = ("task", "worker", "score", "time", "cost")
+
+
+def checked_settings(**given: Any) -> dict[str, object]:
+    """Those of `Campaign`'s numbers that were given, by their names in the state."""
+    settings: dict[str, object] = {}
+    for name, value in ((name, value) for name, value in given.items() if value is not None):
+        if name in ("max_per_worker", "min_batch"):
+            check_whole(name, value, 1)
+            settings["cap" if name == "max_per_worker" else name] = int(value)
+            continue
+        if name == "ban_below":
+            check_share(name, value)
+        if not costs.check_amount(name, value) and name != "budget":
+            raise DataError(f"{name} must be above 0.")
+        settings[name] = float(value)
+    return settings
 
 
 def enrol(state: CampaignState, role: str, ids: Ids, *, activate: bool = False) -> np.ndarray:
@@ -41,7 +60,7 @@ def known_positions(state: CampaignState, role: str, ids: Ids) -> np.ndarray:
     if (unknown := known < 0).any():
         raise DataError(
             f"The campaign has no {role} {listing(ids.distinct[unknown])}. Check the spelling, or "
-            f"let it join with add({role}s=...)."
+            f"let it join with add({role}s=...), or campaign add --{role}s."
         )
     return np.append(known, ANYONE)[ids.codes]
 
@@ -173,10 +192,95 @@ def describe(state: CampaignState, data: Annotations) -> None:
         state.record("describe", role="worker", positions=where, values=data.groups.tolist())
 
 
+def set_gold(state: CampaignState, source: Keyed | None) -> None:
+    """Take known truths. A new one replaces an old one, and a task that is unknown joins."""
+    if source is None:
+        return
+    table, ids = keyed.open_keyed(source, "gold", ("task",), state.settings.get("attributes", 1))
+    if "attributes" in state.settings:
+        numbers = np.column_stack([finite_numbers(table, c) for _, c in table.frame.items()])
+        if (partly := np.isnan(numbers).any(axis=1) & ~np.isnan(numbers).all(axis=1)).any():
+            raise DataError(
+                f"The gold of {listing(ids[partly], 3)} lacks an attribute. Fill it in."
+            )
+        values = [None if np.isnan(row[0]) else row.tolist() for row in numbers]
+    else:
+        values = [_gold_cell(state, cell) for cell in table.frame.iloc[:, 0]]
+    ids, values = ids[[v is not None for v in values]], [v for v in values if v is not None]
+    if (strangers := ids[state.tasks.positions(ids) < 0]).size and state.settings["tasks_listed"]:
+        notice(f"Added {count(len(strangers), 'gold task')} to the list: {listing(strangers, 3)}.")
+    where = enrol(state, "task", Ids.of(ids), activate=True).tolist()
+    if new := {
+        i: value for i, value in zip(where, values, strict=True) if state.gold.get(i) != value
+    }:
+        state.record("gold", task=list(new), label=list(new.values()))
+        check_gold(state)
+
+
+def _gold_cell(state: CampaignState, cell: Any) -> Any:
+    if isinstance(cell, list):
+        return cell
+    blank = cells.means_no_number(cell) and cell not in state.settings.get("classes", ())
+    return None if blank or pd.isna(cell) else cells.for_json(cell)
+
+
+def set_columns(state: CampaignState, source: Keyed | None) -> None:
+    """Take text by task, for requests to carry."""
+    if source is None:
+        return
+    table, ids = keyed.open_keyed(source, "task_columns", ("task",), None)
+    where, frame = known_positions(state, "task", Ids.of(ids)).tolist(), table.frame
+    values = {
+        str(name): ["" if pd.isna(c) is True else str(c) for c in frame[name]] for name in frame
+    }
+    if any(
+        list(map(state.columns.get(name, {}).get, where)) != own for name, own in values.items()
+    ):
+        state.record("columns", task=where, values=values)
+
+
+def opened(
+    state: CampaignState, source: Any, expected: Kind | None, reading: dict[str, Any]
+) -> Annotations | Table:
+    """A table that has the campaign's own columns; or else what `read` makes of it."""
+    if isinstance(source, Annotations):
+        if reading:
+            raise DataError(
+                f"These labels have been read already, so leave out {listing(reading)}."
+            )
+        return source
+    settings, reading = state.settings, dict(reading)
+    file = {name: reading.pop(name, None) for name in ("sheet", "encoding")}
+    hints = [
+        own for role in ("task", "worker", "label") if isinstance(own := reading.get(role), str)
+    ]
+    table = open_table(source, "labels", hints=hints, **file)
+    own, header = {"task", "worker", *settings.get("attributes", ["label"])}, [*table.frame]
+    plain = all(matching(header, name) for name in own if name in ("task", "worker"))
+    first = not state.n_labels and "kind" not in settings  # whose columns may be attributes
+    if table.frame.empty or (
+        not reading and plain and (first or all(matching(header, n) for n in own))
+    ):
+        return table
+    known: dict[str, Any] = {
+        name: settings.get(name) for name in ("kind", "scale", "classes", "covariates")
+    }
+    known["label"] = settings.get("attributes")
+    with (
+        notes.muted() as said
+    ):  # what it says of a whole set, such as unconnected workers, is normal
+        data = read(Expected(expected, table), **(known | reading))
+    for message in said:
+        if not message.startswith(("The workers fall into", "The labels are whole numbers")):
+            notice(message)
+    return data
+
+
 def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: bool) -> None:
     """Starting labels cost nothing, and may repeat a pair or name tasks that are not on offer."""
     is_read = isinstance(source, Annotations)
-    table = open_table(_adopt(state, source) if is_read else source, "labels")
+    table = _adopt(state, source) if is_read else source
+    table = table if isinstance(table, Table) else open_table(table, "labels")
     if table.frame.empty:
         return
     usual = [c for c in table.frame if str(c).lower() in ("label", *_NOT_ATTRIBUTES)]
@@ -186,7 +290,7 @@ def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: 
         _refuse_blanks(table, names, state.settings.get("classes", ()))
     time = "time" if "time" in table.frame.columns else None
     checked = is_read and source.scale is not None
-    batch = _read(state, replace(table, expected=expected), names, time, checked=checked)
+    batch = read_labels(state, replace(table, expected=expected), names, time, checked=checked)
     where = {}
     for role in ("task", "worker"):
         ids, listed = id_column(table, role), state.settings[f"{role}s_listed"]
@@ -198,7 +302,7 @@ def tell(state: CampaignState, source: Any, expected: Kind | None, *, starting: 
     if not (new := _news(state, table, keys, values, starting)):
         return
     task, worker, label = where["task"][new], where["worker"][new], [values[row] for row in new]
-    promised = {(i, j): cost for i, j, cost in state.pending}
+    promised = {(i, j): cost for i, j, cost, _ in state.pending}
     prices = np.nan_to_num(state.costs(task, worker), nan=state.dearest)
     paid = sum(promised.get((i, j), c) for i, j, c in zip(task, worker, prices, strict=True))
     cost = 0.0 if starting else float(paid)
@@ -243,26 +347,6 @@ def _refuse_blanks(table: Table, names: list[Hashable], classes: Iterable[object
             f"{table.locate(table.frame[names[0]], blank)} has no label. Leave the row out, or "
             "cancel its request."
         )
-
-
-def _read(
-    state: CampaignState, table: Table, names: list[Any], time: str | None, *, checked: bool
-) -> Annotations:
-    """As `read`, but an attribute may have no label yet.
-
-    Numbers that are `checked` are not held to the scale again: simulated ones may lie outside it.
-    """
-    kind, scale, classes = (state.settings.get(name) for name in ("kind", "scale", "classes"))
-    ends = np.broadcast_to(scale or 0.0, (len(names), 2)).astype(float)
-    unused = [name for name in names if len(names) > 1 and table.frame[name].isna().all()]
-    filled = table.frame.assign(**{name: ends[names.index(name), 0] for name in unused})
-    table, spared = replace(table, frame=filled), checked and scale and not has_classes(str(kind))
-    with notes.muted():  # what it says of a whole set, such as unconnected workers, is normal early
-        bounds = None if spared else scale
-        data = read(table, label=names, time=time, kind=kind, scale=bounds, classes=classes)
-    if unused:
-        data = replace(data, label=np.where(np.isin(names, unused), np.nan, data.label))
-    return replace(data, scale=ends if len(names) > 1 else ends[0]) if spared else data
 
 
 def _values(batch: Annotations) -> list[object]:
@@ -311,35 +395,3 @@ def cancel(state: CampaignState, source: Source | None, closed: bool) -> None:
             worker = known_positions(state, "worker", id_column(table, "worker", blanks=True))
     if len(task):
         state.record("cancel", task=task, worker=worker, closed=closed)
-
-
-def annotations(state: CampaignState, expected: Kind | None) -> Annotations:
-    """All the labels, with every task and worker of the state, in its order."""
-    names, labels = state.settings.get("attributes", ["label"]), state.labels
-    given = labels["label"]
-    frame = pd.DataFrame(given, None, names, float) if names[1:] else pd.DataFrame({"label": given})
-    frame = frame.assign(task=labels["task"], worker=labels["worker"])
-    table = Table(frame, "The campaign's labels", expected=expected)
-    time = pd.Series(labels["time"], dtype=float).ffill().bfill().to_numpy()
-    task, worker = (np.array(labels[role], np.int32) for role in ("task", "worker"))
-    data, tasks = _read(state, table, names, None, checked=True), state.tasks.index
-    data = replace(data, task=task, worker=worker, tasks=tasks, workers=state.workers.index)
-    if (rows := state.tasks.features) and len(rows) == len(tasks):
-        data = replace(data, features=pd.DataFrame([rows[i] for i in range(len(tasks))], tasks))
-    if rows := state.workers.features:
-        if lacking := [state.workers.ids[j] for j in np.unique(worker) if j not in rows]:
-            raise DataError(
-                f"The workers {listing(lacking)} have no features, and others do. Give theirs "
-                "first, as add(worker_features=...)."
-            )
-        traits = pd.DataFrame.from_dict(rows, orient="index").reindex(range(data.n_workers))
-        # Until a worker has features or labels, they are taken to be average.
-        data = replace(data, worker_features=traits.fillna(traits.mean()).set_axis(data.workers))
-    if known := state.covariates:
-        words = [name for name, values in known.items() if isinstance(values[0], str)]
-        table = Table(pd.DataFrame(known), "The campaign's covariates")
-        data = replace(data, covariates=read_covariates(table, list(known), words))
-    if named := state.workers.groups:
-        each = [named.get(j, f"worker {quote(one)} alone") for j, one in enumerate(data.workers)]
-        data = replace(data, groups=pd.Series(each, data.workers, name="group"))
-    return data if np.isnan(time).any() else replace(data, time=np.array(time))

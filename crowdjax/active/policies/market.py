@@ -61,7 +61,11 @@ def market(
 
 
 class Tally(NamedTuple):
-    """What has been bought and asked for. `open` is by pair, and `money` is what is left."""
+    """What has been bought and asked for. `open` is by pair, and `money` is what is left.
+
+    `tests` is None without gold. Otherwise it is -1 for an ordinary task, and for a gold task the
+    number of labels that it must get, whatever they are worth.
+    """
 
     open: jax.Array
     task_labels: jax.Array
@@ -69,6 +73,7 @@ class Tally(NamedTuple):
     worker_labels: jax.Array
     worker_pending: jax.Array
     money: jax.Array
+    tests: jax.Array | None = None
 
     @property
     def task_load(self) -> jax.Array:

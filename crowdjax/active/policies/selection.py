@@ -44,7 +44,10 @@ def standing(policy: Policy, belief: Belief, tally: Tally) -> tuple[jax.Array, .
     tasks = jnp.arange(len(tally.task_pending))
     quality = jax.vmap(policy.score.quality, (None, 0, 0))(belief, tasks, tally.task_pending)
     need = policy.choice.need(belief, quality, tally.task_labels)
-    return need, policy.stop.reached(belief, quality, tally.task_load), policy.choice.admits(belief)
+    settled = policy.stop.reached(belief, quality, tally.task_load)
+    if tally.tests is not None:
+        settled = jnp.where(tally.tests < 0, settled, tally.task_load >= tally.tests)
+    return need, settled, policy.choice.admits(belief)
 
 
 def select(
@@ -68,9 +71,12 @@ def select(
     need, settled, admitted = standing(policy, view.belief, tally)
     tally = tally._replace(open=tally.open & admitted[market.worker])
     usable, unsettled = _usable(market, tally, slice(None)), ~settled & wanted
-    live = unsettled & (jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0)
+    offered = jnp.zeros(len(wanted), int).at[market.task].add(usable) > 0
+    live = unsettled & offered
     reason = jnp.where(live.any(), -1, _reason(market, tally, unsettled))
     view = policy.choice.appraise(policy.score, view._replace(priority=need), usable)
+    if tally.tests is not None:
+        view, live = _with_tests(policy, view, live, offered & wanted & (tally.tests >= 0))
 
     def attempt(slot: jax.Array, carry: tuple[Batch, jax.Array]) -> tuple[Batch, jax.Array]:
         batch, left = carry
@@ -83,6 +89,17 @@ def select(
 
     empty = Batch(jnp.full(slots, -1), jnp.zeros(slots), tally, live, reason)
     return jax.lax.fori_loop(0, tries, attempt, (empty, jnp.asarray(n, int)))[0]
+
+
+def _with_tests(
+    policy: Policy, view: View, live: jax.Array, gold: jax.Array
+) -> tuple[View, jax.Array]:
+    """Gold tasks that are owed a label go first. Others compete, if they beat the average task."""
+    priority, owed = jnp.asarray(view.priority), live & gold
+    if policy.score.tests_workers and view.reward is not None:
+        usual = jnp.mean(priority, where=live & ~gold)
+        live |= gold & (view.tally.task_pending == 0) & (priority > usual)
+    return view._replace(priority=jnp.where(owed, jnp.inf, priority)), live
 
 
 def _usable(market: Market, tally: Tally, pairs: jax.Array | slice) -> jax.Array:
@@ -122,7 +139,8 @@ def _request(policy: Policy, view: View, batch: Batch, slot: jax.Array, pair: ja
         money=tally.money - jnp.where(taken, market.cost[pair], 0),
     )
     hoped = policy.score.quality(view.belief, task, tally.task_pending[task])
-    enough = taken & policy.stop.reached(view.belief, hoped, tally.task_load[task])
+    enough = policy.stop.reached(view.belief, hoped, tally.task_load[task])
+    enough = taken & (enough if tally.tests is None else enough | (tally.tests[task] >= 0))
     score = policy.score.gain(view.belief, task, worker) if reward is None else reward[pair]
     pairs, scores = batch.pairs.at[slot].set(pair), batch.scores.at[slot].set(score)
     live = batch.live.at[task].set(batch.live[task] & ~enough)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,7 @@ class Record(NamedTuple):
         most: how many labels a run may buy.
         threshold: what numbers are binarised at before they are measured, or NaN.
         settings: the policy's traced settings.
+        gold: by task, as `label` has them, with one column left flat; NaN where unknown. Or None.
     """
 
     market: Market
@@ -43,6 +44,7 @@ class Record(NamedTuple):
     most: int
     threshold: Scalar
     settings: dict[str, Scalar]
+    gold: Array | None = None
 
 
 class RunState(NamedTuple):
@@ -132,7 +134,10 @@ def _evidence(record: Record, run: RunState) -> Evidence:
     label = (label - run.centre) / run.step if label.ndim == 2 else label
     label, time = jax.tree.map(lambda column: jnp.where(real, column.T, 0).T, (label, time))
     counts = run.tally.task_labels, run.tally.worker_labels
-    return Evidence(task, worker, label, 1.0 * real, time, *counts)
+    gold: Any = record.gold
+    if gold is not None and label.ndim == 2:
+        gold = (gold - run.centre) / run.step
+    return Evidence(task, worker, label, 1.0 * real, time, *counts, gold)
 
 
 def _paid(market: Market, run: RunState, pairs: jax.Array) -> RunState:

@@ -21,14 +21,20 @@ from crowdjax.models.warm import counts
 _REFRESHES, _REFITS = 1000, 20
 
 
+def is_known(gold: np.ndarray) -> np.ndarray:
+    """By task, whether it has gold."""
+    return np.asarray(~np.isnan(gold).reshape(len(gold), -1).all(axis=1))
+
+
 @dataclass(frozen=True)
 class Replayer:
-    """Runs one policy against one record."""
+    """Runs one policy against one record. `gold` is as `Problem` has it."""
 
     bound: beliefs.Bound
     data: Annotations
     record: Record
     options: Options
+    gold: np.ndarray | None
 
     def run(self, starts: list[np.ndarray], money: float, batch: int | None) -> list[RunState]:
         """Take every run to its end.
@@ -50,11 +56,13 @@ class Replayer:
         belief, truth, runs = algorithm.prior_belief(sizes), self.record.truth, []
         consensus = belief.consensus if truth.ndim == 1 else np.zeros(truth.shape)
         units = np.zeros(sizes.width), np.ones(sizes.width)
+        tests = None if self.gold is None else is_known(self.gold) - 1
         for index, rows in enumerate(starts):
             by_task = counts(data.task[rows], data.n_tasks)
             by_worker = counts(data.worker[rows], data.n_workers)
             unbought, errors = counts(rows, data.n_labels) == 0, np.full(slots + 1, np.nan)
-            tally = Tally._make([unbought, by_task, 0 * by_task, by_worker, 0 * by_worker, money])
+            loads = by_task, 0 * by_task, by_worker, 0 * by_worker
+            tally = Tally._make([unbought, *loads, money, tests])
             bought = np.pad(rows, (0, slots - len(rows))), len(rows), len(rows), by_worker > 0
             seed = np.random.SeedSequence([self.options.seed, index]).generate_state(1, np.uint64)
             runs.append(RunState(belief, consensus, tally, *bought, errors, *units, seed[0], -1))
@@ -93,7 +101,7 @@ class Replayer:
 
     def _refitted(self, run: RunState) -> RunState:
         data, seed = self.data.take(np.asarray(run.bought[: run.n])), self.options.seed
-        fit = beliefs.refit(data, self.bound.model, seed, None, quietly=True)
+        fit = beliefs.refit((data, self.gold), self.bound.model, seed, None)
         sizes = Sizes(data.n_tasks, data.n_workers, 0, 0)
         belief = beliefs.of_fit(self.bound.policy.score, fit, sizes, seed)
         if self.record.truth.ndim == 1:

@@ -13,6 +13,11 @@ from crowdjax.errors import count
 
 _ROUNDING = 1e-12  # so that a mean of errors reaches a target that was read off the same curve
 
+NO_TRUTH = (
+    "Without a truth, a replay measures disagreement with the fit of all the labels, and not "
+    "error. The real error is usually larger, as that fit makes mistakes too."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Replay:
@@ -24,12 +29,15 @@ class Replay:
         stops: by run, the curve's last row and the `reason`, as in `Campaign.stop_reason`.
         bought: `run`, `task`, `worker` and the label, in order. `start` marks a run's first labels.
         consensus: where each run stopped, as a column for each run.
+        has_truth: False if the fit of all the labels stood in for the truth. Each `error` is then
+            a disagreement with that fit, and the real error is usually larger.
     """
 
     curve: pd.DataFrame
     stops: pd.DataFrame
     bought: pd.DataFrame
     consensus: pd.DataFrame
+    has_truth: bool = field(default=True, kw_only=True)
     _data: Annotations = field(kw_only=True)
     _rows: list[np.ndarray] = field(kw_only=True)
 
@@ -74,13 +82,14 @@ class Replay:
 
     def __repr__(self) -> str:
         labels, error = self.stops[["labels", "error"]].mean()
+        measure = "error" if self.has_truth else "disagreement with the full fit"
         return (
             f"<Replay: {count(len(self.stops), 'run')}; on average {labels:,.0f} of "
-            f"{count(self._data.n_labels, 'label')}, error {error:.4g}>"
+            f"{count(self._data.n_labels, 'label')}, {measure} {error:.4g}>"
         )
 
 
-def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
+def tabulate(data: Annotations, record: Record, runs: list[RunState], has_truth: bool) -> Replay:
     """The runs' last states as the tables of a `Replay`."""
     curves, bought, consensus = [], [], {}
     taken = [np.asarray(run.bought[: run.n]) for run in runs]
@@ -100,4 +109,12 @@ def tabulate(data: Annotations, record: Record, runs: list[RunState]) -> Replay:
     if data.attributes:
         tasks = pd.MultiIndex.from_product([tasks, data.attributes], names=["task", "attribute"])
     last = pd.DataFrame(consensus, tasks).rename_axis(columns="run")
-    return Replay(whole, stops, pd.concat(bought, ignore_index=True), last, _data=data, _rows=taken)
+    return Replay(
+        whole,
+        stops,
+        pd.concat(bought, ignore_index=True),
+        last,
+        has_truth=has_truth,
+        _data=data,
+        _rows=taken,
+    )

@@ -13,8 +13,8 @@ from crowdjax.active.policies import named
 from crowdjax.active.policies.market import market
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.replay.buying import Record
-from crowdjax.active.replay.driving import Replayer
-from crowdjax.active.replay.outcome import Replay, tabulate
+from crowdjax.active.replay.driving import Replayer, is_known
+from crowdjax.active.replay.outcome import NO_TRUTH, Replay, tabulate
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options, check_whole
 from crowdjax.core.protocols.score import Score
@@ -36,6 +36,7 @@ def replay(
     policy: str | Policy | Score = "auto",
     *,
     truth: Keyed | None = None,
+    gold: Keyed | None = None,
     budget: float | None = None,
     runs: int = 1,
     seed: int = 0,
@@ -54,7 +55,9 @@ def replay(
     Args:
         data: what `read` returned, or a path or DataFrame for it to read.
         policy: a name, a policy from `crowdjax.active`, or a `Score`.
-        truth: known truths by task. Without them, the consensus of all the labels stands in.
+        truth: known truths by task. Without them, the consensus of all the labels stands in, so the
+            result measures disagreement with that and not error.
+        gold: truths that the policy may know, as for `Campaign`. Those tasks are not scored.
         budget: how many labels a run may buy beyond `start`; or how much money, given `costs`.
         runs: how many, each with random choices of its own.
         seed: for those choices.
@@ -86,7 +89,17 @@ def replay(
     bound = beliefs.bind(rules, data.kind, chosen, attributes=bool(data.attributes))
     rules, chosen = bound.policy, bound.model or choose(data).model
     bound = beliefs.Bound(rules.unpriced() if costs is None else rules, chosen, bound.algorithm)
-    data = _one_label_a_pair(recoding.with_rival_class(bound.labels(data)))
+    data, known = bound.labels(data), None
+    if gold is not None:
+        data, known = read_truths(gold, data, "gold")
+    data = _one_label_a_pair(recoding.with_rival_class(data) if known is None else data)
+    answers = _answers(data, truth, model, seed)
+    if known is not None:
+        answers[is_known(known)] = np.nan
+        if np.isnan(answers).all():
+            raise DataError("There is nothing to score: every task with a truth was given as gold.")
+    if truth is None:
+        notice(NO_TRUTH)
     money = math.inf if budget is None else check_amount("budget", budget)
     most, money = (money, math.inf) if costs is None else (math.inf, money)
     pairs = data.task, data.worker, pair_costs(data, 1.0 if costs is None else costs)
@@ -94,16 +107,17 @@ def replay(
         market(pairs, data.n_tasks, np.ones(data.n_workers), max_per_worker or math.inf),
         beliefs.label_array(chosen, data),
         data.time,
-        _answers(data, truth, model, seed),
+        answers,
         data.label_kind.levels(data),
         int(min(data.n_labels, most)),
         _threshold(data, threshold),
         bound.policy.traced(),
+        bound.known(data, known)[1],
     )
     starts = [_first_rows(data, start, [seed, run]) for run in range(runs)]
     with jax.enable_x64(True):
-        last = Replayer(bound, data, record, options).run(starts, money, batch)
-    return tabulate(data, record, last)
+        last = Replayer(bound, data, record, options, known).run(starts, money, batch)
+    return tabulate(data, record, last, truth is not None)
 
 
 def _threshold(data: Annotations, threshold: object) -> float:

@@ -36,6 +36,7 @@ class Cautious(Score):
 
     name = "cautious"
     models = (CautiousNumbers, CautiousClasses)
+    tests_workers = True
 
     def bind(self, kind: str, model: Model | None, /) -> tuple[Score, Model | None]:
         """Choose the cautious model for this kind of label."""

@@ -13,6 +13,7 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.registry import Extension, by_name
+from crowdjax.core.skill import Skill, of_standing
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.units import Units
 from crowdjax.errors import DataError, listing
@@ -357,6 +358,10 @@ class LabelKind(Extension):
     def flags(self, result: Result) -> list[str]:
         """For each worker of `result.data`, a reason to doubt them, or the empty string."""
         return standing.by_distance(result.data).reasons(result.data)
+
+    def skill(self, result: Result) -> Skill:
+        """For `screen_workers`: the evidence on the skill of each worker of `result.data`."""
+        return of_standing(standing.by_distance(result.data))
 
     def agreement(self, result: Result) -> np.ndarray:
         """To judge drift: how well each label of the problem suits the consensus, from 0 to 1."""

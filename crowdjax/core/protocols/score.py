@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from crowdjax.core.arrays import Array, Scalar, Values
 from crowdjax.core.information import negative_entropy
@@ -42,7 +43,8 @@ class Evidence(NamedTuple):
         time: each label's time, or None.
         task_labels: how many labels each task has, shape (n_tasks,).
         worker_labels: how many each worker has given, shape (n_workers,).
-        gold: in a fit with gold, each task's known truth or NaN, shape (n_tasks,). Else None.
+        gold: each task's known truth or NaN, as labels are: shape (n_tasks,), or with several
+            attributes (n_tasks, n_attributes). None if there is no gold.
     """
 
     task: jax.Array
@@ -197,6 +199,22 @@ class WarmStart(Algorithm):
         """
         return belief
 
+    def absorb(
+        self, belief: Belief, task: np.ndarray, worker: np.ndarray, label: np.ndarray, /
+    ) -> Belief | None:
+        """Take in a few new labels without a sweep over the old, so that a large campaign is quick.
+
+        It runs in NumPy, and may be approximate, as sweeps follow once the labels have grown by 1%.
+
+        Args:
+            belief: from the earlier labels. Do not change its arrays.
+            task, worker, label: of the new labels, as in `Evidence`.
+
+        Returns:
+            The next belief; or None, which is the default, to have it swept instead.
+        """
+        return None
+
 
 @dataclass(frozen=True)
 class Score(Configured, Extension):
@@ -210,6 +228,8 @@ class Score(Configured, Extension):
             the others. Under the policy `auto`, a model is scored by the first registered score
             that lists it. A score that lists none reads a refit of the campaign's model.
         cost: about how many numbers `gain` holds at once. Dearer pairs are scored fewer at a time.
+        tests_workers: whether `gain` counts what a label tells of its worker. Only then can a label
+            of a gold task be worth its price.
 
     Example:
         >>> import crowdjax as cj
@@ -229,6 +249,7 @@ class Score(Configured, Extension):
 
     models: ClassVar[tuple[type[Model], ...]] = ()
     cost: ClassVar[int] = 1
+    tests_workers: ClassVar[bool] = False
     _built_in = ("crowdjax.active",)
 
     def gain(self, belief: Belief, task: jax.Array, worker: jax.Array, /) -> jax.Array:

@@ -42,7 +42,7 @@ def judge(result: Result) -> dict[str, np.ndarray]:
     return {"competence": _information(counts), "p_chance": _p_chance(counts)}
 
 
-def _fold(label: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fold(label: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Merge many classes into a few groups, which can only understate what a label tells."""
     if probabilities.shape[1] <= _MOST_CLASSES:
         return label, probabilities
@@ -62,7 +62,7 @@ def _log_confusion(data: Annotations, label: np.ndarray, probabilities: np.ndarr
     return np.asarray(np.log(smoothed / smoothed.sum(axis=-1, keepdims=True)))
 
 
-def _log_caseload(data: Annotations, share: np.ndarray) -> np.ndarray:
+def log_caseload(data: Annotations, share: np.ndarray) -> np.ndarray:
     """By task: a class's log prior, from its share of the other tasks of the same workers.
 
     Under one prior for all tasks, a worker who saw only cats would seem always to say "cat".
@@ -81,7 +81,7 @@ def _reweighed(
     """The consensus after a step of Dawid-Skene, so that a crude one does not hide good workers."""
     log_confusion = _log_confusion(data, label, probabilities)
     logits = [
-        _log_caseload(data, share)
+        log_caseload(data, share)
         + np.bincount(data.task, log_confusion[data.worker, c, label], data.n_tasks)
         for c, share in enumerate(probabilities.T)
     ]
@@ -94,14 +94,14 @@ def counts_against_others(
     """Worker by the others' consensus by label. Past `_MOST_CLASSES`, those are groups of them."""
     # From the likeliest classes, as a fit's caution would pass for tasks that workers got wrong.
     leading = likeliest(probabilities)
-    label, probabilities = _fold(data.label, leading / leading.sum(axis=1, keepdims=True))
+    label, probabilities = fold(data.label, leading / leading.sum(axis=1, keepdims=True))
     for _ in range(_ROUNDS):
         probabilities = _reweighed(data, label, probabilities, is_gold)
     log_confusion = _log_confusion(data, label, probabilities)
     others = others_summer(data)
     logits = np.empty((data.n_labels, probabilities.shape[1]))
     for c, share in enumerate(probabilities.T):
-        logits[:, c] = _log_caseload(data, share)[data.task]
+        logits[:, c] = log_caseload(data, share)[data.task]
         logits[:, c] += others(log_confusion[data.worker, c, label])
     weights = softmax(logits, axis=1)
     gold = is_gold[data.task]

@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from crowdjax.core.annotations import Annotations
+from crowdjax.core.skill import GRID, Skill
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.standing import POOR, PRIOR_LABELS, SURE, Standing, toward_crowd, usual_agreement
 from crowdjax.errors import count
@@ -113,6 +114,27 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
 
 def flags(result: Result) -> list[str]:
     """Each worker's fault in words, for numbers or levels of one attribute."""
+    standing, usual, biases = _standing(result)
+    reverse = (standing.above_chance < -SURE) & (standing.agreement < -usual * POOR)
+    lean = np.where(standing.noisy, "", biases)
+    return standing.reasons(result.data, habits(result.data), reverse, lean=lean)
+
+
+def skill(results: list[Result]) -> Skill:
+    """A worker's rank correlation with the others, in Fisher's Normal form, over all attributes."""
+    each = [_standing(result)[:2] for result in results]
+    mean, likelihood = np.mean([usual for _, usual in each]), 0.0
+    for standing, _ in each:
+        expected = (np.reshape(standing.usual, (-1, 1)) * GRID / mean).clip(-_CLOSEST, _CLOSEST)
+        gaps = np.arctanh(standing.agreement)[:, None] - np.arctanh(expected)
+        # Attributes share a worker's lapses, so together they count as one.
+        likelihood -= gaps**2 * (standing.n - 3).clip(0)[:, None] / 2 / len(each)
+    n = np.max([standing.n for standing, _ in each], axis=0)
+    return Skill(np.asarray(likelihood), n, GRID, "correlation")
+
+
+def _standing(result: Result) -> tuple[Standing, float, np.ndarray]:
+    """Also the usual worker's agreement, and words for those who are biased."""
     data = replace(result.data, label=result.problem.numbers(result.data.label))
     panel = Panel(data, result.is_gold)
     consensus = result.kind.numeric(result)["consensus"].to_numpy(float)[data.task]
@@ -129,9 +151,7 @@ def flags(result: Result) -> list[str]:
     width = (panel.moments(start)[1] * n / (n - 1).clip(1)).clip(0, 1)
     hoped = usual * np.sqrt(width / (1 - usual**2 * (1 - width)))
     above, below = np.arctanh(r) * root, (np.arctanh(hoped) - np.arctanh(r)) * root
-    standing, reverse = Standing(n, r, hoped, above, below), (above < -SURE) & (r < -usual * POOR)
-    lean = np.where(standing.noisy, "", _biases(data, consensus, panel))
-    return standing.reasons(data, habits(result.data), reverse, lean=lean)
+    return Standing(n, r, hoped, above, below), usual, _biases(data, consensus, panel)
 
 
 def _biases(data: Annotations, consensus: np.ndarray, panel: Panel) -> np.ndarray:

@@ -75,6 +75,21 @@ class ClassPropagation(Propagation):
             shared={"typical": jnp.log1p(len(prevalence) * typical / (1 - typical))},
         )
 
+    def absorb(
+        self, belief: Belief, task: np.ndarray, worker: np.ndarray, label: np.ndarray, /
+    ) -> Belief:
+        """Each label updates its task's class, and its worker's care, by Bayes' rule."""
+        truth, care = np.array(belief.tasks["probabilities"]), np.array(belief.workers["care"])
+        levels = np.array(belief.shared["levels"])
+        for i, j, answer in zip(task, worker, label, strict=True):
+            careful, habit = belief.shared["careful"][:, answer], belief.workers["habit"][j, answer]
+            joint = np.outer(levels[j], truth[i]) * (np.outer(CARE, careful - habit) + habit)
+            levels[j], truth[i] = joint.sum(axis=1) / joint.sum(), joint.sum(axis=0) / joint.sum()
+            care[j] = levels[j] @ CARE
+        return belief.updated(
+            tasks={"probabilities": truth}, workers={"care": care}, shared={"levels": levels}
+        )
+
     def finish(self, job: Job, start: Start, state: Belief, run: Run) -> Posterior:
         data, (tasks, workers, shared, _) = job.data, trimmed(state, job.data)
         truth, levels = tasks["probabilities"], shared["levels"][: data.n_workers]

@@ -109,6 +109,35 @@ class NumberPropagation(Propagation):
             shared={"typical": evidence.typical(precision, 1.0)},
         )
 
+    def absorb(
+        self, belief: Belief, task: np.ndarray, worker: np.ndarray, label: np.ndarray, /
+    ) -> Belief:
+        """Each label updates its task, and its worker's correlation, by Bayes' rule."""
+        shared, workers = belief.shared, belief.workers
+        tasks = {name: np.array(rows) for name, rows in belief.tasks.items()}
+        levels, correlation = np.array(shared["levels"]), np.array(workers["correlation"])
+        for i, j, given in zip(task, worker, label, strict=True):
+            seen, covariance = ~np.isnan(given), tasks["covariance"][i]
+            y = np.nan_to_num((given - workers["mean"][j]) / workers["spread"][j]).clip(
+                -_FARTHEST, _FARTHEST
+            )
+            z, r = (tasks["consensus"][i] - shared["centre"]) / shared["slope"], correlation[j]
+            noise = (
+                1
+                + CORRELATIONS**2 * (covariance.diagonal()[:, None] - 1)
+                + workers["variance"][j][:, None]
+            )
+            squares = (y[:, None] - CORRELATIONS * z[:, None]) ** 2 / noise
+            levels[j] *= (noise * (1 + squares / TAILS) ** (TAILS + 1)) ** (-0.5 * seen[:, None])
+            levels[j] /= levels[j].sum(axis=-1, keepdims=True)
+            gain = seen * r / (1 - r**2 + workers["variance"][j])
+            covariance[:] = np.linalg.inv(np.linalg.inv(covariance) + np.diag(gain * r))
+            tasks["consensus"][i] += shared["slope"] * (covariance @ (gain * (y - r * z)))
+            correlation[j] = levels[j] @ CORRELATIONS
+        return belief.updated(
+            tasks=tasks, workers={"correlation": correlation}, shared={"levels": levels}
+        )
+
     def finish(self, job: Job, start: Start, state: Belief, run: Run) -> Posterior:
         tasks, workers, shared, _ = trimmed(state, job.data)
         sd = np.abs(shared["slope"]) * np.sqrt(tasks["covariance"][:, 0, 0])
@@ -136,7 +165,7 @@ def _truths(
     """The mean and covariance of each z, from each label's message in natural parameters."""
     precision, shift, prior = *map(evidence.by_task, (precision, shift)), shared["covariance"]
     if evidence.gold is not None:
-        known = (evidence.gold[:, None] - shared["centre"]) / shared["slope"]
+        known = (evidence.gold.reshape(len(shift), -1) - shared["centre"]) / shared["slope"]
         precision += _GOLD_PRECISION * ~jnp.isnan(known)
         shift += _GOLD_PRECISION * jnp.nan_to_num(known)
     covariance = _inverse(_inverse(prior) + precision[:, None] * np.eye(len(prior)))

@@ -228,7 +228,7 @@ class OneCoinVB(VB, WarmStart):
         prior, seen = priors(self.model, n_classes), belief.shared["class_counts"]
         counts = {"worker": _beta(belief) - prior["worker"]}
         counts |= {"prevalence": seen} if "prevalence" in prior else {}
-        inputs = Inputs(by_cell, by_worker, n, None, labelled, len(n))
+        inputs = Inputs(by_cell, by_worker, n, evidence.gold, labelled, len(n))
         state = self.step(inputs, State(belief.consensus, counts, counts)).state
         right, wrong = (prior["worker"] + state.counts["worker"]).T
         shares = dirichlet.estimate(prior.get("prevalence", 1.0) + seen, variational=True)

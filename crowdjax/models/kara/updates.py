@@ -175,15 +175,17 @@ class Sweep(WarmStart):
         y, n, n_tasks = evidence.label[:, 0], evidence.worker_labels, len(evidence.task_labels)
         by_task, by_worker = as_rows(evidence, evidence.task, n_tasks, y)
         totals = evidence.by_worker(jnp.stack([y, y * y], axis=1))
-        inputs = Inputs(by_task, by_worker, n, totals[:, 0], totals[:, 1], None, n_tasks, len(n))
+        inputs = Inputs(
+            by_task, by_worker, n, totals[:, 0], totals[:, 1], evidence.gold, n_tasks, len(n)
+        )
         truth, precision, worker = self.step(inputs, State(y, y, _workers(belief))).state
         tasks = {"consensus": truth[:, None], "precision": precision}
         return belief.updated(tasks=tasks, workers=worker._asdict())
 
     def summarise(self, belief: Belief, evidence: Evidence, /) -> Belief:
-        """Of the two mirror images, take that in which most who have labelled are honest."""
+        """Of the two mirror images, take that in which most are honest, unless gold has chosen."""
         worker, seen = _workers(belief), evidence.worker_labels > 0
-        flip = jnp.where(worker.sign @ seen < 0, -1.0, 1.0)
+        flip = jnp.where((worker.sign @ seen < 0) & ~_has_labelled_gold(evidence), -1.0, 1.0)
         sign, bias = jnp.where(seen, flip * worker.sign, 1.0), flip * worker.bias
         worker = worker._replace(sign=sign, bias=bias)
         return belief.updated(
@@ -306,3 +308,8 @@ def starting_signs(
     np.add.at(agreement, data.worker, np.nan_to_num(data.gold)[data.task] * data.label)
     agreement = add(agreement)
     return [1.0, *(np.where(agreement == 0, unknown, np.sign(agreement)) for unknown in (1, -1))]
+
+
+def _has_labelled_gold(evidence: Evidence) -> jax.Array:
+    known = False if evidence.gold is None else ~jnp.isnan(evidence.gold)
+    return jnp.any(known & (evidence.task_labels > 0))

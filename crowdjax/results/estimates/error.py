@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
 from crowdjax.core.problem import Problem
 from crowdjax.core.solution import Result
@@ -16,6 +16,8 @@ from crowdjax.wording import number
 
 # Each fold is a fit. There are more of them where fits are quick, and half the gold is too little.
 _FEW_FOLDS, _MORE_FOLDS, _QUICK_LABELS, _LITTLE_GOLD = 2, 5, 20_000, 30
+# How far the model's own share of wrong tasks is off, as on the public sets: a little or a lot.
+_GAP_SDS, _GAP_PRIOR = np.array([0.05, 0.15]), np.array([0.8, 0.2])
 
 
 class ExpectedError(float):
@@ -87,7 +89,8 @@ def errors(result: Result, problem: Problem, known: np.ndarray) -> np.ndarray:
 def expected_error(result: Result, refit: Callable[[Problem], Result]) -> ExpectedError:
     n = result.problem.n_tasks
     is_gold = result.is_gold.reshape(n, -1).all(axis=1)
-    own, known = believed(result), np.flatnonzero(is_gold)
+    labelled = result.tasks["n_labels"].to_numpy().reshape(n, -1).any(axis=1)
+    own, known = believed(result), np.flatnonzero(is_gold & labelled)
     own = own[~is_gold & ~np.isnan(own)]
     noun = "Expect {} of tasks to be wrong" if is_share(result) else "Expect a mean error of {}"
     if len(known) < 2:
@@ -106,6 +109,10 @@ def expected_error(result: Result, refit: Callable[[Problem], Result]) -> Expect
     design = Design(np.zeros(n, np.intp), 1, known, np.ones(len(known)))
     outcome = Outcome(found, expected[None], bounds, is_share(result))
     value, lower, upper = Means(outcome, design, Terms(generalise=True)).by_group()[:, 0]
+    if is_share(result):
+        value = np.clip(
+            _toward(expected.mean(), value, (upper - lower) / 2 / Terms().z), lower, upper
+        )
     shown = [spell(figure, result) for figure in (value, lower, upper)]
     sentence = (
         f"{noun.format(shown[0])} (90% interval {shown[1]} to {shown[2]}). That rests on "
@@ -113,6 +120,13 @@ def expected_error(result: Result, refit: Callable[[Problem], Result]) -> Expect
         "they were drawn at random."
     )
     return ExpectedError(value, lower, upper, len(known), sentence)
+
+
+def _toward(model: float, direct: float, error: float) -> float:
+    """The posterior mean of a share, given gold's estimate and a prior about the model's own."""
+    variance = _GAP_SDS**2 + error**2
+    chance = softmax(np.log(_GAP_PRIOR / variance**0.5) - (direct - model) ** 2 / variance / 2)
+    return float(model + (direct - model) * chance @ (_GAP_SDS**2 / variance))
 
 
 def _held_out(
