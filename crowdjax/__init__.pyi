@@ -9,7 +9,7 @@ from . import (
     testing as testing,
 )
 from .active.campaign.live import Campaign as Campaign
-from .active.campaign.status import Status as Status
+from .active.campaign.progress.status import Status as Status
 from .active.replay.outcome import Replay as Replay
 from .active.replay.run import replay as replay
 from .core.annotations import Annotations as Annotations

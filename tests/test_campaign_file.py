@@ -176,5 +176,5 @@ def test_format_3_opens_whole(path):
     assert live.labels.to_numpy().tolist() == [["a", "ann", "yes"], ["a", "bo", "no"]]
     assert (live.banned.to_dict(), state.pardoned, state.gold) == ({"bo": "hand"}, {0}, {2: "no"})
     assert [state.settings[n] for n in ("target", "min_batch", "ban_below")] == [0.9, 2, 0.6]
-    assert (len(state.pending), live.pending.empty) == (1, True)  # it has expired since
+    assert (state.n_asks, live.pending.empty) == (2, True)  # both have expired
     assert live.ask(9, columns=True).set_index("task").text["b"] == "Second"

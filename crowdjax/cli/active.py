@@ -40,7 +40,7 @@ def next_pairs(
     **options: Any,
 ) -> None:
     """Choose the task and worker pairs to label next, and print them as CSV."""
-    from crowdjax.active.campaign.status import REASONS
+    from crowdjax.active.campaign.progress.status import REASONS
 
     chosen, rules = find_model(model), chosen_policy(policy, settings)
     data = read_labels(file, reading, [chosen], rules.score.kind)

@@ -142,9 +142,7 @@ def ask(
 
 @app.command()
 @forwards("")
-def tell(
-    db: Database, file: shared.File, reading: Reading, model: OwnModel = "auto", **_: Any
-) -> None:
+def tell(db: Database, file: shared.File, reading: Reading, model: OwnModel = "auto") -> None:
     """Take answers, from any file that fit reads. Those already known count once."""
     live = _open(db, model)
     if "classes" in reading:

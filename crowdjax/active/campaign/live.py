@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from jax.sharding import Mesh
 
-from crowdjax.active.campaign import bans, outlook, rounds, validation
+from crowdjax.active.campaign import answers, bans, validation
 from crowdjax.active.campaign.cache import Cache
 from crowdjax.active.campaign.journal import Journal
+from crowdjax.active.campaign.progress import outlook, rounds
+from crowdjax.active.campaign.progress.status import Status, status_of
 from crowdjax.active.campaign.serialization import from_json, to_json
 from crowdjax.active.campaign.state import ANYONE, CampaignState
-from crowdjax.active.campaign.status import Status, status_of
 from crowdjax.active.costs import Costs, IdList, check_amount, id_column, read_ids
 from crowdjax.active.policies import named
 from crowdjax.active.policies.named import Policy
@@ -230,7 +231,7 @@ class Campaign:
             before = state.n_labels
             self._take(
                 state,
-                validation.opened(state, frame, self._cache.expected, reading),
+                answers.opened(state, frame, self._cache.expected, reading),
                 starting=False,
             )
             self._cache.check(state)
@@ -415,7 +416,7 @@ class Campaign:
     def _take(
         self, state: CampaignState, labels: Annotations | Source | Table, *, starting: bool
     ) -> None:
-        validation.tell(state, labels, self._cache.expected, starting=starting)
+        answers.tell(state, labels, self._cache.expected, starting=starting)
         if isinstance(labels, Annotations):
             validation.describe(state, labels)
             self._cache.guessed(labels)

@@ -25,7 +25,7 @@ from crowdjax.models.warm import counts
 MOST_PAIRS = 1 << 20
 """Beyond this many pairs, only those of the neediest tasks are scored."""
 _MOST_NUMBERS = 1 << 24  # pairs times their cost, which leaves `Information` 4,096 pairs
-_MOST_FOR_ONE = 1 << 14  # tasks scored for one worker, who is waiting
+_MOST_FOR_ONE = 1 << 12  # tasks scored for one worker, who is waiting
 _SLOTS = 256  # requests from one compiled call. Arrays of one length serve every `n`.
 _ANCHORS = 16  # labelled tasks kept on a shortlist, for a new worker's second label
 

@@ -72,6 +72,7 @@ class Roster:
     def __init__(self, role: str) -> None:
         self.role = role
         self.ids: list[Hashable] = []
+        self.indexed: list[pd.Index] = []  # `index`, once made, which drafts share
         self.lookup: dict[str, int] = {}
         self.active = self.removed = np.zeros(0, bool)
         self.features: dict[int, dict[str, float]] = {}
@@ -83,7 +84,9 @@ class Roster:
     @property
     def index(self) -> pd.Index:
         """The ids, in order of joining."""
-        return cells.as_index(self.ids).rename(self.role)
+        if not self.indexed:
+            self.indexed.append(cells.as_index(self.ids).rename(self.role))
+        return self.indexed[0]
 
     def positions(self, ids: pd.Index) -> np.ndarray:
         """Each id's position, or -1 if it is unknown."""
@@ -211,7 +214,7 @@ class CampaignState:
     def _on_join(self, role: str, ids: list[Hashable]) -> None:
         roster = self.roster(role)
         new = {cells.id_key(one): position for position, one in enumerate(ids, len(roster))}
-        roster.ids, roster.lookup = roster.ids + ids, roster.lookup | new
+        roster.ids, roster.lookup, roster.indexed = roster.ids + ids, roster.lookup | new, []
         roster.active = np.pad(roster.active, (0, len(ids)))
         roster.removed = np.pad(roster.removed, (0, len(ids)))
 

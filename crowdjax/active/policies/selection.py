@@ -98,7 +98,8 @@ def _with_tests(
     priority, owed = jnp.asarray(view.priority), live & gold
     if policy.score.tests_workers and view.reward is not None:
         usual = jnp.mean(priority, where=live & ~gold)
-        live |= gold & (view.tally.task_pending == 0) & (priority > usual)
+        begun = view.tally.task_labels.any()  # until then, the belief has not seen the gold
+        live |= gold & begun & (view.tally.task_pending == 0) & (priority > usual)
     return view._replace(priority=jnp.where(owed, jnp.inf, priority)), live
 
 

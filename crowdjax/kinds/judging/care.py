@@ -37,7 +37,7 @@ def skill(result: Result) -> Skill:
     given = given + PRIOR_LABELS * (given.sum(axis=0) + 1) / (data.n_labels + width)
     habit = (given[worker, label] - 1) / (given.sum(axis=1)[worker] - 1)  # without the label itself
     prior = np.column_stack([log_caseload(data, share) for share in start.T])[task]
-    truth, n = start[task], total(np.ones(1))
+    truth, n, own = start[task], total(np.ones(1)), None
     for _ in range(_ROUNDS + 1):
         right = (1 - _SLIPS) * truth[rows, label] + _SLIPS * habit
         gain = right / habit - 1
@@ -47,7 +47,9 @@ def skill(result: Result) -> Skill:
         mean = found.posterior @ GRID.clip(0)
         variance = found.posterior @ GRID.clip(0) ** 2 - mean**2
         # To first order, the mean without this label's own pull on it.
-        own = (mean[worker] - variance[worker] * gain / (1 + mean[worker] * gain)).clip(0, GRID[-1])
+        latest = mean[worker] - variance[worker] * gain / (1 + mean[worker] * gain)
+        # Halfway, or two who are each other's only check would swing between high and low.
+        own = (latest if own is None else (own + latest) / 2).clip(0, GRID[-1])
         odds = np.log1p(own / (1 - own) / habit)
         logits = prior + np.column_stack([others(odds * (label == k)) for k in range(width)])
         truth = np.where(gold[:, None], start[task], softmax(logits, axis=1))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from crowdjax.active.campaign import outlook
 from crowdjax.active.campaign.cache import Cache
+from crowdjax.active.campaign.progress import outlook
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.errors import count, listing

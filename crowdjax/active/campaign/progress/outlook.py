@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdjax.active.campaign import forecast
 from crowdjax.active.campaign.cache import Cache
-from crowdjax.active.campaign.forecast import Tasks
+from crowdjax.active.campaign.progress import forecast
+from crowdjax.active.campaign.progress.forecast import Tasks
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.fitting.consensus import solve_again

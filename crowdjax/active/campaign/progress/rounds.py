@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from jax.sharding import Mesh
 
-from crowdjax.active.campaign import outlook
 from crowdjax.active.campaign.cache import Cache
+from crowdjax.active.campaign.progress import outlook
 from crowdjax.active.campaign.recommend import Recommender
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.active.policies.selection import EXHAUSTED, SETTLED
@@ -19,7 +19,7 @@ _TESTS = 3  # labels for each gold task, by which the crowd's claim to have met 
 _SMALLEST = 0.05  # of the tasks: the default smallest round
 # The share of the labels still needed that each round buys. The first rounds are cautious, as they
 # also show who is good; the later ones overshoot, so that the campaign ends.
-_SHARES = (0.5, 0.5, 0.6, 0.8, 1.1)
+_SHARES = (0.5, 0.5, 0.6, 0.8, 1.1, 1.6, 2.5)
 _GROWTH = (
     0.5  # a round adds at most this share of the labels in hand, as forecasts from few are poor
 )
