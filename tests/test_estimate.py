@@ -126,7 +126,8 @@ def test_weights_undo_a_sample_that_favours_one_class(caplog):
     tables = pd.concat(fit.estimate(gold=gold, weights=1 / chance)[1:] for gold in golds)
     assert covers(tables, truth.mean()).mean() >= 0.86
     assert tables.estimate.mean() == pytest.approx(truth.mean(), abs=0.015)
-    assert "more than chance" not in caplog.text
+    assert caplog.text.count("more than chance") <= 1  # of a hundred random samples
+    caplog.clear()
     assert fit.estimate(gold=golds[0]).lower.iloc[1] > truth.mean()
     assert "more than chance" in caplog.text
 

@@ -4,7 +4,9 @@ import pytest
 
 import crowdjax as cj
 from crowdjax.results.flags import is_fault
-from tests.helpers import by_worker, frame, real
+from experiments.ours import campaigns
+from experiments.sets import ALL_CLASSES, MORE_NUMBERS, NUMBERS
+from tests.helpers import by_worker, frame, real, real_sets
 
 N = 150
 
@@ -174,3 +176,12 @@ def test_a_fit_can_leave_workers_out(tmp_path):
     ):
         with pytest.raises(cj.DataError, match=message):
             cj.fit(labels, "mean", exclude=ids)
+
+
+@pytest.mark.slow
+def test_the_targets_on_real_crowds():
+    sets = real_sets()
+    crowds = [*map(sets.classes, ALL_CLASSES), *map(sets.numbers, [*NUMBERS, *MORE_NUMBERS])]
+    found = pd.DataFrame(map(campaigns.flagged, crowds)).sum()
+    assert found["good flagged"] <= 0.02 * found["good"]
+    assert found["guessers flagged"] >= 0.9 * found["guessers"]

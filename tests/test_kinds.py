@@ -168,7 +168,15 @@ def test_distances_give_like_workers_their_bits_and_no_flags():
 def test_what_a_kind_lacks_is_refused_or_left_out(bearings, tmp_path):
     table, truth, fit = bearings
     page = sections(fit, tmp_path, truth)
-    assert list(page) == ["read", "consensus", "need", "workers", "convergence", "error"]
+    assert list(page) == [
+        "read",
+        "consensus",
+        "expected",
+        "need",
+        "workers",
+        "convergence",
+        "error",
+    ]
     assert "of the kind bearing" in page["read"]
     for refused in (
         lambda: cj.plot.consensus(fit),
@@ -243,7 +251,7 @@ def test_labels_may_join_several_items(tmp_path):
     fit = cj.fit(data, BradleyTerry)
     assert "".join(fit.tasks.consensus.sort_values().index) == "abcd"
     assert fit.tasks.n_labels.sum() == 400
-    assert list(sections(fit, tmp_path)) == ["read", "consensus", "need", "convergence"]
+    assert list(sections(fit, tmp_path)) == ["read", "consensus", "expected", "need", "convergence"]
     fit.save(tmp_path / "fit")
     more = cj.read(duels(1, "cdef"), kind="duel")
     later = cj.fit(more, BradleyTerry, prior=cj.load(tmp_path / "fit"))

@@ -111,16 +111,16 @@ class Skill:
         return np.asarray(1 - p <= allowed.max(initial=-1))
 
     def revised(self, reasons: list[str], of_classes: bool) -> list[str]:
-        """A kind's reasons, with its verdicts on skill made to agree with `flagged`.
+        """A kind's reasons, with one for each worker who is `flagged`.
 
-        For classes, a habit is no fault in one who may well be better than the median.
+        A verdict on skill, or for classes any fault, stands only if the worker is flagged, or is
+        very probably in the lowest quarter.
         """
         words, flagged = np.array(reasons, object), self.flagged()
         cleared = (self.p_below() < 0.1) & (self.beats_guessing > 1) & (self.n >= _FEWEST)
         plain = np.isin(words, ["", *UNDECIDED, *UNSKILLED])
-        excused = np.isin(words, UNSKILLED) | (
-            ~plain & of_classes & ((self.posterior * self._under_most).sum(axis=1) < 0.9)
-        )
+        doubted = (self.posterior * self._under_most).sum(axis=1) < 0.9
+        excused = doubted & (np.isin(words, UNSKILLED) | (~plain & of_classes))
         words[excused & ~flagged] = ""
         words[cleared & (words == TOO_FEW)] = ""
         weak = self.posterior @ GRID < POOR * self.median

@@ -40,8 +40,8 @@ class Ordinal(Continuous):
         return found
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
-        """Between two numbered levels, a truth has a position between theirs."""
-        if (levels := recoding.own_numbers(recoding.classes_of(data))) is None:
+        """Between two numbered levels, gold has a position between theirs."""
+        if what != "gold" or (levels := recoding.own_numbers(recoding.classes_of(data))) is None:
             return data, encoding.known_classes(cells, data.classes)
         table, column = encoding.respelled(cells)
         numbers = table.numbers(column)[0]

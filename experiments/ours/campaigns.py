@@ -1,5 +1,6 @@
 """Campaigns with a target, the default policy against chance, and flags, on the real sets."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,9 @@ def campaign(labels: pd.DataFrame, truth: pd.Series, seed: int) -> dict[str, Any
         rounds += bool(live.tell(asked.merge(labels)))
     status = live.status
     found = {"reason": status.stop_reason, "rounds": rounds, "share": status.spent / len(labels)}
-    return found | {"expected": status.expected_accuracy, "real": live.fit.score(truth)["accuracy"]}
+    with warnings.catch_warnings(action="ignore", category=cj.ConsensusWarning):
+        real = live.fit.score(truth)["accuracy"]
+    return found | {"expected": status.expected_accuracy, "real": real}
 
 
 def targets(lab: Lab) -> None:
@@ -41,7 +44,9 @@ def targets(lab: Lab) -> None:
     for name, crowd in lab.present(lab.sets.classes, lab.pick(ALL_CLASSES, ["snow-rte"])).items():
         labels, truth = answered(crowd)
         if round(len(labels) / len(truth)) >= 5 and len(truth) >= 3 * _GOLD:
-            seeds = range(lab.seed, lab.seed + lab.pick(10 if name == "snow-rte" else 2, 1))
+            # The first 30 draws of gold were in view when the campaign's constants were set.
+            first = 30 + lab.seed
+            seeds = range(first, first + lab.pick(20 if name == "snow-rte" else 3, 1))
             found |= {(name, seed): campaign(labels, truth, seed) for seed in seeds}
             jax.clear_caches()  # or XLA runs out of memory maps
     caption = "Why each ended, its share of the recorded labels, and its accuracy without the gold."
@@ -78,8 +83,9 @@ def flagged(crowd: Crowd, seed: int = 0) -> dict[str, Any]:
     """Flags on those who are truly better than the median, and on simulated guessers among them."""
     random, labels, truth = np.random.default_rng(seed), crowd.data.to_frame(), crowd.truth.dropna()
     known, of_classes = labels[labels.task.isin(truth.index)], crowd.data.classes is not None
-    gaps = (known.label - truth[known.task].to_numpy()).abs()
-    errors = (gaps > 0 if of_classes else gaps).groupby(known.worker).agg(["mean", "size"])
+    right = truth[known.task].to_numpy()
+    gaps = known.label != right if of_classes else (known.label - right).abs()
+    errors = gaps.groupby(known.worker).agg(["mean", "size"])
     errors = errors["mean"][errors["size"] >= 5]
     n = int(np.clip(crowd.data.n_workers // 10, 1, 10)) * (crowd.data.n_tasks >= _GUESSES)
     guessers = [f"guesser {i}" for i in range(n)]

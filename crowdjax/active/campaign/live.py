@@ -349,8 +349,8 @@ class Campaign:
     def stop_reason(self) -> str | None:
         """Why nothing more is worth buying; None until done.
 
-        It is `target` or `out_of_reach` with a target, and `settled` or `min_batch` without one;
-        or else `budget`, `worker_cap`, or `exhausted` if no pair is left.
+        It is `target`, `out_of_reach` or `unproven` with a target, and `settled` or `min_batch`
+        without one; or else `budget`, `worker_cap`, or `exhausted` if no pair is left.
         """
         with self._lock:
             return self._reason(self._current())

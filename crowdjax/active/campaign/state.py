@@ -113,7 +113,7 @@ class CampaignState:
         self.worker_costs: dict[int, float] = {}
         self.acceptance: dict[int, float] = {}
         self.spent = 0.0
-        self.n_asks = 0
+        self.n_asks = self.n_rounds = 0
         self.unsaved: list[Event] = []
 
     def draft(self) -> "CampaignState":
@@ -267,6 +267,7 @@ class CampaignState:
         new = (
             Request(i, j, price, expires) for i, j, price in zip(task, worker, cost, strict=True)
         )
+        self.n_rounds += not self.pending
         self.pending = [*self.pending, *new]
         self.n_asks += 1
 

@@ -1,7 +1,6 @@
 """How good a campaign's consensus is, and how many more labels its goal will take.
 
-The error to expect has a part that more labels remove, and a floor that the crowd shares. The
-policy's belief gives the first, and the campaign's fit the second.
+The error to expect has a part that more labels remove, and a floor that the crowd shares.
 """
 
 import math
@@ -12,27 +11,38 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdjax.active.campaign.cache import Cache
-from crowdjax.active.campaign.progress import forecast
+from crowdjax.active.campaign.progress import floor, forecast
 from crowdjax.active.campaign.progress.forecast import Tasks
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.fitting.consensus import solve_again
 from crowdjax.results.estimates.error import believed
 
-# Buying stops on a task when its labels happen to agree, and the cautious belief takes them to be
-# independent. So its error is multiplied by the first, and the floor is the second share of the
-# default's `misled` tasks. Both were set on the campaigns of the experiment `ours-targets`.
-_OVERCONFIDENCE, _UNSEEN = 1.3, 0.35
+# Buying stops on a task where its labels happen to agree, which flatters the cautious belief. The
+# factor was set with the constants of the floor.
+_OVERCONFIDENCE = 1.35
 _OVERLAP = 30  # labels beyond their tasks' first, short of which nothing is known of the workers
 _TRIAL = 2  # labels a task, before a target is given up
+_LITTLE = 0.25  # of the error that the target allows
+
+TARGET, OUT_OF_REACH, UNPROVEN = "target", "out_of_reach", "unproven"
 
 
 class Error(NamedTuple):
-    """The two parts. Shares of tasks add, and distances add in squares."""
+    """The two parts.
+
+    Attributes:
+        noise, floor: shares of tasks, which add; or distances, which add in squares.
+        power: 1 or 2, accordingly.
+        least: the floor that there is evidence for.
+        checked: whether gold that was held out has had its say.
+    """
 
     noise: float
     floor: float
     power: int
+    least: float = 0.0
+    checked: bool = False
 
     def at(self, share: np.ndarray | float) -> np.ndarray:
         """The whole, when that share of the noise is left."""
@@ -42,8 +52,8 @@ class Error(NamedTuple):
 
     def at_least(self, least: float) -> "Error":
         """With the floor raised, if need be."""
-        floor = max(least**self.power - self.noise**self.power, self.floor**self.power)
-        return self._replace(floor=floor ** (1 / self.power))
+        proved = max(least**self.power - self.noise**self.power, 0) ** (1 / self.power)
+        return self._replace(floor=max(proved, self.floor), least=max(proved, self.least))
 
 
 class Outlook(NamedTuple):
@@ -53,14 +63,13 @@ class Outlook(NamedTuple):
         needed: the labels that are expected to reach the target, or else to settle every task.
         settled: how many open tasks are gold, or need no more.
         unlabelled: how many have no label, and can get one.
-        met, hopeless: whether the target is reached, or is out of reach.
+        end: with a target, why nothing more should be bought; or None.
     """
 
     needed: float
     settled: int
     unlabelled: int = 0
-    met: bool = False
-    hopeless: bool = False
+    end: str | None = None
 
 
 def of(cache: Cache, state: CampaignState) -> Outlook:
@@ -80,7 +89,7 @@ def _outlook(cache: Cache, state: CampaignState) -> Outlook:
     tasks, target = forecast.open_tasks(policy, belief, state), state.settings.get("target")
     n, n_gold = len(tasks.load), int((state.tasks.active & state.is_gold).sum())
     if not n:
-        return Outlook(0, n_gold, met=True)
+        return Outlook(0, n_gold, end=TARGET)
     if target is None:
         return Outlook(forecast.to_settle(tasks, policy), n_gold + int(tasks.settled(policy).sum()))
     unlabelled = int(np.count_nonzero((tasks.load == 0) & (tasks.room > 0)))
@@ -100,44 +109,48 @@ def _outlook(cache: Cache, state: CampaignState) -> Outlook:
         )
     )
     if informed and error.at(1) <= allowed:
-        return Outlook(0, settled, met=True)
+        return Outlook(0, settled, end=TARGET)
     labels, shares = forecast.curve(tasks)
-    if (reached := error.at(shares) <= allowed).any():
-        needed = np.interp(
-            -allowed, -error.at(shares[: reached.argmax() + 1]), labels[: reached.argmax() + 1]
-        )
-        return Outlook(max(needed, min(_OVERLAP, n) - overlap), settled, unlabelled)
-    trial = math.ceil(np.minimum((_TRIAL - tasks.load).clip(0), tasks.room).sum())
-    hopeless = not spare or tasks.load.mean() >= _TRIAL or not trial
-    return Outlook(max(trial, n), settled, unlabelled, hopeless=bool(hopeless))
+    # Where the floor that stands in the way is only a guess, go on until little else is in doubt.
+    blocked = error.at(shares[-1]) > allowed
+    # The forecast takes every label to be typical, where the policy picks the best. So halve it.
+    hopeless = error._replace(floor=error.least).at(shares[-1] / 2) > allowed
+    goal = error._replace(floor=0.0) if blocked else error
+    falling = goal.at(shares)
+    aim = falling[-1] + _LITTLE * allowed if blocked else allowed
+    needed = np.interp(-aim, -falling, labels) if falling[0] > aim else 0.0
+    if blocked and (not spare or (tasks.load.mean() >= _TRIAL and (hopeless or not needed))):
+        return Outlook(0, settled, end=OUT_OF_REACH if hopeless or not spare else UNPROVEN)
+    return Outlook(max(needed, min(_OVERLAP, n) - overlap), settled, unlabelled)
 
 
 def _error(cache: Cache, state: CampaignState, tasks: Tasks) -> Error | None:
+    belief, (data, gold) = cache.belief(state)[1], cache.counted(state)
+    if cache.of_classes(state) and belief.discrete:
+        if "careful" not in belief.shared or "stake" not in belief.workers:
+            return Error(tasks.errors.mean(), 0.0, 1)
+        shared, chance = floor.of(belief, data, gold), 1 - 1 / tasks.known.shape[1]
+        noise = min(_OVERCONFIDENCE * tasks.errors.mean(), max(chance - shared.likely, 0))
+        return Error(noise, shared.likely, 1, shared.least, checked=True)
     contents, rows = cache.fit(state, quietly=True).contents, state.tasks.active & ~state.is_gold
-    own = believed(contents.result)[rows]
-    if cache.of_classes(state):
-        misled = contents.parts[0].posterior.values.get("misled")
-        if misled is None or tasks.known.ndim == 1 or cache.model is not None:
-            return Error(max(own.mean(), tasks.errors.mean() * (tasks.known.ndim == 2)), 0.0, 1)
-        chance = 1 - 1 / tasks.known.shape[1]
-        floor = _UNSEEN * float(misled) * chance
-        return Error(min(_OVERCONFIDENCE * tasks.errors.mean(), chance - floor), floor, 1)
-    if np.isnan(own).all():
+    if np.isnan(own := believed(contents.result)[rows]).all():
         return None
     whole = noise = float(np.nanmean(own))
+    if cache.of_classes(state):
+        return Error(whole, 0.0, 1)
     if state.gold:  # what it adds to the crowd's own uncertainty is the floor
-        blind = cache.recent(
-            "blind", state, lambda: solve_again(contents, replace(contents.problem, gold=None))
-        )
+        problem = replace(contents.problem, gold=None)
+        blind = cache.recent("blind", state, lambda: solve_again(contents, problem))
         noise = min(float(np.nanmean(believed(blind)[rows])), whole)
-    return Error(noise, math.sqrt(whole**2 - noise**2), 2)
+    added = math.sqrt(whole**2 - noise**2)
+    return Error(noise, added, 2, added)
 
 
 def _checked(cache: Cache, state: CampaignState, error: Error) -> Error:
     """The error is no less than the gold proves: the lower end of `Fit.expected_error`."""
+    if error.checked or not state.gold:
+        return error
     with suppress(UnsupportedError):
-        if state.gold and not math.isnan(
-            least := cache.fit(state, quietly=True).expected_error.lower
-        ):
+        if not math.isnan(least := cache.fit(state, quietly=True).expected_error.lower):
             return error.at_least(least)
     return error

@@ -11,15 +11,16 @@ from crowdjax.active.campaign.recommend import Recommender
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.active.policies.selection import EXHAUSTED, SETTLED
 
-TARGET, OUT_OF_REACH, MIN_BATCH = "target", "out_of_reach", "min_batch"
+MIN_BATCH = "min_batch"
 
 Requests = list[tuple[int, int, float, float]]
 
-_TESTS = 3  # labels for each gold task, by which the crowd's claim to have met a target is checked
+_TESTS = 3  # labels for each gold task, or as many as other tasks have, to check a target by
 _SMALLEST = 0.05  # of the tasks: the default smallest round
 # The share of the labels still needed that each round buys. The first rounds are cautious, as they
-# also show who is good; the later ones overshoot, so that the campaign ends.
-_SHARES = (0.5, 0.5, 0.6, 0.8, 1.1, 1.6, 2.5)
+# also show who is good; the later ones overshoot, and then the smallest round doubles each time, so
+# that the campaign ends.
+_SHARES = (0.5, 0.5, 0.7, 0.9, 1.2, 1.6)
 _GROWTH = (
     0.5  # a round adds at most this share of the labels in hand, as forecasts from few are poor
 )
@@ -40,17 +41,20 @@ def next_requests(
             return [], MIN_BATCH if requests else reason
         return (requests[:n], None) if who is None else _ended(recommender, n)
     view = outlook.of(cache, state)
-    if view.met or view.hopeless:
-        return [], TARGET if view.met else OUT_OF_REACH
+    if view.end:
+        return [], view.end
     smallest = smallest or math.ceil(_SMALLEST * state.tasks.active.sum())
-    share = _SHARES[min(state.told.number, len(_SHARES) - 1)]
-    size = math.ceil(min(share * view.needed, _GROWTH * state.n_labels))
+    turn = state.n_rounds - bool(state.pending)
+    late = min(max(turn - len(_SHARES), -1), 20)
+    wanted = max(_SHARES[min(turn, len(_SHARES) - 1)] * view.needed, smallest * 2 ** (late + 1))
+    size = math.ceil(min(wanted, _GROWTH * state.n_labels))
     size = max(smallest, size, view.unlabelled + len(state.gold) * bool(view.unlabelled))
-    recommender = Recommender(cache, state, who, mesh, _TESTS)
+    tests = max(_TESTS, math.ceil(state.n_labels / len(state.tasks)))
+    recommender = Recommender(cache, state, who, mesh, tests)
     stop = replace(recommender.policy.stop, tau=None, delta=None)
     recommender.policy = replace(recommender.policy, stop=stop)
     requests, reason = _ended(recommender, min(n, max(size - len(state.pending), 0)))
-    return requests, OUT_OF_REACH if reason in (SETTLED, EXHAUSTED) else reason
+    return requests, outlook.OUT_OF_REACH if reason in (SETTLED, EXHAUSTED) else reason
 
 
 def _ended(recommender: Recommender, n: int) -> tuple[Requests, str | None]:

@@ -17,6 +17,7 @@ from crowdjax.wording import number
 REASONS = {
     "target": "the target is met",
     "out_of_reach": "the target is out of this crowd's reach",
+    "unproven": "labels would add little, and only more gold can show that the target is met",
     "settled": "every task is known well enough",
     "min_batch": "too little is left to be worth a round",
     "budget": "the budget is too small",
@@ -82,7 +83,7 @@ class Status:
         elif self.expected_mae is not None:
             sentences.append(f"Expect a mean absolute error of {number(self.expected_mae)}.")
         if sentences[1:] and not self.n_gold:
-            sentences.append("Without gold, an error that the crowd shares cannot be seen.")
+            sentences.append("Without gold, an error that the crowd shares can only be guessed at.")
         return " ".join(sentences)
 
     def to_dict(self) -> dict[str, Any]:
@@ -129,7 +130,7 @@ def status_of(cache: Cache, state: CampaignState, reason: str | None) -> Status:
         bought = state.costs(state.labels["task"], state.labels["worker"])
         price = float(np.nan_to_num(bought, nan=price).mean())
     more = max(view.needed - len(state.pending), 0) * price + state.promised
-    over = reason in ("target", "settled", "min_batch", "exhausted")
+    over = reason in ("target", "unproven", "settled", "min_batch", "exhausted")
     return Status(
         n_tasks=int(active.sum()),
         n_gold=int((active & state.is_gold).sum()),
@@ -142,7 +143,7 @@ def status_of(cache: Cache, state: CampaignState, reason: str | None) -> Status:
         expected_accuracy=1 - error if of_classes and error is not None else None,
         expected_mae=None if of_classes else error,
         target=state.settings.get("target"),
-        cost_to_finish=None if view.hopeless or reason == "out_of_reach" else more * (not over),
+        cost_to_finish=None if "out_of_reach" in (view.end, reason) else more * (not over),
         stop_reason=reason,
         flagged=tuple(for_json(state.workers.ids[j]) for j in flagged),
         banned=tuple(for_json(state.workers.ids[j]) for j in state.banned),
