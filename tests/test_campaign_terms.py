@@ -84,6 +84,8 @@ def test_a_target_out_of_reach_is_given_up():
     assert (live.stop_reason, live.status.cost_to_finish) == ("out_of_reach", None)
     assert live.spent < 0.6 * len(labels)
     assert "out of this crowd's reach" in live.status.verdict
+    live.add(["new"], available=pd.DataFrame({"task": ["new"], "worker": "w0"}))
+    assert "new" in set(live.ask(99).task)
 
 
 def test_a_target_for_numbers():

@@ -130,6 +130,7 @@ def test_auto_beats_least_confident_on_entailment():
     )
     assert all(auto.error_at(n).mean() <= baseline.error_at(n).mean() for n in (1600, 2400, 3200))
     assert auto.stops.error.mean() <= 0.085
+    assert cj.replay(labels, truth=truth, budget=2000, runs=10).stops.error.mean() <= 0.08
 
 
 @pytest.mark.slow

@@ -103,25 +103,28 @@ def _outlook(cache: Cache, state: CampaignState) -> Outlook:
     informed = not spare or (not unlabelled and overlap >= min(_OVERLAP, n))
     if informed and error.at(1) <= allowed:  # the check takes more fits, so it is left till now
         error = _checked(cache, state, error)
-    settled = n_gold + int(
-        np.count_nonzero(
-            (error.at(tasks.errors / (tasks.errors.mean() or 1)) <= allowed) & (tasks.load > 0)
-        )
-    )
+    sure = error.at(tasks.errors / (tasks.errors.mean() or 1)) <= allowed
+    settled = n_gold + int(np.count_nonzero(sure & (tasks.load > 0)))
     if informed and error.at(1) <= allowed:
         return Outlook(0, settled, end=TARGET)
-    labels, shares = forecast.curve(tasks)
-    # Where the floor that stands in the way is only a guess, go on until little else is in doubt.
-    blocked = error.at(shares[-1]) > allowed
-    # The forecast takes every label to be typical, where the policy picks the best. So halve it.
-    hopeless = error._replace(floor=error.least).at(shares[-1] / 2) > allowed
-    goal = error._replace(floor=0.0) if blocked else error
-    falling = goal.at(shares)
-    aim = falling[-1] + _LITTLE * allowed if blocked else allowed
-    needed = np.interp(-aim, -falling, labels) if falling[0] > aim else 0.0
-    if blocked and (not spare or (tasks.load.mean() >= _TRIAL and (hopeless or not needed))):
-        return Outlook(0, settled, end=OUT_OF_REACH if hopeless or not spare else UNPROVEN)
+    needed, end = _way_to(allowed, error, tasks)
+    if end and (not spare or (not unlabelled and tasks.load.mean() >= _TRIAL)):
+        return Outlook(0, settled, end=end if spare else OUT_OF_REACH)
     return Outlook(max(needed, min(_OVERLAP, n) - overlap), settled, unlabelled)
+
+
+def _way_to(allowed: float, error: Error, tasks: Tasks) -> tuple[float, str | None]:
+    """The labels that are worth buying yet, and any reason to give up."""
+    labels, shares = forecast.curve(tasks)
+    if error.at(shares[-1]) <= allowed:
+        return float(np.interp(-allowed, -error.at(shares), labels)), None
+    # The floor that stands in the way may be only a guess, so go on until little else is in doubt.
+    noise = error.noise * shares
+    needed = float(np.interp(-noise[-1] - _LITTLE * allowed, -noise, labels))
+    # The forecast takes every label to be typical, where the policy picks the best. So halve it.
+    if error._replace(floor=error.least).at(shares[-1] / 2) > allowed:
+        return needed, OUT_OF_REACH
+    return needed, None if needed else UNPROVEN
 
 
 def _error(cache: Cache, state: CampaignState, tasks: Tasks) -> Error | None:
