@@ -66,7 +66,7 @@ def test_refusals(options, message):
 def test_a_target_is_reached_in_few_rounds_and_a_higher_one_costs_more():
     labels, truth = votes(0, 250, 2, (0.9, 0.85, 0.8, 0.8, 0.75, 0.7, 0.5) * 2, 14)
     spent = []
-    for target in (0.85, 0.93):
+    for target in (0.82, 0.9):
         live, sizes = play(labels, classes=[0, 1], gold=truth[:15], target=target)
         status = live.status
         assert (status.stop_reason, status.cost_to_finish) == ("target", 0)
@@ -76,6 +76,14 @@ def test_a_target_is_reached_in_few_rounds_and_a_higher_one_costs_more():
         assert min(sizes) >= 13
         spent.append(live.spent)
     assert spent[0] < spent[1] < 0.4 * len(labels)
+
+
+def test_a_target_that_only_more_gold_could_show_is_reached_but_not_claimed():
+    labels, truth = votes(0, 250, 2, (0.9, 0.85, 0.8, 0.8, 0.75, 0.7, 0.5) * 2, 14)
+    live, _ = play(labels, classes=[0, 1], gold=truth[:15], target=0.93)
+    assert live.stop_reason == "unproven"
+    assert live.status.expected_accuracy < 0.93 < live.fit.score(truth)["accuracy"]
+    assert live.spent < 0.5 * len(labels)
 
 
 def test_a_target_out_of_reach_is_given_up():
