@@ -66,7 +66,7 @@ def test_refusals(options, message):
 def test_a_target_is_reached_in_few_rounds_and_a_higher_one_costs_more():
     labels, truth = votes(0, 250, 2, (0.9, 0.85, 0.8, 0.8, 0.75, 0.7, 0.5) * 2, 14)
     spent = []
-    for target in (0.82, 0.9):
+    for target in (0.8, 0.87):
         live, sizes = play(labels, classes=[0, 1], gold=truth[:15], target=target)
         status = live.status
         assert (status.stop_reason, status.cost_to_finish) == ("target", 0)

@@ -21,9 +21,7 @@ _SMALLEST = 0.05  # of the tasks: the default smallest round
 # also show who is good; the later ones overshoot, and then the smallest round doubles each time, so
 # that the campaign ends.
 _SHARES = (0.5, 0.5, 0.7, 0.9, 1.2, 1.6)
-_GROWTH = (
-    0.5  # a round adds at most this share of the labels in hand, as forecasts from few are poor
-)
+_GROWTH = 0.5  # the most that a round adds to the labels in hand, as forecasts from few are poor
 
 
 def next_requests(
