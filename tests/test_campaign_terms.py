@@ -66,16 +66,16 @@ def test_refusals(options, message):
 def test_a_target_is_reached_in_few_rounds_and_a_higher_one_costs_more():
     labels, truth = votes(0, 250, 2, (0.9, 0.85, 0.8, 0.8, 0.75, 0.7, 0.5) * 2, 14)
     spent = []
-    for target in (0.8, 0.87):
+    for target, rounds in ((0.8, 6), (0.84, 7), (0.87, 9)):  # 0.87 is near the guessed floor
         live, sizes = play(labels, classes=[0, 1], gold=truth[:15], target=target)
         status = live.status
         assert (status.stop_reason, status.cost_to_finish) == ("target", 0)
         assert target <= status.expected_accuracy < target + 0.03
         assert live.fit.score(truth)["accuracy"] > target - 0.03
-        assert len(sizes) <= 7
+        assert len(sizes) <= rounds
         assert min(sizes) >= 13
         spent.append(live.spent)
-    assert spent[0] < spent[1] < 0.4 * len(labels)
+    assert spent[0] < spent[1] < spent[2] < 0.4 * len(labels)
 
 
 def test_a_target_that_only_more_gold_could_show_is_reached_but_not_claimed():
