@@ -12,7 +12,7 @@ demo: $(VENV)/.has-base
 test: $(VENV)/.has-test $(VENV)/.has-peers $(VENV)/.has-docs
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/.has-test $(VENV)/.has-peers
+test-slow: $(VENV)/.has-test $(VENV)/.has-peers $(VENV)/.has-ppi
 	$(PYTEST) -m slow
 
 test-arviz: $(VENV)/.has-test

@@ -30,8 +30,13 @@ def test_draws_agree_with_the_tables(name, n_gold, tmp_path):
     scores = (draws.mean(axis=0) - mean) / (sd / DRAWS**0.5 + 1e-9)
     assert np.sqrt((scores**2).mean()) < 1.2
     assert (draws.std(axis=0) / sd)[sd > 0].median() == pytest.approx(1, abs=0.05)
-    if not numbers:
-        assert fit.prevalence.prevalence[1] == pytest.approx(draws.mean(), abs=0.005)
+    if numbers:
+        return
+    share = fit.prevalence.loc[1]
+    assert share.lower < draws.mean() < share.upper
+    # Gold corrects a share for the model's errors, which the posterior's draws know nothing of.
+    expected = fit.estimate().estimate.iloc[1] if n_gold else draws.mean()
+    assert share.prevalence == pytest.approx(expected, abs=0.005)
 
 
 def fitted(kind, options):

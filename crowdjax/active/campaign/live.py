@@ -71,7 +71,7 @@ class Campaign:
         >>> import crowdjax as cj
         >>> campaign = cj.Campaign(range(5), ["ann", "bo"], classes=["no", "yes"], budget=8)
         >>> while not campaign.done:
-        ...     campaign.tell(campaign.ask(3).assign(label="yes"))
+        ...     n_new = campaign.tell(campaign.ask(3).assign(label="yes"))
         >>> campaign.spent, campaign.stop_reason
         (8.0, 'budget')
     """
