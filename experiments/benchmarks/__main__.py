@@ -28,6 +28,8 @@ BENCHMARKS = {
     "default": kara.default,
     "dawid-skene": classes.speed,
     "dawid-skene-whole": classes.whole,
+    "default-classes": classes.default,
+    "default-screening": classes.screening,
     "pair-reading": items.reading,
     "comparisons": items.many,
     "wide": wide.speed,

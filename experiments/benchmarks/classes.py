@@ -1,11 +1,13 @@
-"""Dawid-Skene on a simulated crowd with 5 classes and 10 labels a task."""
+"""Dawid-Skene and the default, on simulated crowds with 5 classes and 10 labels a task."""
 
+import logging
 import warnings
 
 import numpy as np
 
 import crowdjax as cj
 from crowdjax.core.options import Options
+from crowdjax.engines import tallies
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.models.confusion import updates as confusion
 from experiments.benchmarks import crowds, measuring
@@ -79,3 +81,47 @@ def _theirs(n_labels: int) -> tuple[np.ndarray, float]:
     )
     found, taken = measuring.seconds(lambda: model.fit_predict(frame))
     return found.sort_index().to_numpy(), taken
+
+
+def default(n_labels: int) -> None:
+    """The default against crowd-kit's Dawid-Skene, each at its own settings in a new process."""
+    for design in crowds.DESIGNS[:2]:
+        (ours, first, second), (theirs, slow, _) = (
+            measuring.in_fresh_process(_at_defaults, n_labels, design, peer)
+            for peer in (False, True)
+        )
+        print(
+            f"  {design}: crowdjax {first:.1f} s with compilation and {second:.1f} s without, "
+            f"crowd-kit {slow:.1f} s: {slow / first:.1f} and {slow / second:.1f} times faster. "
+            f"Accuracy {ours:.4f} against {theirs:.4f}."
+        )
+
+
+def _at_defaults(n_labels: int, design: str, peer: bool) -> tuple[float, float, float]:
+    data, truth = crowds.classes_with_truth(n_labels, design)
+    frame, fit = crowds.as_frame(data), cj.fit
+    if peer:
+        from crowdkit.aggregation import DawidSkene
+
+        found, first = measuring.seconds(lambda: DawidSkene().fit_predict(frame))
+        return float(np.mean(found.sort_index() == truth)), first, first
+    logging.getLogger("crowdjax").setLevel(logging.ERROR)
+    (_, first), (found, second) = (
+        measuring.seconds(lambda: fit(frame).tasks["consensus"]) for _ in range(2)
+    )
+    return float(np.mean(found.sort_index() == truth)), first, second
+
+
+def screening(n_labels: int) -> None:
+    """What it changes to go on from the best start alone. A given tolerance turns that off."""
+    for design in crowds.DESIGNS:
+        data, truth = crowds.classes_with_truth(n_labels, design)
+        labels = cj.read(crowds.as_frame(data), kind="categorical", classes=range(data.n_classes))
+        usual, tight = cj.fit(labels), cj.fit(labels, tolerance=1e-7)
+        found = [fit.probabilities.sort_index().to_numpy() for fit in (usual, tight)]
+        right = [np.mean(own.argmax(axis=1) == truth) for own in (*found, tallies.tally(data))]
+        print(
+            f"  {design}: {usual.n_iterations} iterations against {tight.n_iterations}. Accuracy "
+            f"{right[0]:.4f} against {right[1]:.4f}, and {right[2]:.4f} for the vote. Mean "
+            f"confidence {found[0].max(axis=1).mean():.3f} against {found[1].max(axis=1).mean():.3f}."
+        )

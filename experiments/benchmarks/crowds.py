@@ -10,6 +10,7 @@ import pandas as pd
 import crowdjax as cj
 
 N_CLASSES = 5
+DESIGNS = "even", "habits", "lures", "weak", "sorted"
 
 
 def _pairs(n_labels: int, skewed: bool, random: np.random.Generator) -> cj.ModelData:
@@ -43,12 +44,35 @@ def numbers(n_labels: int, skewed: bool = False) -> cj.ModelData:
 
 
 def classes(n_labels: int) -> cj.ModelData:
+    return classes_with_truth(n_labels)[0]
+
+
+def classes_with_truth(n_labels: int, design: str = "even") -> tuple[cj.ModelData, np.ndarray]:
+    """Workers are right half the time on average, and their slips are even over the classes.
+
+    In the other `DESIGNS`, each worker slips mostly in one way; or a third of the tasks have a lure
+    that half the slips go to; or workers are little better than chance; or the tasks are sorted by
+    class and each worker sees one stretch of them.
+    """
     random = np.random.default_rng(0)
     data = _pairs(n_labels, False, random)
-    wrong = random.random(data.n_labels) > random.beta(4, 4, data.n_workers)[data.worker]
-    slip = wrong * random.integers(1, N_CLASSES, data.n_labels, np.int32)
+    accuracy = random.beta(4, 4, data.n_workers)
+    accuracy = 0.2 + accuracy / 4 if design == "weak" else accuracy
+    chance = random.random(data.n_labels)
+    slip = random.integers(1, N_CLASSES, data.n_labels, np.int32)
     truth = random.integers(0, N_CLASSES, data.n_tasks, np.int32)
-    return replace(data, label=(truth[data.task] + slip) % N_CLASSES, n_classes=N_CLASSES)
+    if design == "habits":
+        habit = random.integers(1, N_CLASSES, data.n_workers, np.int32)[data.worker]
+        slip = np.where(random.random(data.n_labels) < 0.7, habit, slip)
+    if design == "lures":
+        lure = random.integers(1, 3 * N_CLASSES - 2, data.n_tasks, np.int32)[data.task]
+        slip = np.where((lure < N_CLASSES) & (random.random(data.n_labels) < 0.5), lure, slip)
+    if design == "sorted":
+        truth.sort()
+        near = data.task.astype(np.int64) * data.n_workers // data.n_tasks + data.worker % 50
+        data = replace(data, worker=(near % data.n_workers).astype(np.int32))
+    label = (truth[data.task] + (chance > accuracy[data.worker]) * slip) % N_CLASSES
+    return replace(data, label=label, n_classes=N_CLASSES), truth
 
 
 def describe(data: cj.ModelData) -> str:

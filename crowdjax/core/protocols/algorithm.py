@@ -45,6 +45,8 @@ class Start(NamedTuple):
         tolerance: the loop stops at a `change` under this, unless the user gives another. None
             takes exactly `cap` steps, as a sampler does.
         context: anything else that `finish` needs. It stays on the host.
+        screening: a looser tolerance. Unless the user gives a tolerance, each start runs only
+            that far, and the highest goes on alone.
     """
 
     inputs: PyTree = None
@@ -52,6 +54,7 @@ class Start(NamedTuple):
     cap: int = 5000
     tolerance: float | None = 1e-8
     context: Any = None
+    screening: float | None = None
 
 
 class Stepped(NamedTuple):

@@ -23,6 +23,7 @@ from crowdjax.core.arrays import Array
 
 _WIDTHS = (2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32)
 WIDEST = max(_WIDTHS)
+WIDEST_UNROLLED = 12  # for `sum_rows_of`, whose code grows with the width
 _ALIGNMENT, _BLOCK = 64, 1 << 15
 _SLOTS_PER_ROW = 5.0  # a row's share of the scatter, in units of one slot's cost
 _SMALL = 4096  # below this many labels, sharing compiled code matters more than the best width
@@ -46,13 +47,18 @@ class Rows:
     n_owners: int = field(metadata={"static": True})
     dtype: str = field(default="float64", metadata={"static": True})
 
+    def with_spare_row(self, table: Array) -> jax.Array:
+        """The table that `index` looks in, whose last row is zeros."""
+        table = table.astype(self.dtype)
+        return settle(jnp.concatenate([table, jnp.zeros_like(table[:1])]))
+
     def take(self, table: Array) -> jax.Array:
         """`table[index]` for a vector, and 0 in spare slots."""
-        return gather(_with_spare_row(table.astype(self.dtype)), self.index)
+        return gather(self.with_spare_row(table), self.index)
 
     def take_columns(self, table: Array) -> list[jax.Array]:
         """`take` for each column of a matrix."""
-        padded = _with_spare_row(table.astype(self.dtype))
+        padded = self.with_spare_row(table)
         return [gather(padded[:, column], self.index) for column in range(table.shape[1])]
 
     def sums(self, *terms: jax.Array) -> tuple[jax.Array, ...]:
@@ -68,7 +74,7 @@ class Rows:
 
         If the labels carry a value, it weighs them.
         """
-        padded = _with_spare_row(table.astype(self.dtype))
+        padded = self.with_spare_row(table)
         terms = [gather(padded, slot) for slot in self.index.T]
         for weight in self.values:
             terms = [term * slot[:, None] for term, slot in zip(terms, weight.T, strict=True)]
@@ -85,10 +91,6 @@ def _row_sums(terms: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
     """One reduction of several operands fuses with the gathers; separate ones do not."""
     zeros = tuple(jnp.zeros((), term.dtype) for term in terms)
     return tuple(jax.lax.reduce(terms, zeros, lambda a, b: tuple(map(jnp.add, a, b)), (1,)))
-
-
-def _with_spare_row(table: Array) -> jax.Array:
-    return settle(jnp.concatenate([table, jnp.zeros_like(table[:1])]))
 
 
 @jax.jit

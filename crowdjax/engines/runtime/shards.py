@@ -105,8 +105,12 @@ class Shards:
 
     def by_shard(self, pieces: Sequence[np.ndarray]) -> jax.Array:
         """An array for each shard, padded with zeros to one length."""
-        length = bucket(self._largest([len(piece) for piece in pieces]))
+        length = self.length_of(pieces)
         return self._put([pad(piece, length) for piece in pieces])
+
+    def length_of(self, pieces: Sequence[np.ndarray]) -> int:
+        """The length to which `by_shard` pads them."""
+        return bucket(self._largest([len(piece) for piece in pieces]))
 
     def collect(self, by_task: jax.Array) -> np.ndarray:
         """This process's tasks in their order, without padding."""
@@ -122,6 +126,12 @@ class Shards:
     ) -> Rows:
         """Each shard's `owner, index, *values`, packed by owner and all to one shape."""
         given = [columns(part) for part in self.parts]
+        return self.pack_each(given, n_owners, table_length, widest)
+
+    def pack_each(
+        self, given: Sequence[Sequence[np.ndarray]], n_owners: int, table_length: int, widest: int
+    ) -> Rows:
+        """`pack`, given each shard's columns."""
         counts = [np.bincount(owner, minlength=n_owners) for owner, *_ in given]
         width = self._largest([rows.best_width(own, widest) for own in counts])
         n_rows = self._largest([rows.rows_needed(own, width) for own in counts])

@@ -7,11 +7,11 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.ops import segment_sum
 
 from crowdjax.core.arrays import PyTree, Values
 from crowdjax.core.protocols.registry import register
-from crowdjax.models.caseload.program import Caseload, Habits, Labels
+from crowdjax.models.caseload.layout import Labels
+from crowdjax.models.caseload.program import Caseload, Habits
 
 
 @register
@@ -38,8 +38,6 @@ class CaseloadLean(Caseload):
         return Habits(jnp.zeros((n, n)), zeros, *by_class, zeros[:, 0], 0.0)
 
     def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
-        (task, worker, label, weight), n = labels[:4], len(habits.mixups)
-        lead, log_total = (h[:, 0].astype(weight.dtype)[worker] for h in habits[2:4])
-        lead += self._face(labels, sums)[task]
-        named = jnp.zeros((len(labels.n), n), weight.dtype).at[task, label].add(weight * lead)
-        return named - segment_sum(weight * log_total, task, len(labels.n))[:, None]
+        lead, log_total = (own[:, :1][labels.worker] for own in habits[2:4])
+        cells = self._face(labels, sums).at[labels.cell_task, labels.cell_label]
+        return jnp.asarray(cells.add(labels.by_cell.sum(lead)[:, 0]) - labels.by_task.sum(log_total))

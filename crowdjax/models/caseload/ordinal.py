@@ -6,13 +6,14 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
-from jax.ops import segment_sum
 
 from crowdjax.core.annotations import Kind
 from crowdjax.core.arrays import Array, PyTree
 from crowdjax.core.protocols.registry import register
-from crowdjax.models.caseload.program import LURES, Caseload, Labels
+from crowdjax.models.caseload.layout import Labels
+from crowdjax.models.caseload.program import LURES, Caseload
 from crowdjax.models.pooled.program import nearness
 
 _AVERAGE_WORTH = 20  # gold tasks that say as much of the scale's use as the labels' average does
@@ -44,10 +45,11 @@ class CaseloadOrdinal(Caseload):
     def nearness(self, n_classes: int) -> Array:
         return nearness(n_classes, 0.6)
 
-    def _support(self, label: Array, n_classes: int) -> Array:
+    def _support(self, votes: Array) -> Array:
         """A label speaks for its neighbours too, so labels on both sides of a level add up."""
-        gap = (label[:, None] - jnp.arange(n_classes)) * min(5 / n_classes, 1)
-        return 0.6 * (gap == 0) + 0.55 * (abs(gap) <= 1)
+        levels = np.arange(votes.shape[1])
+        gap = (levels[:, None] - levels) * min(5 / len(levels), 1)
+        return votes @ (0.6 * (gap == 0) + 0.55 * (abs(gap) <= 1))
 
     def _report(
         self, rows: Array, labels: Labels, gold: Array | None, opinion: Array, truth: Array
@@ -70,14 +72,12 @@ def between_levels(
         belief: task by level, the probability of each opinion.
         total: adds sums over shards.
     """
-    levels, n, weight = jnp.arange(rows.shape[-1]), labels.n, labels.weight[:, None]
+    levels, n, twice = jnp.arange(rows.shape[-1]), labels.n, labels.by_task.squared()
     residual = labels.label[:, None] - (rows @ levels)[labels.worker]
-    first, second, own = (
-        segment_sum(terms, labels.task, len(n))
-        for terms in (weight * residual, weight * residual**2, (weight * residual) ** 2)
-    )
-    pairs = (n**2).sum() - (labels.weight**2).sum()
-    excess = labels.weight @ labels.label - n @ (belief @ levels)
+    first, second = labels.by_task.sum(residual), labels.by_task.sum(residual**2)
+    own = twice.sum(residual**2)
+    pairs = (n**2).sum() - twice.sum(jnp.ones_like(residual[:, :1])).sum()
+    excess = (labels.votes @ levels).sum() - n @ (belief @ levels)
     n_gold = 0 if gold is None else jnp.count_nonzero(~jnp.isnan(gold))
     products, squares = (belief * (first**2 - own)).sum(), (belief * second).sum()
     products, pairs, squares, size, excess, n_gold = total(

@@ -22,7 +22,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.nn import log_sigmoid
-from jax.ops import segment_max, segment_sum
 from jax.scipy.special import logit
 
 from crowdjax.core.annotations import Kind
@@ -34,6 +33,8 @@ from crowdjax.core.protocols.settings import (
     NonNegative,
     Positive,
 )
+from crowdjax.engines.runtime.rows import gather
+from crowdjax.models.caseload.layout import Labels, weight_of, with_every_cell
 
 
 class Trait(NamedTuple):
@@ -60,25 +61,6 @@ LURES = {"lured": (0.6, 0.5), "following": (0.4, 0.3)}
 
 _MOST_MISLED = 0.4  # much beyond this, a common class would win tasks that nobody gave it
 _FACE_WORTH = 20  # gold tasks that halve a label's face value
-
-
-class Labels(NamedTuple):
-    """Labels, and their cells. A cell is one task's labels of one class; it may be empty.
-
-    Attributes:
-        task, worker, label, weight, cell: by label.
-        cell_task, real_cells: by cell: its task, and 0 if it is padding.
-        n: by task, the total weight.
-    """
-
-    task: Array
-    worker: Array
-    label: Array
-    weight: Array
-    cell: Array
-    cell_task: Array
-    real_cells: Array
-    n: Array
 
 
 class Habits(NamedTuple):
@@ -158,9 +140,8 @@ class Caseload(Model):
 
     def __call__(self, data: ModelData) -> None:
         n, tasks = data.n_classes, jnp.arange(data.n_tasks)
-        labels = _with_every_cell(data)
-        votes = segment_sum(labels.weight, labels.cell, data.n_tasks * n).reshape(-1, n)
-        sums = vote_sums(votes, data.gold)
+        labels, weight = with_every_cell(data), weight_of(data)
+        sums = vote_sums(labels.votes, data.gold)
         values = self.parameters(data, sums)
         habits = self.habits(values)
         with data.worker_plate:
@@ -174,12 +155,11 @@ class Caseload(Model):
             _simulate_labels(data, habits, opinion)
             return
         rows = confusion(habits)
-        with data.label_plate, numpyro.handlers.scale(scale=labels.weight):
+        with data.label_plate, numpyro.handlers.scale(scale=weight):
             sample("label", dist.Categorical(rows[data.worker, opinion[data.task]]), data.label)
         # The site above has each label by itself. This factor sums the lure out of them together.
-        alone = labels.weight[:, None] * jnp.log(rows[data.worker, :, data.label])
-        together = self.evidence(values, habits, labels, sums)
-        together -= segment_sum(alone, data.task, data.n_tasks)
+        alone = labels.by_task.sum(jnp.log(rows[data.worker, :, data.label]))
+        together = self.evidence(values, habits, labels, sums) - alone
         with data.task_plate:
             numpyro.factor("together", together[tasks, opinion])
             self._report(rows, labels, data.gold, opinion, truth)
@@ -232,9 +212,9 @@ class Caseload(Model):
         """Class by answer: the log odds of each, before any trait."""
         return 0.0
 
-    def _support(self, label: Array, n_classes: int) -> Array:
-        """Label by class: how far each label speaks for each class, at face value."""
-        return label[:, None] == jnp.arange(n_classes)
+    def _support(self, votes: Array) -> Array:
+        """Task by class: how far the task's labels speak for each class, at face value."""
+        return votes
 
     def habits(self, values: Values) -> Habits:
         n = len(values["mixups"])
@@ -248,32 +228,28 @@ class Caseload(Model):
 
     def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
         """Task by opinion: the log probability of the task's labels, and their face value."""
-        (task, worker, label, weight), n = labels[:4], len(habits.mixups)
-        n_tasks, real = len(labels.n), labels.real_cells
-        mixups, leaning, lead, log_total, following = (h.astype(weight.dtype) for h in habits[:5])
-        named = label[:, None] == jnp.arange(n)
+        (worker, label), n = labels[:2], len(habits.mixups)
+        mixups, leaning, lead, log_total, following, lured = habits
         own = mixups.T[label] - log_total[worker] + leaning[worker, label][:, None]
-        own += named * lead[worker, label][:, None]
+        own += (label[:, None] == jnp.arange(n)) * lead[worker, label][:, None]
+        resisting = labels.by_task.sum(log_sigmoid(-following)[worker][:, None])
         # A lure multiplies the odds of the labels that name it. Any class may be the lure.
-        pull = weight[:, None] * jax.nn.softplus(following[worker][:, None] - own)
-        pull = segment_sum(pull, labels.cell, len(real))
-        peak = jax.lax.stop_gradient(segment_max(pull, labels.cell_task, n_tasks)).clip(0)
-        odds = real[:, None] * jnp.exp(pull - peak[labels.cell_task])
-        unnamed = n - segment_sum(real, labels.cell_task, n_tasks)
-        odds = segment_sum(odds, labels.cell_task, n_tasks) + unnamed[:, None] * jnp.exp(-peak)
-        resisting = segment_sum(weight * log_sigmoid(-following)[worker], task, n_tasks)
-        lure = jnp.log(values["lured"] / n * odds) + peak + resisting[:, None]
-        own += self._face(labels, sums)[task][:, None] * self._support(label, n)
-        alone = segment_sum(weight[:, None] * own, task, n_tasks)
-        return alone + jnp.logaddexp(jnp.log1p(-values["lured"]), lure)
+        pull = labels.by_cell.sum(jax.nn.softplus(following[worker][:, None] - own))
+        peak = labels.over_cells.peak(jax.lax.stop_gradient(pull))
+        peak = jnp.maximum(peak, -jax.lax.stop_gradient(resisting))  # so that no exp overflows
+        odds = labels.over_cells.sum(jnp.exp(pull - gather(peak, labels.cell_task)))
+        odds += labels.unnamed[:, None] * jnp.exp(-peak)
+        shift = peak + resisting
+        either = shift + jnp.log(lured / n * odds + (1 - lured) * jnp.exp(-shift))
+        return labels.by_task.sum(own) + either + self._face(labels, sums)
 
     def _face(self, labels: Labels, sums: PyTree) -> Array:
-        """By task, the face value of each of its labels."""
+        """Task by class: the face value of the task's labels."""
         # Three gold tasks more against the crowd than for it make it an even bet.
         left = jax.nn.sigmoid(3 + sums[3]) * _FACE_WORTH / (_FACE_WORTH + sums[2])
         n = labels.n.clip(1)
         left *= jnp.minimum(n / 5, (5 / n) ** 0.6)
-        return (self.face_value * left).astype(labels.weight.dtype)
+        return self.face_value * left[:, None] * self._support(labels.votes)
 
     def confusion(self, values: Values, n_classes: int) -> np.ndarray:
         with jax.enable_x64(True):
@@ -291,8 +267,7 @@ def class_prior(values: Values, labels: Labels, features: Array | None) -> jax.A
     """Task by class: the log probability of each opinion, given who labelled the task."""
     logits = jnp.log(values["base_rate"])
     if "caseload" in values:
-        caseloads = values["caseload"].astype(labels.weight.dtype)[labels.worker]
-        summed = segment_sum(labels.weight[:, None] * caseloads, labels.task, len(labels.n))
+        summed = labels.by_task.sum(values["caseload"][labels.worker])
         logits += summed / labels.n.clip(1)[:, None]
     if features is not None:
         logits += features @ values["weights"]
@@ -319,16 +294,6 @@ def accuracy(values: Values, habits: Habits) -> jax.Array:
     """By worker: how often they would give the opinion, on classes at the base rate."""
     recall = jnp.exp(habits.mixups.diagonal() + habits.leaning + habits.lead - habits.log_total)
     return _with_lures(habits, recall @ values["base_rate"])
-
-
-def _with_every_cell(data: ModelData) -> Labels:
-    """Shapes must not depend on the labels' values, so a program has a cell for every class."""
-    n_cells, simulating = data.n_tasks * data.n_classes, data.label is None
-    label = 0 * data.task if simulating else data.label
-    weight = jnp.ones(data.n_labels) if data.worth is None else data.worth
-    cells = data.task * data.n_classes + label, jnp.arange(n_cells) // data.n_classes
-    n = segment_sum(weight, data.task, data.n_tasks)
-    return Labels(data.task, data.worker, label, weight, *cells, jnp.ones(n_cells), n)
 
 
 def _simulate_labels(data: ModelData, habits: Habits, opinion: Array) -> None:

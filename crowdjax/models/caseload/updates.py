@@ -28,13 +28,18 @@ from crowdjax.engines.runtime.quasi_newton import Ascent, QuasiNewton
 from crowdjax.engines.runtime.rows import bucket
 from crowdjax.engines.runtime.shards import Shards, shard_count, total
 from crowdjax.models.caseload import program as caseload
+from crowdjax.models.caseload.layout import Labels, lay_out, weight_of
 from crowdjax.models.caseload.lean import CaseloadLean
 from crowdjax.models.caseload.ordinal import CaseloadOrdinal, between_levels
-from crowdjax.models.caseload.program import TRAITS, Caseload, Labels
+from crowdjax.models.caseload.program import TRAITS, Caseload
 
 # The ascent stops when it expects to gain under this many nats for each label and class. Small
 # problems, which cost little, go further in proportion to their size.
 _TOLERANCE, _LARGE = 1e-7, 1e6
+
+# A large problem goes on from its best start alone, once all have come this near. The benchmark
+# `default-screening` compares that with running each to its end.
+_SCREENING = 1e-3
 
 # The classes are not known, so labels tell less about a trait than if they were. On the public sets
 # accuracy is level from a sixth to two thirds. With all of it, spreads shrink too soon.
@@ -74,7 +79,8 @@ class Laplace(QuasiNewton):
         if options.start:
             positions[0] = _old_position(model, inputs, options)
         states = (self.state_at(position, blank) for position in positions)
-        return Start((inputs, float(size)), states, 5000, _TOLERANCE, shards)
+        screening = _SCREENING if work > _LARGE and positions[1:] else None
+        return Start((inputs, float(size)), states, 5000, _TOLERANCE, shards, screening)
 
     def finish(self, job: Job, start: Start, state: Ascent, run: Run) -> Posterior:
         model, data, n, shards = self.model, job.data, job.data.n_classes, start.context
@@ -169,30 +175,9 @@ class Laplace(QuasiNewton):
         return values, volume
 
 
-def _weight(data: ModelData) -> np.ndarray:
-    return np.ones(data.n_labels) if data.worth is None else data.worth
-
-
-def _lay_out(data: ModelData, shards: Shards) -> Labels:
-    n = data.n_classes
-    found = [np.unique_inverse(p.task.astype(np.int64) * n + p.label) for p in shards.parts]
-    cell_tasks = [(cells.values // n).astype(np.int32) for cells in found]
-    # Spare labels and cells weigh nothing, and belong to the first task.
-    return Labels(
-        shards.by_label(lambda part: part.task),
-        shards.by_label(lambda part: part.worker),
-        shards.by_label(lambda part: part.label),
-        shards.by_label(lambda part: _weight(part).astype(shards.dtype)),
-        shards.by_shard([cells.inverse_indices.astype(np.int32) for cells in found]),
-        shards.by_shard(cell_tasks),
-        shards.by_shard([np.ones(len(tasks), shards.dtype) for tasks in cell_tasks]),
-        shards.by_task(np.bincount(data.task, _weight(data), data.n_tasks)),
-    )
-
-
 def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarray) -> Values:
     """The Fisher information about each site, with the vote's shares standing for the classes."""
-    weight, n, size = _weight(data), tally.sum(axis=1), data.n_classes
+    weight, n, size = weight_of(data), tally.sum(axis=1), data.n_classes
     share = tally / n.clip(1e-300)[:, None]
     given = csr_array((weight, (data.worker, data.task)), (shards.n_workers, data.n_tasks))
     seen, answers = shards.total(given @ share), shards.total(share.T @ tally) + 0.1
@@ -227,7 +212,7 @@ def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarr
 def prepare(model: Caseload, data: ModelData, shards: Shards) -> Inputs:
     tally = tallies.tally(data, each=data.worth).astype(float)
     return Inputs(
-        _lay_out(data, shards),
+        lay_out(data, shards, tally),
         None if data.features is None else shards.by_task(data.features),
         None if data.gold is None else shards.by_task(data.gold, np.nan),
         shards.by_task(np.ones(data.n_tasks, bool)),

@@ -25,7 +25,7 @@ from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.score import Belief, Evidence, Sizes, WarmStart
 from crowdjax.engines import tallies
 from crowdjax.engines.runtime.loop import to_host
-from crowdjax.engines.runtime.rows import WIDEST, Rows, settle
+from crowdjax.engines.runtime.rows import WIDEST, WIDEST_UNROLLED, Rows, settle
 from crowdjax.engines.runtime.shards import Shards, pmax, total
 from crowdjax.errors import ModelError
 from crowdjax.models.confusion import dirichlet
@@ -33,8 +33,6 @@ from crowdjax.models.confusion.program import EBCC, DawidSkene, OneCoin, TwoCoin
 from crowdjax.models.warm import as_rows, verdicts
 
 Conjugate = OneCoin | TwoCoin | DawidSkene | EBCC
-
-_WIDEST_ROW = 12  # sums of whole table rows unroll over the width
 
 
 class Inputs(NamedTuple):
@@ -90,7 +88,7 @@ def prepare(
         return [worker, task, *weight] if flip else [task, worker, *weight]
 
     sizes = (n_tasks * n, n_workers) if one_coin else (n_tasks, n_workers * n)
-    widest = WIDEST if one_coin else _WIDEST_ROW
+    widest = WIDEST if one_coin else WIDEST_UNROLLED
     by_task = shards.pack(columns, *sizes, widest)
     by_worker = shards.pack(partial(columns, flip=True), *sizes[::-1], widest)
     counts = shards.total(np.bincount(data.worker, data.weight if weighted else None, n_workers))
