@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import crowdjax as cj
-from crowdjax.engines.runtime import rows, shards
+from crowdjax.engines.runtime import packing, rows, shards
 from crowdjax.engines.runtime.loop import to_device
 from crowdjax.models import MABS, MAH, MCBS, MSH, Raykar
 from crowdjax.models.kara import updates as kara
@@ -119,7 +119,7 @@ def test_padding_changes_nothing(monkeypatch):
     usual = cj.fit(labels, "m-cbs")
     for module in (rows, shards):
         monkeypatch.setattr(module, "bucket", lambda n, least=0: n)
-    monkeypatch.setattr(rows, "best_width", lambda counts, widest: 1)
+    monkeypatch.setattr(packing, "best_width", lambda counts, widest: 1)
     bare = cj.fit(labels, "m-cbs")
     np.testing.assert_allclose(bare.tasks, usual.tasks, atol=1e-9)
     np.testing.assert_allclose(bare.workers, usual.workers, atol=1e-9)

@@ -21,6 +21,7 @@ LAYERS = [
     "installation",
     "errors",
     "caching",
+    "pooling",
     "wording",
     "metrics",
     "core",

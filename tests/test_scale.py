@@ -1,11 +1,4 @@
-"""Acceleration, float32, minibatches, devices, shards, checkpoints and several processes."""
-
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
+"""Acceleration, float32, minibatches, devices, shards and checkpoints."""
 
 import jax
 import numpy as np
@@ -16,7 +9,7 @@ from jax.sharding import Mesh
 import crowdjax as cj
 from crowdjax.engines.runtime import loop
 from experiments.benchmarks import sweeps
-from tests.helpers import ROOT, python, ratings, real_sets, votes, workbench
+from tests.helpers import python, ratings, real_sets, votes, workbench
 
 
 def test_acceleration_saves_sweeps_and_keeps_the_answer():
@@ -37,6 +30,15 @@ def test_float32_is_close(model):
     data = cj.read(ratings()[0], scale=(0, 100)) if model == "m-cbs" else votes()[0]
     single, double = (cj.fit(data, model, precision=p).tasks for p in ("float32", "float64"))
     column = "consensus" if model == "m-cbs" else "confidence"
+    assert 0 < (single[column] - double[column]).abs().max() < 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["m-cbs", "one-coin", "hierarchical-bt"])
+def test_the_defaults_are_close_in_float32(source):
+    data = cj.simulate(source, n_tasks=60, n_workers=10, labels_per_task=8).data
+    single, double = (cj.fit(data, precision=p).tasks for p in ("float32", "float64"))
+    column = "confidence" if source == "one-coin" else "consensus"
     assert 0 < (single[column] - double[column]).abs().max() < 0.01
 
 
@@ -130,6 +132,10 @@ for model in ("m-cbs", "hierarchical-spammer", "dawid-skene", "one-coin", "poole
     column = "consensus" if numeric else "confidence"
     np.testing.assert_allclose(many.tasks[column], one.tasks[column], atol=1e-7, err_msg=model)
     np.testing.assert_allclose(many.trace[-1], one.trace[-1], rtol=1e-10, err_msg=model)
+pairs = cj.simulate("hierarchical-bt", n_tasks=30, n_workers=8, labels_per_task=20).data
+for data, column in ((numbers[0], "consensus"), (classes[0], "confidence"), (pairs, "consensus")):
+    one, many = (cj.fit(data, mesh=m).tasks[column] for m in (None, mesh))
+    np.testing.assert_allclose(many, one, atol=1e-6)
 for labels in (numbers[0], classes[0]):
     one, many = (cj.Campaign(labels=labels[::3], mesh=m).ask(9) for m in (None, mesh))
     assert len(one) and one[["task", "worker"]].equals(many[["task", "worker"]])
@@ -143,76 +149,3 @@ def test_three_devices_match_one(monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     done = python("-c", SHARDED)
     assert done.returncode == 0, done.stderr[-3000:]
-
-
-def start(folder, *arguments):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    script = [sys.executable, ROOT / "inference" / "several_processes.py", folder / "parts"]
-    shared = ["--out", folder / "out", "--coordinator", address, "--processes", "2", *arguments]
-    return [
-        subprocess.Popen(
-            [*script, *shared, "--rank", str(rank)],
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"JAX_PLATFORMS": "cpu"},
-        )
-        for rank in range(2)
-    ]
-
-
-def finish(processes, folder):
-    try:
-        messages = [process.communicate(timeout=400)[1] for process in processes]
-    finally:
-        for process in processes:
-            process.kill()
-    assert [process.returncode for process in processes] == [0, 0], messages
-    return pd.read_parquet(folder / "out").sort_index(), messages
-
-
-def in_parts(labels, folder):
-    (folder / "parts").mkdir()
-    for number, part in labels.groupby(pd.factorize(labels.task)[0] % 4):
-        part.to_parquet(folder / "parts" / f"{number}.parquet", index=False)
-
-
-@pytest.mark.slow
-def test_two_processes_match_one_and_survive_a_kill(tmp_path):
-    labels, sweeps = ratings(n_tasks=200, n_workers=30)[0], 1200
-    in_parts(labels, tmp_path)
-    data = cj.read(labels, scale=(0, 100))
-    with pytest.warns(cj.ConvergenceWarning):
-        alone = cj.fit(data, "m-cbs", tolerance=0, max_iterations=sweeps).tasks.sort_index()
-    # With no tolerance the fit runs on to its cap, which leaves time to kill it.
-    arguments = ["--model", "m-cbs", "--scale", "0", "100", "--tolerance", "0"]
-    arguments += ["--max-iterations", str(sweeps), "--checkpoint", tmp_path / "saved"]
-    arguments += ["--checkpoint-seconds", "0"]
-    survivor, victim = start(tmp_path, *arguments)
-    try:
-        while len(list(tmp_path.glob("saved/*.npz"))) < 4:
-            assert survivor.poll() is None, survivor.stderr.read()
-            time.sleep(0.02)
-        victim.send_signal(signal.SIGKILL)
-        message = survivor.communicate(timeout=200)[1]
-    finally:
-        for process in (survivor, victim):
-            process.kill()
-            process.communicate()
-    assert survivor.returncode == 1
-    assert "one may have died" in message
-    together, messages = finish(start(tmp_path, *arguments), tmp_path)
-    assert all("Resuming from the checkpoint" in message for message in messages)
-    np.testing.assert_allclose(
-        together[["consensus", "sd"]], alone[["consensus", "sd"]], atol=1e-9, rtol=0
-    )
-
-
-@pytest.mark.slow
-def test_two_processes_share_workers_and_classes(tmp_path):
-    labels = votes()[0]
-    labels.loc[0, ["worker", "label"]] = "rare", 3  # each is seen by one process only
-    in_parts(labels, tmp_path)
-    together, _ = finish(start(tmp_path, "--kind", "categorical"), tmp_path)
-    alone = cj.fit(cj.read(labels, kind="categorical")).tasks
-    np.testing.assert_allclose(together.confidence, alone.confidence, atol=1e-5)

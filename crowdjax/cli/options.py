@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -66,6 +67,8 @@ _FORWARDED: dict[str, tuple[Any, ...]] = {
     "precision": (str, "float64, or float32 for speed.", "float64"),
     "device": (str, "cpu or gpu. By default, a GPU if found."),
     "checkpoint": (Path, "Save progress here, and resume from it."),
+    "checkpoint_seconds": (float, "The time between checkpoints.", 60.0),
+    "tolerance": (float, "Stop when an iteration changes the fit by less than this."),
     "folds": (int, "How many times each model is fitted.", 5),
     "n_tasks": (int, "How many tasks.", 100),
     "n_workers": (int, "How many workers.", 15),
@@ -161,7 +164,7 @@ def typed_reading(reading: Reading) -> Reading:
 
 
 def read_labels(
-    file: Path,
+    file: os.PathLike[str],
     reading: Reading,
     models: list[Any],
     kind: str | None = None,

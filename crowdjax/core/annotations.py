@@ -125,14 +125,18 @@ class Annotations:
         tasks = self.extra.get(ITEMS, self.task)
         return np.bincount(tasks[tasks >= 0], minlength=self.n_tasks)
 
-    @cached_property
+    @property
     def n_repeated(self) -> int:
         """How many labels repeat an earlier label's task and worker."""
-        if ITEMS in self.extra:
-            return 0
+        return 0 if ITEMS in self.extra else int(self._repeats.sum())
+
+    @cached_property
+    def _repeats(self) -> np.ndarray:
+        """The same for each task."""
         pairs = pair_codes(self.task, self.worker, self.n_workers)
         pairs.sort()
-        return int(np.count_nonzero(pairs[1:] == pairs[:-1]))
+        tasks = pairs[1:][pairs[1:] == pairs[:-1]] // max(self.n_workers, 1)
+        return np.bincount(tasks, minlength=self.n_tasks)
 
     @cached_property
     def components(self) -> np.ndarray:

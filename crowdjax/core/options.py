@@ -17,6 +17,8 @@ DRAWS_A_CHAIN = 1000
 AXIS = "tasks"
 """The one axis of `Options.mesh`."""
 
+_INTERNAL = {"start", "places"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -24,6 +26,9 @@ class Options:
 
     `start` is from `Fit.update`: the earlier fit's `Posterior.values`, with a discrete truth's
     probabilities, and NaN where a task, worker or label is new. An algorithm may start there.
+
+    `places` is set among several processes: by plate, where this one's tasks and labels would stand
+    if one process had them all. What is random by task follows it, so that the answer is the same.
     """
 
     seed: int = 0
@@ -42,6 +47,7 @@ class Options:
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_seconds: float = 60.0
     start: dict[str, Any] | None = None
+    places: dict[str, np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         least = {"seed": 0, "max_iterations": 1, "chains": 1, "warmup": 1, "draws": 4}
@@ -65,7 +71,7 @@ class Options:
     @classmethod
     def named(cls, caller: str, /, **keywords: Any) -> "Options":
         """From a user's keywords. Raises `ModelError` for any that `fit` does not have."""
-        if unknown := keywords.keys() - ({field.name for field in fields(cls)} - {"start"}):
+        if unknown := keywords.keys() - ({field.name for field in fields(cls)} - _INTERNAL):
             raise ModelError(f"{caller} has no option {listing(sorted(unknown))}.")
         return cls(**keywords)
 
@@ -79,7 +85,9 @@ class Options:
 
     def chosen(self) -> dict[str, Any]:
         """Those that are not at their defaults, and that bear on more than this one run."""
-        usual = {f.name: f.default for f in fields(self) if f.name not in ("start", "checkpoint")}
+        usual = {
+            f.name: f.default for f in fields(self) if f.name not in {*_INTERNAL, "checkpoint"}
+        }
         given = {name: own for name in usual if (own := getattr(self, name)) != usual[name]}
         return {k: own.item() if isinstance(own, np.generic) else own for k, own in given.items()}
 

@@ -25,6 +25,7 @@ class Problem:
         gold: a row for each task, encoded as labels are, and NaN where unknown; or None.
         n_tasks, n_workers, n_labels: how many are this fit's own, not an earlier fit's.
         notes: what became of the prior and the other options, for the fit's own notes.
+        feature_moments: where other processes have more tasks, the features' means and sds in all.
     """
 
     data: Annotations
@@ -35,6 +36,7 @@ class Problem:
     n_workers: int
     n_labels: int
     notes: tuple[str, ...] = ()
+    feature_moments: np.ndarray | None = None
 
     @property
     def label_kind(self) -> "LabelKind":

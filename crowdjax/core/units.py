@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowdjax import pooling
+
 HALF_RANGE = 3.0
 """A declared scale is mapped to [-HALF_RANGE, HALF_RANGE]."""
 
@@ -56,14 +58,18 @@ def robust_units(values: np.ndarray) -> Units:
     Labels at the median are left out of the second step: where most labels are equal, the usual
     median absolute deviation is zero.
     """
-    centre = np.nanmedian(values, axis=0)
-    distances = np.abs(values - centre).reshape(len(values), -1).T
-    steps = [_MAD_TO_SD * np.median(d[d > 0]) if (d > 0).any() else 1.0 for d in distances]
-    return Units(np.asarray(centre), np.reshape(steps, np.shape(centre)))
+    found = []
+    for column in values.reshape(len(values), -1).T:
+        centre = pooling.median(column[~np.isnan(column)])
+        gaps = np.abs(column - centre)
+        gaps = gaps[gaps > 0]
+        found.append((centre, _MAD_TO_SD * pooling.median(gaps) if pooling.anywhere(gaps) else 1.0))
+    return Units(*(np.reshape(part, values.shape[1:]) for part in zip(*found, strict=True)))
 
 
 def log_units(values: np.ndarray) -> Units:
     """Robust units for the logs. Where there are zeros, half the smallest other value is added."""
-    smallest = np.where(values > 0, values, np.inf).min(axis=0)
-    shift = np.where((values == 0).any(axis=0), np.where(smallest < np.inf, smallest, 1) / 2, 0.0)
+    smallest = pooling.ends(np.where(values > 0, values, np.inf))[0]
+    zeros = pooling.total((values == 0).sum(axis=0))
+    shift = np.where(zeros, np.where(smallest < np.inf, smallest, 1) / 2, 0.0)
     return robust_units(np.log(values + shift))._replace(shift=shift)

@@ -10,9 +10,10 @@ from crowdjax.core.protocols.algorithm import Algorithm, Capability, Job
 from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name, registered
+from crowdjax.engines import memory
 from crowdjax.engines.blockwise import engine  # noqa: F401 (it registers itself)
 from crowdjax.engines.general import map, nuts, svi, within_gibbs  # noqa: F401 (so do they)
-from crowdjax.engines.runtime import driver, memory
+from crowdjax.engines.runtime import driver
 from crowdjax.errors import ModelError, quote
 
 # Bytes that Python, the libraries and the compiler take, and that each label takes once it is

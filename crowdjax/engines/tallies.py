@@ -3,8 +3,10 @@
 import numpy as np
 
 from crowdjax.core.model_data import ModelData
-from crowdjax.engines.runtime.rows import stable_order
+from crowdjax.engines.runtime.packing import is_sorted, stable_order
 from crowdjax.metrics import likeliest
+
+_BLOCK = 1 << 16
 
 
 def task_means(data: ModelData) -> np.ndarray:
@@ -20,10 +22,18 @@ def task_means(data: ModelData) -> np.ndarray:
 
 def middle_labels(data: ModelData) -> np.ndarray:
     """Each task's lower and upper median; 0 where there is no label."""
-    by_label = np.argsort(data.label)
-    order = by_label[stable_order(data.task[by_label], data.n_tasks)]
-    ordered, n = np.append(data.label[order], 0.0), np.bincount(data.task, minlength=data.n_tasks)
-    return np.where(n > 0, ordered[np.cumsum(n) - n + np.stack([n - 1, n]) // 2], 0.0)
+    label, n = data.label, np.bincount(data.task, minlength=data.n_tasks)
+    if not is_sorted(data.task):
+        label = label[stable_order(data.task, data.n_tasks)]
+    middles, first, tasks = np.zeros((2, len(n))), np.cumsum(n) - n, np.argsort(n, stable=True)
+    sizes, starts = np.unique(n[tasks], return_index=True)
+    for size, start, end in zip(sizes, starts, [*starts[1:], len(n)], strict=False):
+        step = 1 + _BLOCK // max(size, 1)
+        for at in range(start, end if size else start, step):
+            own = tasks[at : min(at + step, end)]  # tasks of one size are sorted as a matrix
+            ordered = np.sort(label[first[own, None] + np.arange(size)], axis=1)
+            middles[:, own] = ordered[:, [(size - 1) // 2, size // 2]].T
+    return middles
 
 
 def tally(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdjax import models
+from crowdjax import models, pooling
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.kind import LabelKind
@@ -43,7 +43,7 @@ def choose(data: Annotations, method: str = "auto", gold: np.ndarray | None = No
         The model, and a sentence for `Fit.notes`.
     """
     candidates = _candidates(data, method)
-    if data.kind == "ordinal" and gold is not None and (gold % 1 > 0).any():
+    if data.kind == "ordinal" and gold is not None and pooling.anywhere(gold % 1 > 0):
         reason = "taking the levels as numbers, because the gold lies between them"
         candidates.insert(0, Candidate(models.Crossed(), reason))
     able = (c for c in candidates if method in dispatch.methods_of(c.model))
@@ -94,10 +94,15 @@ def _for_another_kind(kind: LabelKind) -> list[Candidate]:
 
 
 def _for_classes(data: Annotations, n_classes: int) -> Candidate:
-    work, traits = data.n_labels * n_classes, 3 * data.n_workers * n_classes
-    if work > _DEAR or (work > _CHEAP and (n_classes > _MANY_CLASSES or traits > data.n_labels)):
+    n_labels = int(pooling.total(data.n_labels))
+    work, traits = n_labels * n_classes, 3 * data.n_workers * n_classes
+    if work > _DEAR or (work > _CHEAP and (n_classes > _MANY_CLASSES or traits > n_labels)):
         reason = "because traits for each worker and class would cost much at this size"
         return Candidate(models.CaseloadLean(), reason)
+    # With two classes, a worker's other traits already make a whole confusion matrix.
+    if work > _CHEAP and n_classes > 2 and data.n_workers * n_classes**2 <= n_labels:
+        reason = "because workers have enough labels to show confusions of their own"
+        return Candidate(models.CaseloadFull(), reason)
     return Candidate(models.Caseload(), "for classes")
 
 
@@ -108,11 +113,13 @@ def _errs_in_proportion(data: Annotations, label: np.ndarray) -> bool:
     that multiplies; where noise adds, the geometric mean falls short of the truth.
     """
     # One negative value is a code, such as -1 for "don't know". Several are measurements.
-    if not len(label) or len(np.unique(label[label < 0])) > 1 or np.mean(label <= 0) > 0.1:
+    low, high = pooling.ends(label[label < 0])
+    if not pooling.total(len(label)) or low < high or pooling.mean(label <= 0) > 0.1:
         return False
-    kept = (label > 0) & (data.task < _MOST_JUDGED)
-    task, label = data.task[kept], label[kept]
-    middle = np.log(middle_labels(ModelData(task, None, label, n_tasks=data.n_tasks))[:, task])
+    kept = (label > 0) & (data.task < _MOST_JUDGED - (first := pooling.before(data.n_tasks)))
+    task, label = pooling.joined(first + data.task[kept]), pooling.joined(label[kept])
+    n_tasks = min(int(pooling.total(data.n_tasks)), _MOST_JUDGED)
+    middle = np.log(middle_labels(ModelData(task, None, label, n_tasks=n_tasks))[:, task])
     size, ratio = middle.mean(axis=0), np.log(label) - middle.mean(axis=0)
     differs = (middle[0] != np.log(label)) | (middle[0] != middle[1])
     size, ratio = size[differs], ratio[differs].clip(-50, 50)

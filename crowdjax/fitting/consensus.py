@@ -4,11 +4,11 @@ import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from jax.sharding import Mesh
 
+from crowdjax import pooling
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import CONVERGED
@@ -19,7 +19,7 @@ from crowdjax.core.units import Units
 from crowdjax.engines import dispatch
 from crowdjax.engines.runtime import processes
 from crowdjax.errors import ConsensusWarning, ConvergenceWarning, DataError, ModelError
-from crowdjax.fitting import choosing, placement, updating
+from crowdjax.fitting import aligning, choosing, placement, updating
 from crowdjax.fitting.preparing import Encoded, prepare, without_workers
 from crowdjax.fitting.solving import calibrate, solve
 from crowdjax.io.keyed import Keyed
@@ -126,9 +126,7 @@ def fit(
         data = read(Expected(catalogue.shared_kind([model]), data))
     earlier = None if prior is None else prior.contents.problem
     with placement.running(processor, options.mesh):
-        data = placement.align(
-            data, options.mesh, {"gold": data.gold if gold is None else gold, "prior": prior}
-        )
+        data = aligning.align(data, earlier, same_tasks)
         result = fit_read(
             data, chosen, options, method, (gold, earlier, same_tasks), exclude=exclude
         )
@@ -194,7 +192,7 @@ def fit_read(
     request = Request(model, method, asked, known[1:])
     if model is None:
         if not isinstance(gold := known[0], Encoded):  # it may show that classes are levels
-            data, values = with_file_gold(data, gold)
+            data, values = aligning.align_gold(with_file_gold(data, gold))
             known = (gold := Encoded(values), *known[1:])
         wanted = "svi" if options.wants_svi else method
         model, reason = choosing.choose(data, wanted, gold.values)
@@ -203,7 +201,7 @@ def fit_read(
     problem = prepare(data, model, *known)
     if units is not None and problem.units is not None and not model.log_scale:
         problem = replace(problem, units=units)
-    model = model.bind(problem.data, partial(processes.gather_plain, options.mesh))
+    model = model.bind(problem.data, pooling.plain)
     alike = old and old.model and (old.name, old.model.log_scale) == (model.name, model.log_scale)
     parts = solve(model, problem, method, options, old.parts if old and alike else ())
     parts, more = calibrate(model, problem, parts)
@@ -244,7 +242,7 @@ def solve_again(contents: Contents, problem: Problem) -> Result:
         method = dispatch.choose_method(model, "auto", Options())
         posed = pose(problem.data, model.kind, problem.gold, model.observed_range, model.log_scale)
         problem = replace(problem, kind=posed.kind, units=posed.units)
-        model = model.bind(problem.data, partial(processes.gather_plain, None))
+        model = model.bind(problem.data, pooling.plain)
     options = Options(**{name: value for name, value in given.items() if name != "exclude"})
     if processes.several(options.mesh):
         raise ModelError("A fit over several processes cannot be fitted again by one of them.")

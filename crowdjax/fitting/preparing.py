@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from crowdjax import pooling
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.problem import Problem, pose
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.errors import DataError, ModelError, count, listing, notice
+from crowdjax.fitting.aligning import align_gold
 from crowdjax.io import cells
 from crowdjax.io.keyed import Keyed
-from crowdjax.kinds import history, recoding
+from crowdjax.kinds import history, inputs, recoding
 from crowdjax.kinds.truths import with_file_gold
 
 
@@ -35,11 +37,12 @@ def prepare(
     if isinstance(gold, Encoded):
         known = gold.values
     else:
-        data, known = with_file_gold(data, gold)
+        data, known = align_gold(with_file_gold(data, gold))
     own: dict[str, Any] = {n: getattr(data, n) for n in ("n_tasks", "n_workers", "n_labels")}
     notes: list[str] = []
     if prior is not None:
         (data, known), notes = history.pool((data, known), (prior.data, prior.gold), same_tasks)
+        data, known = align_gold((data, known))
     elif same_tasks is not None:
         raise DataError("same_tasks is about the task ids of an earlier fit. Give that as prior.")
     data = recoding.with_rival_class(data)
@@ -57,6 +60,8 @@ def prepare(
             + ("." if default else "; hierarchical-drift and one-coin-drift do.")
         )
     own["notes"] = tuple(notes)
+    if pooling.several() and data.features is not None:
+        own["feature_moments"] = inputs.moments(data.features)
     if model.binary and data.classes is not None and data.n_classes != 2:
         raise ModelError(
             f"{model.name} is for two classes, but there are {len(data.classes)}: "

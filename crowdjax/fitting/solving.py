@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from crowdjax import pooling
+from crowdjax.core.model_data import LABELS, TASKS
 from crowdjax.core.options import Options
 from crowdjax.core.problem import Problem
 from crowdjax.core.program import Program, analyse
@@ -50,11 +52,28 @@ def solve(
     return tuple(solved)
 
 
+def _places(problem: Problem) -> dict[str, np.ndarray] | None:
+    """For `Options.places`. In one process, an earlier fit's would follow all the new ones."""
+    if not pooling.several():
+        return None
+
+    def placed(own: int, whole: int) -> np.ndarray:
+        earlier = pooling.total(own) + pooling.before(whole - own) + np.arange(whole - own)
+        return np.concatenate([pooling.before(own) + np.arange(own), earlier])
+
+    data = problem.data
+    return {
+        TASKS: placed(problem.n_tasks, data.n_tasks),
+        LABELS: placed(problem.n_labels, data.n_labels),
+    }
+
+
 def _solve_one(program: Program, problem: Problem, method: str, options: Options) -> Solution:
     data, levels = model_data(problem), problem.levels
     kind, truth = problem.label_kind, program["truth"]
-    if not kind.by_task and (options.mesh is not None or options.batch_size):
-        raise kind.cannot("tasks by which to split them, as mesh and batch_size do")
+    general = not program.model.algorithms()[method].models
+    if not kind.by_task and general and (options.mesh is not None or options.batch_size):
+        raise kind.cannot(f"tasks by which {method} could split them, as mesh and batch_size do")
     if data.gold is not None and data.gold.shape != truth.shape:
         raise ModelError(
             f"Gold of shape {data.gold.shape} cannot pin a truth of shape {truth.shape}."
@@ -65,8 +84,14 @@ def _solve_one(program: Program, problem: Problem, method: str, options: Options
             f"Gold levels cannot pin the truth of {program.model.name}, which is a number on a "
             "scale of its own. Make its truth a Categorical over the levels."
         )
-    if (calibrator := program.model.calibrator()) and calibrator.withholds_gold:
+    calibrator = program.model.calibrator()
+    if calibrator and data.gold is not None and pooling.several() and not calibrator.pools:
+        raise ModelError(
+            f"{program.model.name} cannot learn from gold over several processes. The default can."
+        )
+    if calibrator and calibrator.withholds_gold:
         data = replace(data, gold=None)
+    options = replace(options, places=_places(problem)) if general else options
     program = fingerprinted(program, data)
     posterior = dispatch.infer(program, data, method, options)
     if not latent_score or levels is None:
@@ -95,14 +120,17 @@ def calibrate(
 
 def _weight_notes(model: Model, problem: Problem) -> list[str]:
     notes, data = [], problem.data
-    if aside := int(problem.off_the_log_scale.sum()):
+    if aside := int(pooling.total(problem.off_the_log_scale.sum())):
         notes.append(f"Set aside {count(aside, 'negative label')}, which a log scale cannot hold.")
     sources = ["Workers in a group"] * (data.groups is not None)
-    sources += ["a worker's repeats"] * bool(data.n_repeated and model.weighs == "worth")
+    sources += ["a worker's repeats"] * (
+        pooling.anywhere(data.n_repeated) and model.weighs == "worth"
+    )
     weight = getattr(model_data(problem), model.weighs) if sources and model.weighs else None
     if weight is not None:
+        n, worth = pooling.total(np.array([len(weight), weight.sum()]))
         notes.append(
             f"{' and '.join(sources).capitalize()} share errors, so the "
-            f"{count(len(weight), 'label')} count as {weight.sum():,.0f} independent ones."
+            f"{count(int(n), 'label')} count as {worth:,.0f} independent ones."
         )
     return notes

@@ -105,7 +105,8 @@ def open_table(
         return Table(source, name)
     if is_arrow:
         return Table(columnar.from_stream(source), name.replace("DataFrame", "table"))
-    file = streams.File(*streams.load(source), hints, sheet, encoding, needed)
+    share = source if isinstance(source, streams.Share) else None
+    file = streams.File(*streams.load(source), hints, sheet, encoding, needed, share)
     found = next(one for one in FORMATS if one.recognises(file))
     if sheet is not None and "sheet" not in found.OPTIONS:
         raise DataError(f"{file.name} is not an xlsx workbook, so it has no sheet {quote(sheet)}.")

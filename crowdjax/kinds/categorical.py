@@ -70,7 +70,8 @@ class Categorical(LabelKind):
 
     def points(self, data: "ModelData") -> csr_array:
         """A corner for each class."""
-        return csr_array((np.ones(data.n_labels), (np.arange(data.n_labels), data.label)))
+        n = data.n_labels
+        return csr_array((np.ones(n), (np.arange(n), data.label)), (n, data.n_classes))
 
     def profiles(self, data: Annotations, tasks: np.ndarray) -> np.ndarray:
         """Each class's share of a task's labels."""

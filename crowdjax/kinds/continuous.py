@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from crowdjax import metrics
+from crowdjax import metrics, pooling
 from crowdjax.core import standing
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.arrays import Values
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 # Labels pile up at an extreme if it has at least this many of them, and this share.
 _SMALLEST_PILE, _SHARE_IN_PILE = 5, 0.02
-_MOST_SORTED = 50_000  # labels from which the resolution is read
+_MOST_SORTED = 50_000  # labels from which the resolution is read, or among which others are ranked
 
 
 @register
@@ -89,20 +89,29 @@ class Continuous(LabelKind):
             return range_units(*ends.T)
         if observed_range:
             seen = label if gold is None else np.concatenate([label, gold])
-            return range_units(np.nanmin(seen, axis=0), np.nanmax(seen, axis=0))
+            return range_units(*pooling.ends(seen))
         return robust_units(label)
 
     def model_fields(self, problem: Problem, label: np.ndarray) -> dict[str, Any]:
         # A low quantile of the gaps between values: the step if they are rounded, and else tiny.
-        gaps = np.diff(np.unique(label[:: len(label) // _MOST_SORTED + 1].round(12)))
+        gaps = np.diff(np.unique(pooling.sample(label, _MOST_SORTED).round(12)))
         step = min(np.quantile(gaps, 0.1, method="lower"), HALF_RANGE) if len(gaps) else 0.0
         return {"resolution": np.asarray(step), "bounds": bounds_of(problem, label)}
 
     def points(self, data: "ModelData") -> np.ndarray:
         """Each label's rank, less its worker's offset."""
-        ranks = pd.DataFrame(data.label).rank() / data.n_labels
-        gaps = ranks - ranks.groupby(data.task).transform("mean")
-        return (ranks - gaps.groupby(data.worker).transform("mean")).to_numpy()
+        columns = []
+        for label in np.atleast_2d(data.label.T):
+            among = np.sort(pooling.sample(label, _MOST_SORTED))
+            below, upto = np.searchsorted(among, label), np.searchsorted(among, label, "right")
+            rank: np.ndarray = np.asarray(below + upto + 1) / (2 * len(among))
+            usual = np.bincount(data.task, rank) / np.bincount(data.task).clip(1)
+            terms = rank - usual[data.task], None
+            gap, n = (
+                pooling.total(1.0 * np.bincount(data.worker, t, data.n_workers)) for t in terms
+            )
+            columns.append(rank - (gap / n.clip(1))[data.worker])
+        return np.column_stack(columns)
 
     def profiles(self, data: Annotations, tasks: np.ndarray) -> np.ndarray:
         means = pd.DataFrame(data.label).groupby(data.task).mean().reindex(tasks)
@@ -252,16 +261,16 @@ def _declared_ends(problem: Problem) -> np.ndarray | None:
 
 def bounds_of(problem: Problem, label: np.ndarray) -> np.ndarray | None:
     """The declared scale, or else an extreme at which labels pile up."""
-    if problem.units is None or not len(label):
+    if problem.units is None or not pooling.total(len(label)):
         return None
-    label = label[~problem.off_the_log_scale]
-    low, high = label.min(initial=np.inf), label.max(initial=-np.inf)
+    label = label[~aside] if (aside := problem.off_the_log_scale).any() else label
+    low, high = pooling.ends(label)
     if (declared := _declared_ends(problem)) is not None:
         ends = problem.units.standardise(declared)
         return ends if ends[0] <= low and high <= ends[1] else None  # simulations are not clipped
-    piles = np.array([np.count_nonzero(label == end) for end in (low, high)])
-    piled = piles >= max(_SMALLEST_PILE, _SHARE_IN_PILE * len(label))
-    if not piled.any() or piles.sum() >= len(label):
+    piles = pooling.total(np.array([np.count_nonzero(label == end) for end in (low, high)]))
+    piled = piles >= max(_SMALLEST_PILE, _SHARE_IN_PILE * (n := pooling.total(len(label))))
+    if not piled.any() or piles.sum() >= n:
         return None
     return np.where(piled, [low, high], [-np.inf, np.inf])
 

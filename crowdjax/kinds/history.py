@@ -7,11 +7,14 @@ A task id in both batches may be one task with more labels, or a row number used
 user says which, the labels do: one task's agree across the batches, and two tasks' do not.
 """
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.util import hash_pandas_object
 
+from crowdjax import pooling
 from crowdjax.core.annotations import ITEMS, Annotations
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.kind import padded
@@ -39,6 +42,8 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     notes = ["No worker of the earlier fit has returned, so it informs only what all share."]
     notes = notes if (worker >= data.n_workers).all() else []
     task, told = _match_tasks(data, replace(old, worker=worker[old.worker]), same_tasks)
+    if pooling.several():
+        (old, old_gold), task = _own_share((old, old_gold), task)
     apart = task < 0
     task[apart] = data.n_tasks + np.arange(apart.sum())
     tasks = cells.as_index([*data.tasks, *(_EARLIER + cells.id_key(t) for t in old.tasks[apart])])
@@ -50,6 +55,29 @@ def pool(new: Known, earlier: Known, same_tasks: bool | None = None) -> tuple[Kn
     if gold is not None:
         _, known = overruled(known, (pooled, _placed(gold, np.arange(data.n_tasks), len(tasks))))
     return (pooled, known), notes + told
+
+
+def _own_share(earlier: Known, task: np.ndarray) -> tuple[Known, np.ndarray]:
+    """Where every process was given the same earlier fit, its tasks are dealt among them.
+
+    Each goes to the process that has its new labels, and the rest are dealt in runs.
+    """
+    old, gold = earlier
+    if not is_shared(old):
+        return earlier, task
+    apart, kept = np.flatnonzero(pooling.total(1 * (task >= 0)) == 0), task >= 0
+    kept[np.array_split(apart, len(pooling.each(0)))[pooling.rank()]] = True
+    old, features = old.take(kept[old.task]), None if old.features is None else old.features[kept]
+    position = (np.cumsum(kept) - 1).astype(old.task.dtype)
+    old = replace(old, task=position[old.task], tasks=old.tasks[kept], features=features)
+    return (old, None if gold is None else gold[kept]), task[kept]
+
+
+def is_shared(data: Annotations) -> bool:
+    """Whether every process has these same tasks and labels."""
+    ids = hash_pandas_object(data.tasks).to_numpy()
+    digests = [zlib.crc32(own.tobytes()) for own in (ids, data.task, data.worker, data.label)]
+    return bool((pooling.each(digests) == digests).all())
 
 
 def extended(earlier: Known, more: Annotations) -> Known:
@@ -205,11 +233,12 @@ def _match_tasks(
     names = pd.Series([cells.id_key(task) for task in old.tasks], dtype=object)
     plain = names.str.replace(f"^(?:{_EARLIER})+", "", regex=True)
     task = cells.positions_in(data.tasks, plain, cells.id_key).astype(np.int32)
-    if (task < 0).all():
+    if not pooling.anywhere(task >= 0):
         return task, []
     _check_new(data, old, task, (names.str.len() - plain.str.len()).to_numpy()[old.task])
     task[plain.duplicated().to_numpy()] = -1  # an id used for several tasks means the latest
-    shared = f"The earlier fit shares {count(int((task >= 0).sum()), 'task id')} with these labels"
+    n_shared = int(pooling.total((task >= 0).sum()))
+    shared = f"The earlier fit shares {count(n_shared, 'task id')} with these labels"
     if same_tasks is None and _likeness(data, old, task) > SURE:
         return task, [
             f"{shared}, and their labels agree, so each is one task with the labels of both. "
@@ -230,9 +259,10 @@ def _likeness(data: Annotations, old: Annotations, task: np.ndarray) -> float:
     a, b = (data.label_kind.profiles(*pair) for pair in ((data, task[earlier]), (old, earlier)))
     if a is None or b is None:
         return 0.0
-    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    variance = ((a.T @ a) * (b.T @ b)).sum() / max(len(a) - 1, 1)  # exact, over all pairings
-    return float((a * b).sum() / np.sqrt(variance)) if variance > 1e-12 else 0.0
+    a, b, total = a - pooling.mean(a), b - pooling.mean(b), pooling.total
+    variance = (total(a.T @ a) * total(b.T @ b)).sum()
+    variance /= max(total(len(a)) - 1, 1)  # exact, over all pairings
+    return float(total((a * b).sum()) / np.sqrt(variance)) if variance > 1e-12 else 0.0
 
 
 def _check_new(data: Annotations, old: Annotations, task: np.ndarray, batch: np.ndarray) -> None:

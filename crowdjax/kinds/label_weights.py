@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from crowdjax import pooling
 from crowdjax.core.annotations import pair_codes
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.protocols.kind import LabelKind
@@ -20,16 +21,18 @@ _LEAST_CORRELATION, _USUAL_CORRELATION = 0.4, 0.5
 _PRIOR_TASKS = 2.0  # how many of a group's tasks the usual correlation counts for
 
 
-def label_worths(data: ModelData, kind: LabelKind) -> np.ndarray:
-    """By label: its weight among its worker's repeats, times that worker's in their group."""
-    pairs = np.unique_all(pair_codes(data.task, data.worker, data.n_workers))
-    worth = np.ones(data.n_labels)
-    repeated = np.bincount(data.task, pairs.counts[pairs.inverse_indices] > 1)[data.task] > 0
-    if repeated.any():
+def label_worths(data: ModelData, kind: LabelKind, repeats: np.ndarray) -> np.ndarray:
+    """By label: its weight among its worker's repeats, times that worker's in their group.
+
+    `repeats` is by task: whether any worker labelled it twice.
+    """
+    worth, repeated = np.ones(data.n_labels), repeats[data.task]
+    if pooling.anywhere(repeated):
         alone = replace(data, group=np.arange(data.n_workers), n_groups=data.n_workers)
         worth[repeated] = label_weights(alone.take(repeated), kind, floor=0.0)
     if data.weight is None:
         return worth
+    pairs = np.unique_all(pair_codes(data.task, data.worker, data.n_workers))
     return np.asarray(worth * label_weights(data.take(pairs.indices), kind)[pairs.inverse_indices])
 
 
@@ -48,7 +51,8 @@ def label_weights(
 
 
 def _summer(owner: np.ndarray) -> csr_array:
-    return csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
+    n = len(owner)
+    return csr_array((np.ones(n), (owner, np.arange(n))), (owner.max(initial=-1) + 1, n))
 
 
 def _correlations(
@@ -62,8 +66,11 @@ def _correlations(
     def over_task(values: np.ndarray) -> np.ndarray:
         return np.bincount(task, values)[task]
 
+    def over_group(values: np.ndarray) -> np.ndarray:
+        return np.asarray(pooling.total(1.0 * np.bincount(group, values, n_groups)))
+
     def mean(pairs: np.ndarray) -> np.ndarray:
-        distance, count = (np.bincount(group, part, n_groups) for part in pairs)
+        distance, count = map(over_group, pairs)
         return np.asarray(distance / np.where(count > 0.5, count, np.nan))
 
     n, square = np.bincount(cell), np.bincount(cell, dot(points, points))
@@ -77,6 +84,6 @@ def _correlations(
     others = mean(among_others)
     error = mean(across) - np.where(np.isnan(others), mean(across), others) / 2
     found = (1 - mean(within) / 2 / error.clip(1e-12)).clip(0, 1)
-    evidence = np.where(np.isnan(found), 0, np.bincount(group, n > 1, n_groups))
+    evidence = np.where(np.isnan(found), 0, over_group(n > 1))
     weighted = evidence * np.nan_to_num(found) + _PRIOR_TASKS * _USUAL_CORRELATION
     return np.asarray(weighted / (evidence + _PRIOR_TASKS))

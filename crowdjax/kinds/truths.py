@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from crowdjax import pooling
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.protocols.kind import Cells
 from crowdjax.errors import DataError, count, listing, notice, quote
@@ -75,18 +76,21 @@ def _lined_up(source: keyed.Keyed, data: Annotations, what: str) -> tuple[Annota
             "a first row such as 'task,truth'."
         )
     task = cells.positions_in(data.tasks, ids, cells.id_key)
+    in_part = pooling.several()  # the rest may be other processes' tasks
+    if (task < 0).all() and in_part:
+        return data, np.full((data.n_tasks, *data.label.shape[1:]), np.nan)
     if (task < 0).all():
         raise DataError(
             f"{table.name} names none of the labelled tasks: it has {listing(ids, 3) or 'no row'}"
             f" and the labels have {listing(data.tasks, 3)}. Index it by task id."
         )
-    if (unlabelled := task < 0).any():
+    if (unlabelled := task < 0).any() and not in_part:
         notice(f"Left out {count(int(unlabelled.sum()), f'{what} task')} that nobody labelled.")
     given = Cells(table.keep(task >= 0), list(table.frame.columns))
     data, values = data.label_kind.encode_truths(given, data, what)
     truths = np.full((data.n_tasks, *values.shape[1:]), np.nan)
     truths[task[task >= 0]] = values
-    if np.isnan(truths).all():
+    if np.isnan(truths).all() and not in_part:
         if what != "gold":
             raise DataError(f"{table.name} has no value for any labelled task. Fill some in.")
         notice(f"{table.name} has no value for any labelled task, so the fit has no gold.")

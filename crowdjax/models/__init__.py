@@ -1,6 +1,7 @@
 """The built-in models. Each is a NumPyro program whose constructor sets its priors."""
 
 from crowdjax.models.baselines.program import Mean, Median
+from crowdjax.models.caseload.full import CaseloadFull
 from crowdjax.models.caseload.lean import CaseloadLean
 from crowdjax.models.caseload.ordinal import CaseloadOrdinal
 from crowdjax.models.caseload.program import Caseload
@@ -40,6 +41,7 @@ __all__ = [
     "MSH",
     "BradleyTerry",
     "Caseload",
+    "CaseloadFull",
     "CaseloadLean",
     "CaseloadOrdinal",
     "CautiousClasses",

@@ -6,7 +6,8 @@ those names. A change to them needs a new `VERSION`, and a migration in `read`.
 Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`. Format 3 has the
 fields of format 2, and adds the crossed and caseload models with their families of posterior. The
 labels have `extra` only where their kind made any. Format 4 adds the labels' `covariates` and
-`worker_features`, each site's `point`, and the `request`.
+`worker_features`, each site's `point`, the `request`, and for one process's part of a fit, any
+`feature_moments`.
 """
 
 import os
@@ -140,6 +141,7 @@ def write(contents: Contents, file: BinaryIO) -> None:
     options = {name: v for name, v in request.options.items() if name not in ("guide", "mesh")}
     labels = _fields(data, "groups", "gold", "" if data.extra else "extra")
     labels["covariates"] = _covariates_tree(data.covariates)
+    alone = ["feature_moments"] * (problem.feature_moments is None)
     tree = _fields(contents, "model", "saved") | {
         "request": {
             "auto": request.model is None and "model" not in request.lost,
@@ -151,7 +153,7 @@ def write(contents: Contents, file: BinaryIO) -> None:
         "settings": settings if archive.can_store(settings) else None,
         "data": {"_" * (name in _UNDERSCORED) + name: value for name, value in labels.items()},
         "groups": None if data.groups is None else pd.Index(data.groups.array),
-        "problem": _fields(problem, "data", "units", "notes"),
+        "problem": _fields(problem, "data", "units", "notes", *alone),
         "units": problem.units,
         "parts": [_part_tree(part) for part in contents.parts],
         "tables": {"tasks": contents.result.tasks, "workers": contents.workers},

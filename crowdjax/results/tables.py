@@ -14,7 +14,7 @@ from crowdjax.core.protocols.kind import UnsupportedError
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.solution import Result, Solution
 from crowdjax.core.standing import PRIOR_LABELS
-from crowdjax.engines.runtime import memory
+from crowdjax.engines import memory
 from crowdjax.errors import DataError
 from crowdjax.kinds.judging.classes import crowd_prior, soft_counts
 from crowdjax.kinds.judging.shared import drift

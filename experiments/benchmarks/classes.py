@@ -120,8 +120,9 @@ def screening(n_labels: int) -> None:
         usual, tight = cj.fit(labels), cj.fit(labels, tolerance=1e-7)
         found = [fit.probabilities.sort_index().to_numpy() for fit in (usual, tight)]
         right = [np.mean(own.argmax(axis=1) == truth) for own in (*found, tallies.tally(data))]
+        sure = [own.max(axis=1).mean() for own in found]
         print(
             f"  {design}: {usual.n_iterations} iterations against {tight.n_iterations}. Accuracy "
             f"{right[0]:.4f} against {right[1]:.4f}, and {right[2]:.4f} for the vote. Mean "
-            f"confidence {found[0].max(axis=1).mean():.3f} against {found[1].max(axis=1).mean():.3f}."
+            f"confidence {sure[0]:.3f} against {sure[1]:.3f}."
         )

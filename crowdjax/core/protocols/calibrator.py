@@ -35,11 +35,14 @@ class Calibrator(Extension):
     Attributes:
         models: the models that it serves. Of two that serve one model, the later registered wins.
         withholds_gold: whether the crowd is fitted without the gold, which is left to this.
+        pools: whether it learns from the gold of all the processes of a fit, and not this one's
+            alone. If not, a fit over several processes refuses gold.
         model: the model that was fitted.
     """
 
     models: ClassVar[tuple[type, ...]] = ()
     withholds_gold: ClassVar[bool] = False
+    pools: ClassVar[bool] = False
     _built_in = ("crowdjax.models",)
 
     model: Any

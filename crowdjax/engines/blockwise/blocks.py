@@ -17,6 +17,7 @@ from scipy.special import ndtri
 
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import LABELS, TASKS, WORKERS
+from crowdjax.core.options import Options
 from crowdjax.core.program import Program
 
 GLOBAL, PARAMS = "global", "params"
@@ -30,6 +31,7 @@ _WIDEST, _SHARED_COLUMNS = 12, 6
 _AFFORDABLE = 2_000_000
 _COLUMNS = 16  # in a Normal design. Twice as many move the truths by under 0.02 of their sd.
 _AT_ONCE = 100_000  # terms: points are evaluated together while their arrays stay in cache
+_ROWS_AT_ONCE = 1 << 20
 
 
 class Group(NamedTuple):
@@ -123,7 +125,7 @@ def _normal_columns(n: int) -> np.ndarray:
 
 
 def choose_columns(
-    groups: tuple[Group, ...], means: dict[str, np.ndarray], points: np.ndarray, seed: int
+    groups: tuple[Group, ...], means: dict[str, np.ndarray], points: np.ndarray, options: Options
 ) -> dict[str, np.ndarray]:
     """For each value, its column of the design. Signs are random, so that errors do not add up."""
     n_columns, needed = points.shape[-1] // 2, sum(group.n_columns for group in groups)
@@ -133,10 +135,21 @@ def choose_columns(
         if not (pool := group.n_columns and group.n_columns * n_columns // needed):
             chosen[group.key] = np.full(shape, 2 * n_columns, np.int16)
             continue
-        random = np.random.default_rng([seed, number]).integers(
-            2 * pool, size=(shape[0], group.size)
+        places = (options.places or {}).get(group.key, np.arange(shape[0]))
+        random = _rows_at(
+            places, np.random.default_rng([options.seed, number]), 2 * pool, group.size
         )
         column = first + (random[:, :1] // 2 + np.arange(group.size)) % pool
         chosen[group.key] = (column + n_columns * (random % 2)).reshape(shape).astype(np.int16)
         first += pool
     return chosen
+
+
+def _rows_at(places: np.ndarray, random: np.random.Generator, high: int, width: int) -> np.ndarray:
+    """The rows at these rising places, in a table of random integers too long to hold."""
+    rows, end = [np.zeros((0, width), int)], int(places.max(initial=-1)) + 1
+    for first in range(0, end, _ROWS_AT_ONCE):
+        block = random.integers(high, size=(min(_ROWS_AT_ONCE, end - first), width))
+        start, stop = np.searchsorted(places, [first, first + _ROWS_AT_ONCE])
+        rows.append(block[places[start:stop] - first])
+    return np.concatenate(rows)

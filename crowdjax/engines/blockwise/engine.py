@@ -76,7 +76,7 @@ class BlockwiseVB(Engine):
 
     def init(self, job: Job) -> Start:
         program, (_, data, options) = self.program, job
-        free = starting.checked_guess(program, data, _hints(job), options.seed)
+        free = starting.checked_guess(program, data, _hints(job), options.seed, options.places)
         if program.discrete_in(WORKERS) and several(options.mesh):
             raise ModelError(
                 f"{program.model.name} has discrete sites on workers, whose labels are shared out "
@@ -91,7 +91,7 @@ class BlockwiseVB(Engine):
         means, points = layout.pack(free), blocks.design(layout.groups, work)
         if options.mesh is not None:
             _refuse_unshardable(layout, program, replace(data, gold=None), means, dealer)
-        columns = blocks.choose_columns(layout.groups, means, points, options.seed)
+        columns = blocks.choose_columns(layout.groups, means, points, options)
         inputs = Inputs(
             layout,
             dealer.put_data(data),

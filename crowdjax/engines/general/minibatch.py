@@ -25,7 +25,7 @@ from crowdjax.core.protocols.algorithm import Job, Start, Stepped
 from crowdjax.engines import density
 from crowdjax.engines.general import starting, svi
 from crowdjax.engines.runtime.loop import repeat, to_device, to_host
-from crowdjax.engines.runtime.rows import stable_order
+from crowdjax.engines.runtime.packing import stable_order
 from crowdjax.errors import ModelError, listing
 
 _ADAM = optax.scale_by_adam(b2=0.99)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions.transforms import biject_to
 
+from crowdjax import pooling
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import LABELS, TASKS, WORKERS, ModelData
 from crowdjax.core.options import Options
@@ -60,7 +61,13 @@ def refuse_two_sided(program: Program) -> None:
         )
 
 
-def checked_guess(program: Program, data: ModelData, fitted: Values | None, seed: int) -> Values:
+def checked_guess(
+    program: Program,
+    data: ModelData,
+    fitted: Values | None,
+    seed: int,
+    places: Values | None = None,
+) -> Values:
     """A first guess, having made sure that the density can be trusted there."""
     name = program.model.name
     if breaches := summing_breaches(program):
@@ -76,7 +83,9 @@ def checked_guess(program: Program, data: ModelData, fitted: Values | None, seed
         hints[name] = (
             np.where(np.isnan(hints[name]), guess, hints[name]) if name in hints else guess
         )
-    free, finite, gap = to_host(_guess(program, *to_device((data, hints)), jax.random.key(seed)))
+    free, finite, gap = to_host(
+        _guess(program, *to_device((data, hints, places or {})), jax.random.key(seed))
+    )
     if broken := [site for site, fine in finite.items() if not fine]:
         raise ModelError(
             f"The model {name} gives {listing(broken)} no finite log probability at the start. "
@@ -121,7 +130,8 @@ def _hints(program: Program, data: ModelData) -> Values:
     if truth.role != "continuous" or not kind.by_task or data.label.shape[1:] != truth.own_shape:
         return {}
     if data.n_classes:  # a latent score behind ordinal levels
-        data = replace(data, label=(data.label - data.label.mean()) / (data.label.std() or 1))
+        centred = data.label - pooling.mean(data.label)
+        data = replace(data, label=centred / (pooling.mean(centred**2) ** 0.5 or 1))
     return {"truth": task_means(data)}
 
 
@@ -138,7 +148,9 @@ def vote(data: ModelData) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=0)
-def _guess(program: Program, data: ModelData, hints: Values, key: jax.Array) -> tuple[Any, ...]:
+def _guess(
+    program: Program, data: ModelData, hints: Values, places: Values, key: jax.Array
+) -> tuple[Any, ...]:
     free: Values = {}
     if any(site.point for site in program.sites):
         hints = density.params_in(program, density.run(program, data, {}, key)) | hints
@@ -147,7 +159,11 @@ def _guess(program: Program, data: ModelData, hints: Values, key: jax.Array) -> 
         transform = biject_to(distribution.support)
         point = _free_point(distribution, hints.get(name))
         if name not in hints:  # parts of a model that start out alike would stay alike
-            point += 0.01 * jnp.sin(jnp.arange(point.size) + len(free)).reshape(point.shape)
+            at = jnp.arange(point.size)
+            if (rows := places.get(program[name].plate or "")) is not None:
+                own = point.size // len(rows)
+                at = own * rows[:, None] + jnp.arange(own)
+            point += 0.01 * jnp.sin(at + len(free)).reshape(point.shape)
         free[name] = point
         return jnp.asarray(transform(point))
 

@@ -14,8 +14,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from crowdjax import pooling
 from crowdjax.core.arrays import PyTree
-from crowdjax.engines.runtime import processes, shards
+from crowdjax.engines.runtime import shards
 from crowdjax.errors import DataError, count, notice
 
 
@@ -33,7 +34,7 @@ class Checkpoints:
         for leaf in jax.tree.leaves(start):
             for piece in _pieces(leaf):
                 digest.update(piece.tobytes())
-        everyone = "".join(processes.gather_plain(mesh, digest.hexdigest()))
+        everyone = "".join(pooling.plain(digest.hexdigest()))
         key = hashlib.blake2b(everyone.encode(), digest_size=10).hexdigest()
         self.folder, self.mesh, self.stem = folder, mesh, f"{key}-{jax.process_index()}"
         try:
@@ -61,7 +62,7 @@ class Checkpoints:
     def resume(self, state: PyTree, cap: int) -> Progress | None:
         """The latest progress, up to `cap` iterations, that every process has whole."""
         own = [done for done in self._saved() if done <= cap and _is_whole(self._path(done))]
-        if not (common := set(own).intersection(*processes.gather_plain(self.mesh, own))):
+        if not (common := set(own).intersection(*pooling.plain(own))):
             return None
         notice(f"Resuming from the checkpoint after {count(max(common), 'iteration')}.")
         leaves, structure = jax.tree.flatten(state)

@@ -1,6 +1,5 @@
 """What the processes of one fit tell each other from the host. Alone, these cost nothing."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,3 @@ def gather(mesh: Mesh | None, values: Any) -> np.ndarray:
     from jax.experimental.multihost_utils import process_allgather
 
     return np.asarray(process_allgather(np.asarray(values)))
-
-
-def gather_plain(mesh: Mesh | None, value: Any) -> list[Any]:
-    """Every process's value, of any size, as JSON would return it."""
-    if not several(mesh):
-        return [value]
-    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
-    longest = gather(mesh, len(text)).max()
-    padded = np.pad(text, (0, longest - len(text)), constant_values=ord(" "))
-    return [json.loads(row.tobytes()) for row in gather(mesh, padded)]

@@ -17,8 +17,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from crowdjax.core.arrays import PyTree, Scalar
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import AXIS, Options
-from crowdjax.engines.runtime import processes, rows
+from crowdjax.engines.runtime import packing, processes, rows
 from crowdjax.engines.runtime.rows import Rows, bucket, pad
+
+_SORTED_ON_DEVICE = 5_000_000  # the host packs fewer labels than this in the time to compile a sort
 
 
 def _is_sharded() -> bool:
@@ -133,16 +135,22 @@ class Shards:
     ) -> Rows:
         """`pack`, given each shard's columns."""
         counts = [np.bincount(owner, minlength=n_owners) for owner, *_ in given]
-        width = self._largest([rows.best_width(own, widest) for own in counts])
-        n_rows = self._largest([rows.rows_needed(own, width) for own in counts])
-        one_each = not self._largest([not rows.suits_one_each(own, width) for own in counts])
-        shape = rows.Shape(n_owners, width, None if one_each else n_rows, table_length)
+        width = self._largest([packing.best_width(own, widest) for own in counts])
+        n_rows = self._largest([packing.rows_needed(own, width) for own in counts])
+        one_each = not self._largest([not packing.suits_one_each(own, width) for own in counts])
+        shape = packing.Shape(n_owners, width, None if one_each else n_rows, table_length)
+        devices = self.mesh.local_devices if self.mesh else [*jax.device_put(0).devices()]
         packed = [
-            rows.arrange(shape, own, owner, index, values, self.dtype)
-            for own, (owner, index, *values) in zip(counts, given, strict=True)
+            packing.arrange(shape, own, columns, self.dtype, _sorter(device, len(columns[0])))
+            for own, columns, device in zip(counts, given, devices, strict=True)
         ]
         joined: Rows = jax.tree.map(lambda *pieces: self._put(pieces), *packed)
         return joined
+
+
+def _sorter(device: Any, n_labels: int) -> Any:
+    """The device, if it should pack its own labels. On a CPU, XLA sorts slower than SciPy."""
+    return device if device.platform != "cpu" and n_labels >= _SORTED_ON_DEVICE else None
 
 
 def _balanced(data: ModelData, n: int) -> list[int]:

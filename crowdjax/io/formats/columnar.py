@@ -86,7 +86,10 @@ def read(file: File) -> Table:
     import pyarrow.parquet as pq
 
     name, whole = file.name, file.path or pa.py_buffer(file.content)
-    parts = _parts(file.path, name) if file.path and file.path.is_dir() else [(whole, {})]
+    parts = parts_of(file.path, name) if file.path and file.path.is_dir() else [(whole, {})]
+    if share := file.share:
+        first, last = (len(parts) * (share.rank + i) // share.n_processes for i in (0, 1))
+        parts = parts[first:last]
     try:
         details = [pq.read_metadata(part) for part, _ in parts]
         schemas = [detail.schema.to_arrow_schema() for detail in details]
@@ -104,7 +107,7 @@ def read(file: File) -> Table:
     return Table(_with_index(frame, schemas[0], len(parts)), name)
 
 
-def _parts(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
+def parts_of(folder: Path, name: str) -> list[tuple[Any, dict[str, str]]]:
     """The files in their natural order, each with what its folders' names (key=value) say."""
     found = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
     shown = [p for p in found if not any(s[0] in "._" and "=" not in s for s in p.parts)]

@@ -21,6 +21,18 @@ _CHUNK = 16 * limits.MIB  # limits are checked after each chunk, so none is pass
 
 
 @dataclass(frozen=True)
+class Share:
+    """A folder of Parquet parts, of which one process reads a run."""
+
+    folder: Path
+    rank: int
+    n_processes: int
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+
+@dataclass(frozen=True)
 class File:
     """What a format is given to read.
 
@@ -29,6 +41,7 @@ class File:
         content: the unpacked bytes. They are empty where `path` is set.
         path: a Parquet file or a folder, which is read a part at a time.
         hints, sheet, encoding, needed: as `open_table` takes them.
+        share: which of a folder's parts to read, if not all.
     """
 
     name: str
@@ -38,6 +51,7 @@ class File:
     sheet: str | None
     encoding: str | None
     needed: Callable[[list[str]], list[str] | None] | None
+    share: Share | None = None
 
     @cached_property
     def utf8(self) -> bytes:

@@ -71,10 +71,10 @@ def lay_out(data: ModelData, shards: Shards, votes: np.ndarray) -> Labels:
     cells, cell = zip(*(_distinct(p.task, p.label, p.n_tasks, n) for p in parts), strict=True)
     cell_task, cell_label = (shards.by_shard(list(own)) for own in zip(*cells, strict=True))
     n_cells = shards.length_of([task for task, _ in cells])
-    sums: tuple[Sums, ...]
+    sums: tuple[Sums, Sums, Sums]
     if shards.total(data.n_labels) < PACKED_FROM:
         worker, label = shards.by_label(lambda p: p.worker), shards.by_label(lambda p: p.label)
-        weight = shards.by_label(lambda part: weight_of(part).astype(shards.dtype))
+        weight = shards.by_label(lambda part: np.asarray(weight_of(part), shards.dtype))
         real = shards.by_shard([np.ones(len(task), shards.dtype) for task, _ in cells])
         sums = (
             Scattered(shards.by_label(lambda part: part.task), weight, n_tasks),

@@ -39,5 +39,7 @@ class CaseloadLean(Caseload):
 
     def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
         lead, log_total = (own[:, :1][labels.worker] for own in habits[2:4])
-        cells = self._face(labels, sums).at[labels.cell_task, labels.cell_label]
-        return jnp.asarray(cells.add(labels.by_cell.sum(lead)[:, 0]) - labels.by_task.sum(log_total))
+        cells = jnp.asarray(self._face(labels, sums)).at[labels.cell_task, labels.cell_label]
+        return jnp.asarray(
+            cells.add(labels.by_cell.sum(lead)[:, 0]) - labels.by_task.sum(log_total)
+        )

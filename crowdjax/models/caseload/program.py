@@ -8,7 +8,8 @@
 Every trait is Normal about 0 with a learned spread. Where the labels show no difference between
 workers the spreads shrink, and the answer is the vote, weighed against the base rate.
 
-Nothing here is worker by class by class, so the cost is that of labels times classes.
+Only `caseload-full` has a trait that is worker by class by class. For the others, the cost is that
+of labels times classes.
 """
 
 from collections.abc import Mapping
@@ -54,6 +55,7 @@ TRAITS = {
     "caseload": Trait(0.3, 1.5, ("worker", "class")),
     "mixups": Trait(0.5, 0.5, ("class", "answer")),
     "weights": Trait(0.1, 1.5, ("feature", "class")),
+    "quirks": Trait(0.2, 1.0, ("worker", "class", "answer")),
 }
 
 LURES = {"lured": (0.6, 0.5), "following": (0.4, 0.3)}
@@ -67,7 +69,8 @@ class Habits(NamedTuple):
     """How workers answer without a lure.
 
     log P(answer | class) = mixups[class, answer] + leaning[worker, answer]
-    + lead[worker, class] if they are the same - log_total[worker, class].
+    + lead[worker, class] if they are the same + any quirks[worker, class, answer]
+    - log_total[worker, class].
     """
 
     mixups: Array
@@ -76,6 +79,7 @@ class Habits(NamedTuple):
     log_total: Array
     following: Array  # by worker, the log odds of following a lure
     lured: Scalar  # the share of tasks that have one
+    quirks: Array | None = None
 
 
 def vote_sums(votes: Array, gold: Array | None) -> tuple[Array, Array, Array, Array]:
@@ -130,7 +134,7 @@ class Caseload(Model):
     unsuited = ("map",)
     uses = ("features", "groups")
     weighs = "worth"
-    traits: ClassVar[tuple[str, ...]] = tuple(TRAITS)
+    traits: ClassVar[tuple[str, ...]] = tuple(name for name in TRAITS if name != "quirks")
     lures: ClassVar[Mapping[str, tuple[float, float]]] = LURES
     typical_sites: ClassVar[Mapping[str, float]] = {"caseload_sd": 0.3}
     axes: ClassVar[Axes] = {"base_rate": ("class",)} | {
@@ -222,16 +226,20 @@ class Caseload(Model):
         lead = values["usual_skill"] + values["skill"][:, None] + values["knack"]
         odds, lean = jnp.exp(mixups), jnp.exp(leaning)
         total = lean @ jnp.where(jnp.eye(n), 0, odds).T + lean * odds.diagonal() * jnp.exp(lead)
+        if (quirks := values.get("quirks")) is not None:
+            quirks = jnp.where(jnp.eye(n), 0, quirks)  # the diagonal is the knack's
+            total += (jnp.expm1(quirks) * odds * lean[:, None]) @ jnp.ones(n)
         # The skilled are less easily led, which is what tells a task's class from its lure.
         following = logit(values["following"]) - values["skill"]
-        return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"])
+        return Habits(mixups, leaning, lead, jnp.log(total), following, values["lured"], quirks)
 
     def evidence(self, values: Values, habits: Habits, labels: Labels, sums: PyTree) -> jax.Array:
         """Task by opinion: the log probability of the task's labels, and their face value."""
         (worker, label), n = labels[:2], len(habits.mixups)
-        mixups, leaning, lead, log_total, following, lured = habits
+        mixups, leaning, lead, log_total, following, lured, quirks = habits
         own = mixups.T[label] - log_total[worker] + leaning[worker, label][:, None]
         own += (label[:, None] == jnp.arange(n)) * lead[worker, label][:, None]
+        own += 0 if quirks is None else quirks[worker, :, label]
         resisting = labels.by_task.sum(log_sigmoid(-following)[worker][:, None])
         # A lure multiplies the odds of the labels that name it. Any class may be the lure.
         pull = labels.by_cell.sum(jax.nn.softplus(following[worker][:, None] - own))
@@ -276,6 +284,7 @@ def class_prior(values: Values, labels: Labels, features: Array | None) -> jax.A
 
 def _unlured(habits: Habits) -> jax.Array:
     logits = habits.mixups + habits.leaning[:, None] - habits.log_total[..., None]
+    logits += 0 if habits.quirks is None else habits.quirks
     return jnp.exp(logits + habits.lead[..., None] * jnp.eye(len(habits.mixups)))
 
 

@@ -16,6 +16,7 @@ from jax.scipy.special import logit
 from numpyro.infer.util import log_density
 from scipy.sparse import csr_array
 
+from crowdjax import pooling
 from crowdjax.core.arrays import Array, PyTree, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
@@ -28,6 +29,7 @@ from crowdjax.engines.runtime.quasi_newton import Ascent, QuasiNewton
 from crowdjax.engines.runtime.rows import bucket
 from crowdjax.engines.runtime.shards import Shards, shard_count, total
 from crowdjax.models.caseload import program as caseload
+from crowdjax.models.caseload.full import CaseloadFull
 from crowdjax.models.caseload.layout import Labels, lay_out, weight_of
 from crowdjax.models.caseload.lean import CaseloadLean
 from crowdjax.models.caseload.ordinal import CaseloadOrdinal, between_levels
@@ -60,7 +62,7 @@ class Laplace(QuasiNewton):
     """L-BFGS on the log density with the traits integrated out."""
 
     name = "vb"
-    models = (Caseload, CaseloadLean, CaseloadOrdinal)
+    models = (Caseload, CaseloadFull, CaseloadLean, CaseloadOrdinal)
     supports = ("mesh", "float32")
 
     model: Caseload
@@ -169,7 +171,7 @@ class Laplace(QuasiNewton):
             narrowing = 1 + bend[name] * sd**2
             values |= {name: free[name] * sd * jax.lax.rsqrt(narrowing), f"{name}_sd": sd}
             # Adding a constant to a row of log odds changes nothing, so one in n is unseen.
-            seen = 1.0 if name in ("skill", "knack") else 1 - 1 / n
+            seen = 1.0 if name in ("skill", "knack", "quirks") else 1 - 1 / n
             volume += jnp.log(sd) + bend[name].size * jnp.log(sd * np.sqrt(2 * np.pi))
             volume -= seen * jnp.log(narrowing).sum() / 2
         return values, volume
@@ -195,12 +197,14 @@ def _curvature(model: Caseload, data: ModelData, shards: Shards, tally: np.ndarr
         "mixups": answers.sum(axis=1, keepdims=True) * variance,
     }
     if data.features is not None:
-        traits["weights"] = np.outer((data.features**2).sum(axis=0), prior_variance)
+        traits["weights"] = np.outer(shards.total((data.features**2).sum(axis=0)), prior_variance)
     traits = {name: _OBSERVED * information for name, information in traits.items()}
+    if "quirks" in model.traits:  # with less than all of it, workers seem to have some by chance
+        traits["quirks"] = seen[..., None] * variance * (1 - np.eye(size))
     traits = {name: traits[name] for name in model.trait_shapes(data)}
     # The rest only scale their coordinates, so rough figures serve.
     learned = {name: 1 - 1 / (1 + h * model.usual_sd(name) ** 2) for name, h in traits.items()}
-    n_gold = 0 if data.gold is None else np.count_nonzero(~np.isnan(data.gold))
+    n_gold = 0 if data.gold is None else shards.total(np.count_nonzero(~np.isnan(data.gold)))
     return (
         traits
         | {f"{name}_sd": 16 + (8 * part**2).sum() for name, part in learned.items()}
@@ -256,8 +260,8 @@ def _starts(model: Caseload, data: ModelData, inputs: Inputs) -> list[np.ndarray
         starts.append(_position(bend, {"usual_skill": -shortfall * np.sqrt(bend["usual_skill"])}))
     if data.gold is not None:
         known, size = ~np.isnan(data.gold)[data.task], len(bend["skill"])
-        right = np.bincount(data.worker, data.gold[data.task] == data.label, size)
-        wrong = np.bincount(data.worker, known, size) - right
+        right = pooling.total(np.bincount(data.worker, data.gold[data.task] == data.label, size))
+        wrong = pooling.total(np.bincount(data.worker, known, size)) - right
         skill = np.log((right + 1) / (wrong + 1)) - 1.5 * (right + wrong > 0)
         scale = np.sqrt(bend["skill"] + model.skill_sd**-2)
         starts.append(_position(bend, {"skill": skill * scale}))

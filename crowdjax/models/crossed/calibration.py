@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from crowdjax import pooling
 from crowdjax.core.posterior import clipped_t_matching
 from crowdjax.core.protocols.calibrator import Calibrated, Calibrator
 from crowdjax.core.protocols.registry import register
@@ -29,12 +30,14 @@ class FeaturesAndGold(Calibrator):
     name = "features-and-gold"
     models = (Crossed,)
     withholds_gold = True
+    pools = True
 
     model: Crossed
 
     def calibrate(self, part: Solution, subject: str, /) -> Calibrated:
         known, posterior = part.problem.is_gold, part.posterior
-        if part.problem.data.features is None and not known.any():
+        has_gold = pooling.anywhere(known)
+        if part.problem.data.features is None and not has_gold:
             return Calibrated(part)
         assert posterior.spread is not None
         data, notes = model_data(part.problem), []
@@ -45,13 +48,13 @@ class FeaturesAndGold(Calibrator):
             notes.append(
                 f"The features explain {explained:.0%} of the variance between tasks{subject}."
             )
-        if known.any():
+        if has_gold:
             line = gold_line.correct(mean, sd, data.gold, known)
             mean, sd, freedom = line.consensus, line.sd, line.freedom
             notes.append(gold_note(part, line, subject))
         bounds = bounds_with_gold(part, data)
         location, scale = clipped_t_matching(mean, sd, np.asarray(freedom), bounds)
-        if known.any():
+        if has_gold:
             location, scale = np.where(known, data.gold, location), scale * ~known
         moved = posterior.with_consensus(location, scale, np.asarray(freedom), bounds)
         return Calibrated(replace(part, posterior=moved), (*notes,))
@@ -68,7 +71,7 @@ def _with_features(
     line = ridge.regress(features[labelled], mean[labelled])
     expected = line.predict(features)
     expected[labelled] = line.held_out
-    noise = np.mean(sd[labelled] ** 2)
+    noise = pooling.mean(sd[labelled] ** 2)
     # The labels' noise is in both variances, and may seem to be all of them.
     whole = max(line.variance_before - noise, line.variance_before / 20)
     left = np.clip(line.variance - noise, min(line.variance / 20, whole), whole)

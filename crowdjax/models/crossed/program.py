@@ -66,33 +66,31 @@ def centre_of(
     """
     xp = weight.__array_namespace__()
     low, high = (-np.inf, np.inf) if data.bounds is None else data.bounds
-    terms = data.label.clip(-3, 3), data.label <= low, data.label >= high, 1 + 0 * data.label
-    sums = total(xp.stack([weight @ term for term in terms]))
+    terms = data.label.clip(-3, 3), data.label <= low, data.label >= high
+    sums = total(xp.stack([*(weight @ term for term in terms), weight.sum()]))
     mean, at_low, at_high = sums[:3] / (sums[3] + 1e-12)
     end = xp.where(at_low >= at_high, low, high)
     return xp.where(xp.maximum(at_low, at_high) > _PILE, end, mean)
 
 
-def rounding_of(data: ModelData) -> Any:
+def rounding(label: Array, resolution: Scalar | None, bounds: Array | None) -> Any:
     """By label, the variance of its rounding. One at the floor or the ceiling is nearly exact."""
-    variance = (0.0 if data.resolution is None else data.resolution) ** 2 / 12
-    if data.bounds is not None:
-        at_end = (data.label <= data.bounds[0]) | (data.label >= data.bounds[1])
-        variance = variance * (1 - (1 - _AT_END) * at_end)
-    return variance + _LEAST_ROUNDING + 0 * data.label
+    variance = (0.0 if resolution is None else resolution) ** 2 / 12
+    if bounds is not None:
+        at_end = (label <= bounds[0]) | (label >= bounds[1])
+        variance = jnp.where(at_end, _AT_END * variance, variance)
+    return variance + _LEAST_ROUNDING
 
 
-def log_tame(freedom: float, squares: Array) -> Array:
-    """The log density of a label that is not wild, at a precision of 1 and these squared errors."""
+def log_tame_peak(freedom: float) -> float:
+    """The log density of a label that is not wild, at a precision of 1 and with no error."""
     constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2)
-    constant += math.log1p(-WILD_SHARE) - math.log(freedom * math.pi) / 2
-    return constant - (freedom + 1) / 2 * jnp.log(1 + squares / freedom)
+    return constant + math.log1p(-WILD_SHARE) - math.log(freedom * math.pi) / 2
 
 
-def log_wild(centred: Array) -> Array:
-    """The log density of a wild label, at this distance from the centre."""
-    log = centred.__array_namespace__().log
-    return math.log(WILD_SHARE / WILD_SCALE / math.pi) - log(1 + (centred / WILD_SCALE) ** 2)
+def wild_density(centred: Array) -> Array:
+    """The density of a wild label, at this distance from the centre."""
+    return WILD_SHARE * WILD_SCALE / math.pi / (WILD_SCALE**2 + centred**2)
 
 
 class Noise(dist.Distribution):
@@ -121,8 +119,9 @@ class Noise(dist.Distribution):
 
     def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
         squares = self.precision * ((value - self.mean_label) ** 2 + self.rounding)
-        tame = log_tame(self.freedom, squares) + jnp.log(self.precision) / 2
-        return jnp.logaddexp(tame, log_wild(value - self.centre))
+        tame = log_tame_peak(self.freedom) + jnp.log(self.precision) / 2
+        tame -= (self.freedom + 1) / 2 * jnp.log(1 + squares / self.freedom)
+        return jnp.logaddexp(tame, jnp.log(wild_density(value - self.centre)))
 
 
 @register
@@ -202,8 +201,8 @@ class Crossed(Model):
                 "jeffreys", jnp.log(by_task(precision * scale**2) / by_task(precision)) / 2
             )
         mean = centre + scale * (truth[data.task] - centre) + bias[data.worker]
-        rounding = 0.0 if data.label is None else rounding_of(data)
-        noise = Noise(self.freedom, mean, precision * ease[data.task], rounding, centre)
+        rounded = 0.0 if data.label is None else rounding(data.label, data.resolution, data.bounds)
+        noise = Noise(self.freedom, mean, precision * ease[data.task], rounded, centre)
         with data.label_plate, numpyro.handlers.scale(scale=weight):
             sample("label", noise, obs=data.label)
 

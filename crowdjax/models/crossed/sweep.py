@@ -20,13 +20,13 @@ import numpy as np
 
 from crowdjax.core.arrays import Array, PyTree, Scalar
 from crowdjax.core.protocols.algorithm import Algorithm, Stepped
-from crowdjax.engines.runtime.flat import sum_by, take
-from crowdjax.engines.runtime.rows import gather, settle
+from crowdjax.engines.runtime.flat import sum_by
 from crowdjax.engines.runtime.shards import total
 from crowdjax.models.confusion.dirichlet import log_gamma
-from crowdjax.models.crossed import program as crossed
+from crowdjax.models.crossed import passes, program as crossed
+from crowdjax.models.crossed.passes import Labels, Tasks, Workers, WorkerSums
 from crowdjax.models.crossed.program import BIAS_SDS, SCALE_MEANS, SCALE_SDS, Crossed
-from crowdjax.models.hierarchical.moments import Gamma, Lines, Moments
+from crowdjax.models.hierarchical.moments import Gamma, Lines, Moments, Sums
 
 # A learned sd may shrink to nothing. This keeps its inverse square finite.
 LEAST_SD = 1e-9
@@ -35,23 +35,11 @@ _UNSIGNED = np.ones(3)  # a scale has its own sign here
 
 
 class Inputs(NamedTuple):
-    task: Array
-    worker: Array
-    label: Array
-    weight: Array  # 0 in the padding
-    rounding: Array
-    wild: Array  # the log density of the label, were it wild
+    labels: Labels
     linked: Array  # by task: 1 if it has two workers. A lone worker's task says nothing of them.
     task_component: Array
     worker_component: Array
     real_workers: Array
-
-    def by_task(self, *terms: Array) -> list[jax.Array]:
-        return sum_by(self.task, len(self.linked), terms)
-
-    def by_worker(self, *terms: Array) -> list[jax.Array]:
-        linked = gather(self.linked, self.task)
-        return list(total(sum_by(self.worker, len(self.real_workers), [t * linked for t in terms])))
 
     def over_tasks(self, values: Array) -> Array:
         return total(jnp.sum(values, where=self.linked > 0))
@@ -124,20 +112,9 @@ def _climb(
     return at(moves[densities.argmax()])
 
 
-def _gamma_evidence(shape: Scalar, rate: Scalar, n: Array, squares: Array) -> Array:
-    """The log of E[x^n exp(-squares x)] for x ~ Gamma(shape, rate)."""
-    grown = log_gamma(shape + n) - log_gamma(shape) - n * jnp.log(rate + squares)
-    return grown - shape * jnp.log(1 + squares / rate)
-
-
 def _line_precisions(crowd: Crowd) -> tuple[Array, Array]:
     """By kind of worker: the prior precisions of bias and of scale."""
     return crossed.sds(BIAS_SDS, crowd.bias_sd) ** -2, crossed.sds(SCALE_SDS, crowd.scale_sd) ** -2
-
-
-def _line_variance(line: Moments, x: Array) -> Array:
-    """The variance of a worker's line at x."""
-    return (line.bb + (line.ww * x + 2 * line.bw) * x).clip(0)
 
 
 class Sweep(Algorithm):
@@ -147,44 +124,25 @@ class Sweep(Algorithm):
 
     def step(self, inputs: Inputs, state: State, /) -> Stepped:
         """The objective is the bound at the state that came in."""
-        old, nu = state, self.model.freedom
-        logs = take(inputs.task, state.ease.mean_log)[0]
-        logs += take(inputs.worker, state.precision.mean_log)[0]
-        squares = settle(self._squares(inputs, state) * take(inputs.worker, old.precision.mean)[0])
-        tame = settle(crossed.log_tame(nu, squares) + logs / 2)
-        either = settle(jnp.logaddexp(tame, inputs.wild))
-        # What each label counts for as one that is not wild, and then its weight under the t.
-        count = settle(inputs.weight * jnp.exp(tame - either))
-        pull = settle(count * (nu + 1) / (nu + squares))
-        jeffreys, shares, slope = self._jeffreys(inputs, state)
-        bound = inputs.over_tasks(inputs.by_task(inputs.weight * either)[0] + jeffreys)
+        old, nu, labels, linked = state, self.model.freedom, inputs.labels, inputs.linked
+        line, ease, precision = state.lines.moments(_UNSIGNED), state.ease, state.precision
+        tasks = Tasks(state.truth, state.variance, ease.mean, jnp.exp(ease.mean_log / 2))
+        workers = Workers(line, precision.mean, jnp.exp(precision.mean_log / 2))
+        density, *jeffreys = passes.densities(nu, labels, tasks, workers)
+        scaled, plain = (part + 1e-12 for part in jeffreys)
+        bound = inputs.over_tasks(density + jnp.log(scaled / plain) / 2)
         bound += self._prior_bound(inputs, state)
-        state = self._update_lines(inputs, state, pull, shares)
-        state = self._update_precisions(inputs, state, count, pull, slope)
-        state = self._realign(inputs, self._update_tasks(inputs, state, count, pull))
+        telling = tasks._replace(root=linked * tasks.root)  # which makes the others count for 0
+        sums = passes.worker_sums(nu, labels, telling, workers, linked / scaled, linked / plain)
+        state = self._update_lines(inputs, state, line, sums)
+        new = state.lines.moments(_UNSIGNED)
+        state = self._update_precisions(inputs, state, line, new, sums)
+        by_task = passes.task_sums(nu, labels, tasks, workers, new, state.precision.mean)
+        state = self._realign(inputs, self._update_tasks(inputs, state, by_task))
         sharp, before = (s.information * s.ease.mean + _RIDGE for s in (state, old))
         moves = (state.truth - old.truth) ** 2 * sharp + jnp.log(sharp / before) ** 2
         change = total((moves.sum(), jnp.count_nonzero(state.information)))
         return Stepped(state, bound, jnp.sqrt(change[0] / (change[1] + 1)))
-
-    def _squares(self, inputs: Inputs, state: State) -> jax.Array:
-        """By label: the expected squared error, times the task's ease."""
-        line = Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED)))
-        x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
-        squares = (
-            (inputs.label - line.b - line.w * x) ** 2 + inputs.rounding + _line_variance(line, x)
-        )
-        return jnp.asarray(ease * squares + (line.w**2 + line.ww) * v)
-
-    def _jeffreys(self, inputs: Inputs, state: State) -> tuple[Array, Array, Array]:
-        """By task, the log of that prior. By label, twice its slope in its worker's precision
-        times squared scale, and in that precision alone."""
-        line = state.lines.moments(_UNSIGNED)
-        square, precision = take(inputs.worker, line.w**2 + line.ww, state.precision.mean)
-        weight = inputs.weight * precision
-        scaled, plain = (part + 1e-12 for part in inputs.by_task(weight * square, weight))
-        shares, even = (inputs.weight / part for part in take(inputs.task, scaled, plain))
-        return jnp.log(scaled / plain) / 2, shares, shares * square - even
 
     def _prior_bound(self, inputs: Inputs, state: State) -> Array:
         """The rest of the bound: the expected log priors, and the entropies."""
@@ -204,18 +162,16 @@ class Sweep(Algorithm):
         workers += rate.divergence(alike, alike, math.log(alike))
         return inputs.over_tasks(tasks) - inputs.over_workers(workers) + crowd.log_prior()
 
-    def _update_lines(self, inputs: Inputs, state: State, pull: Array, shares: Array) -> State:
+    def _update_lines(self, inputs: Inputs, state: State, old: Moments, sums: WorkerSums) -> State:
         """For each type of worker, a Bayesian regression of label less truth on the truth.
 
-        The sds of bias and of scale then climb the regressions' evidence. `pull` is each label's
-        weight under the t, and `shares` its slope of Jeffreys' prior, both (n_labels,).
+        The sds of bias and of scale then climb the regressions' evidence. The residuals in `sums`
+        are from the `old` lines.
         """
-        x, v, ease = take(inputs.task, state.truth, state.variance, state.ease.mean)
-        gap, weight = inputs.label - x, pull * ease
-        slant = weight * x
-        terms = weight, slant, slant * x, weight * gap, slant * gap, pull * v - shares
-        precision = state.precision.mean
-        n, sx, xx, sy, xy, drag = ((precision * s)[:, None] for s in inputs.by_worker(*terms))
+        gap = sums.r + old.b * sums.n + (old.w - 1) * sums.x
+        slant = sums.rx + old.b * sums.x + (old.w - 1) * sums.xx
+        terms = sums.n, sums.x, sums.xx, gap, slant, sums.doubt - sums.scaled
+        n, sx, xx, sy, xy, drag = ((state.precision.mean * s)[:, None] for s in terms)
         # Doubt of the truths drags scales toward 0, and Jeffreys' prior all but cancels that. The
         # prior counts wild labels too, so it is kept from outweighing the rest.
         spread = (xx - sx**2 / n.clip(1e-300)).clip(0)
@@ -241,14 +197,16 @@ class Sweep(Algorithm):
         return state._replace(lines=fitted(crowd)[1], crowd=crowd)
 
     def _update_precisions(
-        self, inputs: Inputs, state: State, count: Array, pull: Array, slope: Array
+        self, inputs: Inputs, state: State, old: Moments, new: Moments, sums: WorkerSums
     ) -> State:
         """λ ~ Gamma(k + Σ count / 2, k E[rate] + Σ (pull E[ease r²] - slope) / 2), and then
-        rate ~ Gamma(2k, k + k E[λ]). The three arguments are by label, and the sums by worker.
+        rate ~ Gamma(2k, k + k E[λ]). The slope is twice that of Jeffreys' prior in λ.
         """
         k, variance = self.model.likeness, state.crowd.noise_variance
-        n, squares = inputs.by_worker(count, pull * self._squares(inputs, state) - slope)
-        precision = Gamma(k + n / 2, k * state.rate.mean + squares.clip(0) / 2)
+        move = new._replace(b=new.b - old.b, w=new.w - old.w)
+        squares = move.squared_error(Sums(*sums[:6])) + (new.w**2 + new.ww) * sums.doubt
+        squares -= (old.w**2 + old.ww) * sums.scaled - sums.plain
+        precision = Gamma(k + sums.worth / 2, k * state.rate.mean + squares.clip(0) / 2)
         rate = Gamma(state.rate.shape, k + k * precision.mean)
         # Precisions that fall while every ease rises fit the labels as before. Make the best move.
         a = k * inputs.over_workers(rate.mean)
@@ -260,34 +218,27 @@ class Sweep(Algorithm):
             crowd=state.crowd._replace(noise_variance=variance / fall),
         )
 
-    def _update_tasks(self, inputs: Inputs, state: State, count: Array, pull: Array) -> State:
+    def _update_tasks(self, inputs: Inputs, state: State, sums: tuple[Array, ...]) -> State:
         """Each task's Normal-Gamma factor, by one exact Newton step on its truth.
 
         With weights pull × λ, the truth's precision is Σ weight E[w²], and
         ease ~ Gamma(k + (Σ count - 1) / 2, k × noise variance + the least Σ weight E[r²] / 2).
         The noise variance and k first climb the evidence with the eases integrated out.
         """
-        nu = self.model.freedom
-        line = Moments(*take(inputs.worker, *state.lines.moments(_UNSIGNED)))
-        pull = settle(pull * take(inputs.worker, state.precision.mean)[0])
-        x, ease = take(inputs.task, state.truth, state.ease.mean)
-        gap = inputs.label - line.b - line.w * x
-        fisher = pull * (nu + 1) / (nu + 3)
-        slope, bend, squares, n, information = inputs.by_task(
-            pull * (line.w * gap - line.bw - line.ww * x),
-            pull * (line.w**2 + line.ww),
-            pull * (gap**2 + inputs.rounding + _line_variance(line, x)),
-            count,
-            fisher * line.w**2 / (1 + fisher * ease * _line_variance(line, x)),
-        )
+        slope, bend, squares, n, information = sums
         variance = 1 / (bend + _RIDGE)
         n, squares = (n - 1) / 2, (squares - slope**2 * variance).clip(0) / 2
 
         def evidence(crowd: Crowd) -> Array:
-            k = crowd.ease_shape
-            return inputs.over_tasks(_gamma_evidence(k, k * crowd.noise_variance, n, squares))
+            """Less the terms that the noise variance does not move."""
+            k, rate = crowd.ease_shape, crowd.ease_shape * crowd.noise_variance
+            return -inputs.over_tasks((k + n) * jnp.log(1 + squares / rate) + n * jnp.log(rate))
 
-        crowd = _climb(evidence, _climb(evidence, state.crowd, "noise_variance"), "ease_likeness")
+        def whole(crowd: Crowd) -> Array:
+            k = crowd.ease_shape
+            return evidence(crowd) + inputs.over_tasks(log_gamma(k + n) - log_gamma(k))
+
+        crowd = _climb(whole, _climb(evidence, state.crowd, "noise_variance"), "ease_likeness")
         k = crowd.ease_shape
         return state._replace(
             truth=state.truth + slope * variance,

@@ -6,51 +6,63 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from crowdjax.core.annotations import components
+from crowdjax import pooling
+from crowdjax.core.annotations import components, pair_codes
 from crowdjax.core.arrays import Array, Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import Factor, Posterior, Run, clipped_t_summary
 from crowdjax.core.protocols.algorithm import Job, Start
 from crowdjax.core.protocols.registry import register
-from crowdjax.engines.runtime import processes
 from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.rows import pad
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.engines.tallies import middle_labels
 from crowdjax.models.crossed import program as crossed
+from crowdjax.models.crossed.passes import Labels
 from crowdjax.models.crossed.program import Crossed
 from crowdjax.models.crossed.sweep import LEAST_SD, Crowd, Inputs, State, Sweep
 from crowdjax.models.hierarchical.moments import Gamma, Lines
 
-_FARTHEST = 1e50  # standardised labels are held within this, so that no square overflows
+# Standardised labels are held within this, so that no square overflows.
+_FARTHEST = {"float64": 1e50, "float32": 1e12}
 _SPLIT = 7.0  # sds of the usual noise; about where a label is taken for a wild one
 
 
-def _middles(data: ModelData) -> tuple[np.ndarray, np.ndarray]:
-    """Each task's median label, and the median distance of its labels from that."""
-    low, high = middle_labels(data)
+def _bounds(data: ModelData) -> np.ndarray:
+    return np.array([-np.inf, np.inf]) if data.bounds is None else np.asarray(data.bounds)
+
+
+def _first_guess(data: ModelData) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """By task: a truth, a noise variance, and whether two workers labelled it; and a usual one."""
+    kept = data.worth > 0
+    if len(shared := np.flatnonzero(kept & (data.worth != 1))):
+        # One label for each pair, or a repeating worker is the median.
+        pairs = pair_codes(data.task[shared], data.worker[shared], data.n_workers)
+        kept[shared] = False
+        kept[shared[np.unique(pairs, return_index=True)[1]]] = True
+    once = ModelData(data.task, data.worker, data.label, n_tasks=data.n_tasks)
+    once = once if kept.all() else once.take(kept)
+    anyone = np.zeros(data.n_tasks, data.worker.dtype)
+    anyone[once.task] = once.worker
+    others = np.bincount(once.task[once.worker != anyone[once.task]], minlength=data.n_tasks)
+    low, high = middle_labels(once)
     # Of two middle labels, the one nearer the crowd's centre: their mean may be half a wild one.
     middle = np.asarray(np.where(np.abs(low) < np.abs(high), low, high))
-    return middle, middle_labels(replace(data, label=np.abs(data.label - middle[data.task])))[1]
-
-
-def _first_guess(
-    data: ModelData, shards: Shards
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """By task: a truth, a noise variance, and whether two workers labelled it; and a usual one."""
-    kept = np.flatnonzero(data.worth > 0)
-    if (data.worth != 1).any():  # one label for each pair, or a repeating worker is the median
-        pairs = data.task[kept].astype(np.int64) * data.n_workers + data.worker[kept]
-        kept = kept[np.unique(pairs, return_index=True)[1]]
-    once = replace(data, task=data.task[kept], label=data.label[kept])
-    ends = middle_labels(replace(once, label=data.worker[kept].astype(float)))
-    others = np.bincount(data.task, data.worth * (data.worker != ends[0][data.task]), data.n_tasks)
-    middle, distance = _middles(once)
     gaps = np.abs(once.label - middle[once.task])
-    usual = (1.5 * np.median(gaps[gaps > 0])) ** 2 if gaps.any() else 1e-2
-    usual = float(processes.gather(shards.mesh, min(usual, 4.0)).mean())
+    distance = middle_labels(replace(once, label=gaps))[1]
+    usual = min(1.5 * pooling.median(gaps[gaps > 0]), 2.0) ** 2 if pooling.anywhere(gaps) else 1e-2
     return middle, usual + (1.5 * distance) ** 2, others > 0, usual
+
+
+def _components(data: ModelData) -> np.ndarray:
+    """By worker. Each process's components join their workers as tasks would."""
+    n = data.n_workers
+    each = pooling.each(components(data.task, data.worker, data.n_tasks, n))
+    links = each + n * np.arange(len(each))[:, None]
+    return components(
+        links.ravel(), np.tile(np.arange(n, dtype=np.int32), len(each)), links.size, n
+    )
 
 
 def prepare(
@@ -58,27 +70,20 @@ def prepare(
 ) -> tuple[Shards, Inputs, State, float]:
     """Also gives the centre."""
     worth = np.ones(data.n_labels) if data.worth is None else data.worth
-    shards = Shards(replace(data, worth=worth), options)
-    centre = float(crossed.centre_of(data, worth, shards.total))
-
-    def centred(part: ModelData) -> np.ndarray:
-        return np.asarray(part.label.clip(-_FARTHEST, _FARTHEST) - centre)
-
-    truth, noise, linked, usual = _first_guess(
-        replace(data, label=centred(data), worth=worth), shards
-    )
-    group = np.zeros(data.n_workers, np.int32)
-    if not processes.several(shards.mesh):
-        group = components(data.task, data.worker, data.n_tasks, data.n_workers)
+    centre = float(crossed.centre_of(data, worth, pooling.total))
+    farthest, ends = _FARTHEST[options.precision], _bounds(data) - centre
+    data = replace(data, label=data.label.clip(-farthest, farthest) - centre, worth=worth)
+    shards = Shards(data, options)
+    truth, noise, linked, usual = _first_guess(data)
+    group = _components(data)
     task_group = np.zeros(data.n_tasks, np.int32)
     task_group[data.task] = group[data.worker]
+    sizes = shards.n_tasks, shards.n_workers
+    by_task = shards.pack(lambda p: (p.task, p.worker, p.label, p.worth), *sizes)
+    by_worker = shards.pack(lambda p: (p.worker, p.task, p.label, p.worth), *sizes[::-1])
+    resolution = 0.0 if data.resolution is None else float(data.resolution)
     inputs = Inputs(
-        shards.by_label(lambda part: part.task),
-        shards.by_label(lambda part: part.worker),
-        shards.by_label(centred),
-        shards.by_label(lambda part: part.worth),
-        shards.by_label(crossed.rounding_of),
-        shards.by_label(lambda part: np.asarray(crossed.log_wild(centred(part)))),
+        Labels(by_task, by_worker, resolution, ends),
         shards.by_task(1.0 * linked),
         shards.by_task(task_group),
         pad(group, shards.n_workers),
@@ -105,7 +110,7 @@ class VB(Sweep):
 
     name = "vb"
     models = (Crossed,)
-    supports = ("mesh",)
+    supports = ("mesh", "float32")
 
     @classmethod
     def build(cls, job: Job) -> "VB":
@@ -133,8 +138,7 @@ class VB(Sweep):
         truth, sharp = _at_least_the_mean(data, truth + centre, sharp)
         scale = np.maximum(sharp**-0.5, _split_scale(data, truth, crowd, lines))
         parameters = truth, scale, freedom
-        bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
-        consensus, spread = clipped_t_summary(*parameters, bounds)
+        consensus, spread = clipped_t_summary(*parameters, _bounds(data))
         ease = Gamma(ease.shape, ease.rate / crowd.noise_variance)
         gammas = {"precision": precision, "precision_rate": rate, "ease": ease}
         values: Values = crowd._asdict() | {name: gamma.mean for name, gamma in gammas.items()}
@@ -150,8 +154,8 @@ class VB(Sweep):
 
     @classmethod
     def memory(cls, job: Job) -> float:
-        """About 21 arrays by label are alive at once."""
-        return super().memory(job) + 170 * job.data.n_labels
+        """The labels are packed twice with their weights, and sorted for their medians."""
+        return super().memory(job) + 60 * job.data.n_labels
 
 
 def _split_scale(data: ModelData, truth: Array, crowd: Crowd, lines: Lines) -> np.ndarray:
@@ -164,7 +168,7 @@ def _split_scale(data: ModelData, truth: Array, crowd: Crowd, lines: Lines) -> n
     if data.worth is not None:
         kept &= data.worth > 0
     task, worker = data.task[kept], data.worker[kept]
-    gap = np.abs(data.label[kept] - truth[task] - lines.b[worker, 0]).clip(max=_FARTHEST)
+    gap = np.abs(data.label[kept] - truth[task] - lines.b[worker, 0]).clip(max=_FARTHEST["float64"])
     distance = middle_labels(ModelData(task, None, gap, n_tasks=data.n_tasks))[1]
     n = np.bincount(task, minlength=data.n_tasks)
     usual = crowd.noise_variance**0.5 + crowd.scale_sd * np.abs(truth)
@@ -183,6 +187,6 @@ def _at_least_the_mean(
     worth = np.ones(data.n_labels) if data.worth is None else data.worth
     n = np.bincount(data.task, worth, data.n_tasks)
     mean = np.bincount(data.task, worth * data.label, data.n_tasks) / n.clip(1e-300)
-    least = np.where(n > 0, 3 * (1 + np.abs(mean).clip(max=_FARTHEST)), 1.0) ** -2
+    least = np.where(n > 0, 3 * (1 + np.abs(mean).clip(max=_FARTHEST["float64"])), 1.0) ** -2
     share = (precision / least).clip(0, 1)
     return np.where(share < 1, mean + share * (truth - mean), truth), np.maximum(precision, least)

@@ -12,19 +12,23 @@ sizes share compiled code.
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from crowdjax.core.arrays import PyTree, Scalar, Values
 from crowdjax.core.model_data import ModelData
+from crowdjax.core.options import AXIS
 from crowdjax.core.posterior import Factor
 from crowdjax.core.protocols.algorithm import Job, Start
 from crowdjax.engines.runtime.loop import to_host
 from crowdjax.engines.runtime.quasi_newton import Ascent, QuasiNewton
 from crowdjax.engines.runtime.rows import bucket, pad, worker_bucket
+from crowdjax.engines.runtime.shards import shard_count, total
 from crowdjax.models.effects import coordinates
 from crowdjax.models.effects.program import Effect, EffectModel, Learned, centre_of
 
@@ -79,13 +83,16 @@ class NormalFactors(QuasiNewton):
         return {}
 
     def init(self, job: Job) -> Start:
-        data = _padded(self.laid_out(job.data), job.data.worth)
+        mesh = job.options.mesh
+        data = _padded(self.laid_out(job.data), job.data.worth, 1 if mesh is None else mesh.size)
         rough, first = self.rough_information(data), self.first_values(job) | _earlier(job)
         start, scale, seen, n_informed = coordinates.around(
             self.model._effects(data), data, rough, first
         )
         position = np.concatenate([np.ravel(start[name] / scale[name]) for name in sorted(scale)])
-        state = self.state_at(position, self.outputs_like(data))
+        state = self.state_at(position, _dealt(self.outputs_like(data), mesh))
+        narrow = jax.tree.map(partial(_in_precision, job.options.precision), data)
+        data = replace(_dealt(replace(narrow, gold=None), mesh), gold=data.gold)
         size = n_informed * np.clip(job.data.n_labels / _COSTLY, 1, 10)
         return Start(((data, scale, seen), size), [state], 5000, _TOLERANCE)
 
@@ -110,11 +117,11 @@ class NormalFactors(QuasiNewton):
                 means[name] = sites[name] + sites.get(f"{name}_mean", mean)
                 variances[name] = spread**2 / (1 + known)
                 cost += ((sites[name] / spread) ** 2 + jnp.log1p(known) - known / (1 + known)).sum()
-            total, outputs = self.likelihood(data, means, variances)
-            return total - cost / 2, outputs
+            own, outputs = self.likelihood(data, means, variances)
+            return own - cost / 2 / shard_count(), outputs
 
         (value, outputs), slope = jax.value_and_grad(bound, has_aux=True)(position)
-        return value, slope, outputs
+        return total(value), total(slope), outputs
 
     def found(self, job: Job, start: Start, state: Ascent) -> Found:
         """The sites without their padding. A spread is held at its value."""
@@ -157,9 +164,20 @@ def _earlier(job: Job) -> Values:
     return {name: value for name, value in (job.options.start or {}).items() if name in sites}
 
 
-def _padded(data: ModelData, worth: np.ndarray | None) -> ModelData:
+def _in_precision(precision: str, values: np.ndarray) -> np.ndarray:
+    return values.astype(precision, copy=False) if values.dtype.kind == "f" else values
+
+
+def _dealt(by_label: PyTree, mesh: Mesh | None) -> PyTree:
+    """Each device gets a run of the labels, and works on all of the effects."""
+    if mesh is None:
+        return by_label
+    return jax.device_put(by_label, NamedSharding(mesh, PartitionSpec(AXIS)))
+
+
+def _padded(data: ModelData, worth: np.ndarray | None, n_shards: int) -> ModelData:
     """Copies of the first label, which count for nothing. Only what effects read is kept."""
-    n, n_tasks = bucket(data.n_labels), bucket(data.n_tasks, 128)
+    n, n_tasks = n_shards * bucket(-(-data.n_labels // n_shards)), bucket(data.n_tasks, 128)
     bare = ModelData(
         data.task, data.worker, data.label, extra=data.extra, covariates=data.covariates
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from crowdjax import pooling
 from crowdjax.core.arrays import Values
 from crowdjax.core.model_data import ModelData
 from crowdjax.core.posterior import TAILS, Posterior
@@ -61,7 +62,7 @@ def _opinion(
     if (as_given := (n > 0) & ((np.abs(values["truth"]) > FARTHEST / 10) | (n.max() == 1))).any():
         truth[as_given] = middle_labels(data).mean(axis=0)[as_given]
     # The crowd's noise is itself only estimated, from the labels beyond each task's first.
-    reach = stdtrit(max(data.n_labels - np.count_nonzero(n), 3), TAILS[1])
+    reach = stdtrit(max(pooling.total(data.n_labels - np.count_nonzero(n)), 3), TAILS[1])
     sd = posterior.spread.sd * np.sqrt(gain)
     noise = np.sqrt(1 / values["usual_precision"] + 1 / values["bias_precision"])
     low, high = truth - reach * sd, truth + reach * sd
@@ -119,15 +120,16 @@ def _split_tasks(model: Hierarchical, data: ModelData, values: Values) -> np.nda
 def bounds_with_gold(part: Solution, data: ModelData) -> np.ndarray:
     """The floor and the ceiling. A pile of labels is no bound if gold lies beyond it."""
     bounds = np.array([-np.inf, np.inf]) if data.bounds is None else data.bounds
-    if part.problem.data.scale is not None or not part.problem.is_gold.any():
+    if part.problem.data.scale is not None or not pooling.anywhere(part.problem.is_gold):
         return bounds
-    beyond = [np.nanmin(data.gold) < bounds[0], np.nanmax(data.gold) > bounds[1]]
+    low, high = pooling.ends(data.gold)
+    beyond = [low < bounds[0], high > bounds[1]]
     return np.where(beyond, [-np.inf, np.inf], bounds)
 
 
 def gold_note(part: Solution, line: gold_line.Correction, subject: str) -> str:
     """What the gold did, in a sentence."""
-    n = int(part.problem.is_gold.sum())
+    n = int(pooling.total(part.problem.is_gold.sum()))
     before, after = part.in_units(np.array([line.middle, line.middle + line.offset]))
     return (
         f"{count(n, 'gold task')} moved the consensus{subject} by {after - before:+.3g} at its "

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax, stdtrit
 
+from crowdjax import pooling
 from crowdjax.core.posterior import TAILS
 
 # Widths, in sds of the consensus, each with its prior probability.
@@ -38,17 +39,19 @@ class Correction(NamedTuple):
 def correct(
     consensus: np.ndarray, sd: np.ndarray, gold: np.ndarray, known: np.ndarray
 ) -> Correction:
-    low, middle, high = np.quantile(consensus, [0.1, 0.5, 0.9])
-    unit = max((high - low) / 2.56, float(np.median(sd)), 1e-9)
+    low, middle, high = pooling.quantile(consensus, [0.1, 0.5, 0.9])
+    unit = max((high - low) / 2.56, pooling.median(sd), 1e-9)
     design = np.column_stack([np.ones_like(consensus), (consensus - middle) / unit])
-    own, gap = (sd / unit) ** 2, (gold - consensus)[known] / unit
+    own, gap = (sd / unit) ** 2, pooling.joined((gold - consensus)[known] / unit)
     typical = np.median(gap)
     reach = _WILD * max(1.48 * np.median(np.abs(gap - typical)), _USUAL_UNSEEN)
     gap = gap.clip(typical - reach, typical + reach)
-    line, covariance, unseen = _average(design[known], gap, own[known])
+    line, covariance, unseen = _average(
+        pooling.joined(design[known]), gap, pooling.joined(own[known])
+    )
     variance = own + unseen + ((design @ covariance) * design).sum(axis=1)
     corrected, sd = consensus + unit * (design @ line), unit * np.sqrt(variance)
-    freedom = known.sum() + 3  # the unseen error's size is in doubt, which thickens the tails
+    freedom = len(gap) + 3  # the unseen error's size is in doubt, which thickens the tails
     lower, upper = corrected + stdtrit(freedom, TAILS)[:, None] * sd * np.sqrt(1 - 2 / freedom)
     return Correction(corrected, sd, lower, upper, middle, unit * line[0], 1 + line[1], freedom)
 

@@ -7,6 +7,7 @@ covers the effects that all labels share, which may be confounded with an item t
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -128,11 +129,14 @@ class Pairs(Scores):
     """For comparisons. The outputs are each label's information about its lead."""
 
     models = (BradleyTerry, Thurstone, CrowdBT, HierarchicalBT)
+    supports = ("mesh", "float32")
 
     model: Paired
 
     def of_labels(self, data: ModelData, means: Values, variances: Values) -> tuple[Scalar, PyTree]:
         """The lead is taken as Normal. It and each other effect move in turn, and add up."""
+        narrow = partial(jnp.asarray, dtype=data.weight.dtype)
+        means, variances = jax.tree.map(narrow, (means, variances))
         gap, gain, lead, others = self.model._by_label(data, means)
         spread = {name: self.model._of_workers(data, variances[name]) for name in others}
         left, right = (gather(variances["truth"], side) for side in data.extra[ITEMS].T)
@@ -155,9 +159,10 @@ class Pairs(Scores):
             )
 
         centre = log_prob("lead", 0.0)
-        falls = {k: WEIGHTS[1] * sum(centre - log_prob(k, x) for x in NODES[1:]) for k in spread}
+        weight, nodes = float(WEIGHTS[1]), NODES[1:].tolist()  # NumPy's floats would widen float32
+        falls = {k: weight * sum(centre - log_prob(k, x) for x in nodes) for k in spread}
         information = (2 * falls["lead"] / spread["lead"]).clip(0)
-        return data.weight @ (centre - sum(falls.values())), information
+        return data.weight @ (centre - sum(falls.values())).astype(float), information.astype(float)
 
     def rough_information(self, data: ModelData) -> Values:
         each, covariates, totals = _USUAL * data.weight, self.model._covariates(data), {}
@@ -205,6 +210,7 @@ class Rankings(Scores):
     """For rankings. Sums over the stages are cumulative, so a label costs its number of items."""
 
     models = (PlackettLuce,)
+    supports = ("mesh",)
 
     model: PlackettLuce
 

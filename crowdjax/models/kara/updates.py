@@ -78,7 +78,9 @@ class Sums(NamedTuple):
 def prepare(data: ModelData, shards: Shards) -> Inputs:
     """Pack the labels by task and by worker."""
     n_tasks, n_workers = shards.n_tasks, shards.n_workers
-    n, y, yy = (shards.total(np.bincount(data.worker, data.label**k, n_workers)) for k in range(3))
+    powers = None, data.label, data.label**2
+    n, y, yy = (1.0 * shards.total(np.bincount(data.worker, own, n_workers)) for own in powers)
+    del powers
     by_task = shards.pack(lambda part: (part.task, part.worker, part.label), n_tasks, n_workers)
     by_worker = shards.pack(lambda part: (part.worker, part.task, part.label), n_workers, n_tasks)
     gold = None if data.gold is None else shards.by_task(data.gold, np.nan)
