@@ -10,36 +10,7 @@ Example:
     ['yes']
 """
 
-from crowdjax.aggregation.latent import GLAD, MACE, DawidSkene, OneCoinDawidSkene
-from crowdjax.aggregation.measures import (
-    accuracy_on_aggregates,
-    alpha_krippendorff,
-    consistency,
-    entropy_threshold,
-    uncertainty,
-)
-from crowdjax.aggregation.multilabel import BinaryRelevance
-from crowdjax.aggregation.pairwise import BradleyTerry, NoisyBradleyTerry
-from crowdjax.aggregation.spectral import KOS, MMSR
-from crowdjax.aggregation.voting import GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
+import lazy_loader as _lazy
 
-__all__ = [
-    "GLAD",
-    "KOS",
-    "MACE",
-    "MMSR",
-    "BinaryRelevance",
-    "BradleyTerry",
-    "DawidSkene",
-    "GoldMajorityVote",
-    "MajorityVote",
-    "NoisyBradleyTerry",
-    "OneCoinDawidSkene",
-    "Wawa",
-    "ZeroBasedSkill",
-    "accuracy_on_aggregates",
-    "alpha_krippendorff",
-    "consistency",
-    "entropy_threshold",
-    "uncertainty",
-]
+# `__init__.pyi` lists the names. They load on first use, as some need no JAX.
+__getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)

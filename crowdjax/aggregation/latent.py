@@ -1,107 +1,18 @@
 """Estimators that fit a model of the workers, as a thin layer over `crowdjax.fit`."""
 
-from dataclasses import KW_ONLY, InitVar, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from crowdjax import models
-from crowdjax.aggregation import frames
-from crowdjax.aggregation.base import Modelled, fitted, own_classes
-from crowdjax.aggregation.voting import vote
-from crowdjax.core.protocols.model import Model
+from crowdjax.aggregation.base import Iterated, own_classes, refuse
 from crowdjax.errors import ModelError
-from crowdjax.results.fitted import Fit
-
-
-def _refuse(estimator: object, remedy: str, **unsupported: object) -> None:
-    if given := [name for name, value in unsupported.items() if value is not None]:
-        raise ModelError(f"{type(estimator).__name__} has no {given[0]} here. {remedy}")
-
-
-class _Iterated(Modelled):
-    """With no iteration, or no label, the result is where the iterations start: the vote."""
-
-    n_iter: int | None
-
-    def _run(self, data: pd.DataFrame, true_labels: Any, model: Model, **options: Any) -> Self:
-        labels, gold = frames.with_gold(frames.as_it_is(data), true_labels)
-        self._data, self._ran = labels, bool(labels.n_labels and self.n_iter != 0)
-        if self._ran:
-            self._fit = fitted(labels, model, gold, max_iterations=self.n_iter, **options)
-            seen = self._fit.contents.result.probabilities[:, own_classes(self._fit, labels)]
-            self._chances = seen / seen.sum(axis=1, keepdims=True)
-            return self
-        self._chances = vote(labels, gold=gold)
-        if labels.n_labels:
-            self._fit = fitted(labels, models.Majority(), gold)
-        return self
-
-    def _whole(self) -> Fit:
-        return self._fit
-
-    def _site(self, name: str, start: Any) -> Any:
-        return self._fit.contents.parts[0].posterior.values[name] if self._ran else start
 
 
 @dataclass
-class DawidSkene(_Iterated):
-    """Dawid and Skene's EM, lightly smoothed.
-
-    Args:
-        n_iter: the most iterations. By default it runs until it converges.
-        tol: it stops once no probability moves by more than the square root of this, which is
-            about when the objective per label moves by less than `tol`.
-        initial_error_strategy: refused if given. Use `crowdjax.fit` with `prior` instead.
-        smoothing: see `crowdjax.models.DawidSkene`; 0 gives crowd-kit's model.
-    """
-
-    n_iter: int | None = None
-    tol: float = 1e-8
-    initial_error_strategy: InitVar[None] = None
-    _: KW_ONLY
-    smoothing: float = models.DawidSkene.smoothing
-
-    def __post_init__(self, initial_error_strategy: None) -> None:
-        _refuse(self, "Use cj.fit with prior=.", initial_error_strategy=initial_error_strategy)
-
-    def fit(
-        self, data: pd.DataFrame, true_labels: pd.Series | None = None, initial_error: None = None
-    ) -> Self:
-        """Run EM.
-
-        Args:
-            data: a row for each label, with the columns `task`, `worker` and `label`.
-            true_labels: the known classes of some tasks, indexed by task. They are used as gold.
-            initial_error: refused if given. Use `crowdjax.fit` with `prior` instead.
-
-        Returns:
-            The estimator, with its attributes that end in an underscore set.
-        """
-        _refuse(self, "Use cj.fit with prior=.", initial_error=initial_error)
-        return self._run(data, true_labels, self._model(), tolerance=max(self.tol, 0) ** 0.5)
-
-    def _model(self) -> Model:
-        return models.DawidSkene(smoothing=self.smoothing)
-
-
-@dataclass
-class OneCoinDawidSkene(DawidSkene):
-    """EM with one accuracy for each worker and a learned prevalence. Arguments as `DawidSkene`."""
-
-    def _model(self) -> Model:
-        prior = (1 + models.DawidSkene.trust * self.smoothing, 1 + self.smoothing)
-        return models.OneCoin(accuracy_prior=prior, prevalence_prior=1.0)
-
-    @property
-    def skills_(self) -> pd.Series:
-        """Each worker's accuracy, shape (n_workers,)."""
-        return self._by_worker(self._site("accuracy", super().skills_.to_numpy()))
-
-
-@dataclass
-class GLAD(_Iterated):
+class GLAD(Iterated):
     """Whitehill et al.'s model; adds `alphas_` (ability) and `betas_` (log easiness).
 
     Args:
@@ -135,7 +46,7 @@ class GLAD(_Iterated):
             The estimator, with its attributes that end in an underscore set.
         """
         priors = {name: value for name, value in vars(self).items() if "priors" in name}
-        _refuse(self, "Use cj.fit with cj.models.GLAD(...), or with prior=.", **priors)
+        refuse(self, "Use cj.fit with cj.models.GLAD(...), or with prior=.", **priors)
         options = {"progress": not self.silent, "tolerance": max(self.tol, 0)}
         return self._run(data, true_labels, models.GLAD(), **options)
 
@@ -152,7 +63,7 @@ class GLAD(_Iterated):
 
 
 @dataclass
-class MACE(_Iterated):
+class MACE(Iterated):
     """Hovy et al.'s model, in which a worker either knows the answer or spams.
 
     Args:

@@ -8,33 +8,12 @@ import pandas as pd
 
 from crowdjax import models
 from crowdjax.aggregation import frames
-from crowdjax.aggregation.base import Estimator, Modelled, fitted, mean_by_worker, winners
+from crowdjax.aggregation.base import Estimator, Modelled, fitted, mean_by_worker, vote, winners
 from crowdjax.core.annotations import Annotations
 from crowdjax.errors import DataError, ModelError, listing, notice
 from crowdjax.io.cells import id_key
 from crowdjax.metrics import likeliest
 from crowdjax.results.fitted import Fit
-
-
-def vote(
-    data: Annotations, skills: np.ndarray | None = None, gold: np.ndarray | None = None
-) -> np.ndarray:
-    """Each class's share of the skill behind a task's labels, shape (n_tasks, n_classes).
-
-    A class with a negative total has no share. Where none has a positive one, the classes with the
-    largest total share out their plain votes, so a class that nobody chose never wins.
-    """
-    shape = data.n_tasks, data.n_classes
-    cell = data.task.astype(np.int64) * data.n_classes + data.label
-    votes = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
-    if skills is not None and data.n_labels:
-        totals = np.bincount(cell, skills[data.worker], votes.size).reshape(shape)
-        totals[votes == 0] = -np.inf
-        best = totals.max(axis=1, keepdims=True)
-        votes = np.where(best > 0, totals.clip(0), votes * (totals == best))
-    if gold is not None:
-        votes[~np.isnan(gold)] = gold[~np.isnan(gold), None] == np.arange(data.n_classes)
-    return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
 
 def agreement(data: Annotations, chances: np.ndarray) -> np.ndarray:

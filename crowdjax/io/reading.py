@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind, Layout, Outside, find_kind
@@ -182,6 +183,7 @@ def read(
             long = replace(long, table=long.table.keep(kept))
             data = _with_details(data, long, details, words)
         del long, given, labels, ids  # the cells may be most of the memory in use
+        pa.default_memory_pool().release_unused()
         assembling.give_notices(data, outside, repeats, n_usable - data.n_labels)
         if missing is None:
             absent.tell_of_minus_one(data)

@@ -24,6 +24,7 @@ from experiments.sets import AbsentError
 
 BENCHMARKS = {
     "kara": kara.speed,
+    "sweep-costs": kara.costs,
     "growth": kara.growth,
     "default": kara.default,
     "dawid-skene": classes.speed,
@@ -36,6 +37,7 @@ BENCHMARKS = {
     "memory-guard": wide.guard,
     "acceleration": sweeps.report,
     "second-run": starting.speed,
+    "small-jobs": starting.on_rte,
     "gibbs-nuts": sampling.efficiency,
     "gibbs": sampling.gibbs,
     "function": functions.against_svi,

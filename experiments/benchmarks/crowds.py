@@ -29,14 +29,17 @@ def _pairs(n_labels: int, skewed: bool, random: np.random.Generator) -> cj.Model
     return cj.ModelData(task, worker, n_tasks=len(sizes), n_workers=n_workers)
 
 
-def numbers(n_labels: int, skewed: bool = False) -> cj.ModelData:
-    """Standardised labels from M-CBS, with every tenth worker adverse."""
+def numbers(n_labels: int, skewed: bool = False, alike: bool = False) -> cj.ModelData:
+    """Standardised labels from M-CBS, with every tenth worker adverse.
+
+    Precisions are Gamma(3, 1), or if `alike`, even from 1 to 5.
+    """
     random = np.random.default_rng(0)
     data = _pairs(n_labels, skewed, random)
     n, worker = data.n_workers, data.worker
     slope = np.where(np.arange(n) % 10 == 9, -1, 1) * random.gamma(41, 1 / 40, n)
     label = random.standard_normal(data.n_labels)
-    label *= (random.gamma(3, 1, n) ** -0.5)[worker]
+    label *= ((random.uniform(1, 5, n) if alike else random.gamma(3, 1, n)) ** -0.5)[worker]
     label += random.normal(0, 0.05, n)[worker]
     label += random.uniform(-2.5, 2.5, data.n_tasks)[data.task]
     label *= slope[worker]
@@ -85,5 +88,5 @@ def as_frame(data: cj.ModelData) -> pd.DataFrame:
     return pd.DataFrame({"task": data.task, "worker": data.worker, "label": label})
 
 
-def write_parquet(n_labels: int, folder: Path) -> None:
-    as_frame(numbers(n_labels)).to_parquet(folder / "labels.parquet", index=False)
+def write_parquet(n_labels: int, folder: Path, alike: bool = False) -> None:
+    as_frame(numbers(n_labels, alike=alike)).to_parquet(folder / "labels.parquet", index=False)

@@ -2,6 +2,7 @@
 
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -11,6 +12,7 @@ import crowdjax as cj
 from crowdjax.core.options import Options
 from crowdjax.engines.runtime.loop import repeat
 from crowdjax.engines.runtime.shards import Shards
+from crowdjax.models.crossed import updates as crossed
 from crowdjax.models.kara import updates as kara
 from experiments.benchmarks import crowds, measuring
 
@@ -71,23 +73,46 @@ def speed(n_labels: int) -> None:
             measuring.report(ours, theirs, "NumPy", gap, allowed)
 
 
+def costs(n_labels: int) -> None:
+    """Packing, and a sweep of the default, each in sweeps of M-CBS."""
+    data, model = (
+        replace(crowds.numbers(n_labels), bounds=np.array([-3.0, 3.0])),
+        cj.models.Crossed(),
+    )
+    shards = Shards(data)
+    packing = measuring.time_baseline(lambda: kara.prepare(data, shards), 1)
+    step, start = kara.Sweep(cj.models.MCBS()), kara.start(data, shards)
+    sweep = measuring.time_compiled(step, packing.result, start, 30).per_sweep
+    _, inputs, state, _ = crossed.prepare(model, data, Options())
+    default = measuring.time_compiled(crossed.VB(model), inputs, state, 5).per_sweep
+    print(
+        f"  A sweep of M-CBS takes {sweep * 1e3:.1f} ms. Packing takes as long as "
+        f"{packing.per_sweep / sweep:.1f} of them, and one of the default {default / sweep:.1f}."
+    )
+
+
 def growth(n_labels: int) -> None:
-    for size in (n_labels, 10 * n_labels):
-        from_parquet(size)
+    """With the usual crowd, and with one in which no worker is far more precise than the rest."""
+    for alike in (False, True):
+        for size in (n_labels, 10 * n_labels):
+            from_parquet(size, alike=alike)
 
 
 def huge(n_labels: int) -> None:
     from_parquet(100 * n_labels, cap=10)  # further sweeps allocate nothing new
 
 
-def from_parquet(n_labels: int, model: str = "m-cbs", cap: int | None = None) -> None:
+def from_parquet(
+    n_labels: int, model: str = "m-cbs", cap: int | None = None, alike: bool = False
+) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        measuring.in_fresh_process(crowds.write_parquet, n_labels, Path(folder))
+        measuring.in_fresh_process(crowds.write_parquet, n_labels, Path(folder), alike)
         print(f"  {measuring.in_fresh_process(_whole_fit, folder, model, cap)}")
 
 
 def default(n_labels: int) -> None:
-    from_parquet(n_labels, "auto")
+    for size in (n_labels, 10 * n_labels):
+        from_parquet(size, "auto")
 
 
 def _whole_fit(folder: str, model: str, cap: int | None) -> str:

@@ -1,4 +1,4 @@
-"""A second `crowdjax fit` of a small file that has grown, against importing the libraries."""
+"""Small jobs in a new process, where importing and compiling are most of the wait."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import crowdjax as cj
 from experiments.benchmarks import measuring
+from experiments.sets import Sets
 
 ROUNDS = 5
 
@@ -21,9 +22,7 @@ def speed(_: int) -> None:
             command, rounds = ["-m", "crowdjax", "fit", str(path), "--model", model], []
             for extra in range(ROUNDS + 1):
                 labels[: 800 + 5 * extra].to_csv(path, index=False)
-                rounds.append(
-                    [_run(c, folder) for c in (command, ["-c", "import jax, numpyro, pandas"])]
-                )
+                rounds.append([_run(c, folder) for c in (command, ["-c", "import jax, pandas"])])
         fit, imports = (min(times) for times in zip(*rounds[1:], strict=True))
         print(
             f"  {model}, {crowd.data.kind}: first {rounds[0][0]:.1f} s, later {fit:.2f} s, imports "
@@ -31,8 +30,29 @@ def speed(_: int) -> None:
         )
 
 
+def on_rte(_: int) -> None:
+    """The command line with a warm cache, and the drop-in Dawid-Skene, on snow-rte."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "labels.csv")
+        Sets(download=True).classes("snow-rte").data.to_frame().to_csv(path, index=False)
+        script = f"import pandas; DawidSkene().fit_predict(pandas.read_csv({str(path)!r}))"
+        commands = [["-m", "crowdjax", "fit", str(path)], ["-c", "import jax, pandas"]]
+        commands += [
+            ["-c", f"from {package}.aggregation import DawidSkene; {script}"]
+            for package in ("crowdjax", "crowdkit")
+        ]
+        rounds = [[_run(command, folder) for command in commands] for _ in range(ROUNDS)]
+    fit, imports, ours, theirs = (min(times) for times in zip(*rounds[1:], strict=True))
+    print(
+        f"  crowdjax fit {fit:.2f} s, importing JAX and pandas {imports:.2f} s: "
+        f"{fit / imports:.2f} times.\n  The drop-in {ours:.2f} s, crowd-kit {theirs:.2f} s: "
+        f"{theirs / ours:.1f} times faster."
+    )
+
+
 def _run(arguments: list[str], cache: str) -> float:
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_COMP", "JAX_PERSIS"))}
+    dropped = "JAX_COMP", "JAX_PERSIS", "PYTHONDONTWRITE"
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
     return measuring.seconds(
         lambda: subprocess.run(
             [sys.executable, *arguments],

@@ -99,6 +99,15 @@ def _fill_on_host(
     packed = [_aligned((len(first), width), kind) for _, _, kind in wanted]
     for start in range(0, len(first), _BLOCK // width):
         block = slice(start, start + _BLOCK // width)
+        if (
+            order is None
+            and (filled[block] == width).all()
+            and (np.diff(first[block]) == width).all()
+        ):
+            run = slice(first[start], first[start] + width * len(first[block]))
+            for slots, (column, *_) in zip(packed, wanted, strict=True):
+                slots[block] = column[run].reshape(-1, width)  # a sorted file, evenly labelled
+            continue
         source = first[block, None] + np.arange(width)
         if order is not None:
             source = order.take(source, mode="clip").astype(np.intp)

@@ -8,7 +8,8 @@ the table that is read, where `take` puts a zero.
 Row and owner counts are rounded up to a few sizes, so that similar data share compiled code.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import jax
@@ -19,6 +20,7 @@ from crowdjax.core.arrays import Array, PyTree
 
 WIDEST = 32
 WIDEST_UNROLLED = 12  # for `sum_rows_of`, whose code grows with the width
+_BLOCK_SLOTS = 1 << 15  # for `sums_of`: a quarter faster than all at once, on a million labels
 SMALL = 4096  # below this many labels, sharing compiled code matters more than the best width
 
 
@@ -54,17 +56,36 @@ class Rows:
         padded = self.with_spare_row(table)
         return [gather(padded[:, column], self.index) for column in range(table.shape[1])]
 
-    def take_each(self, tables: PyTree) -> PyTree:
-        """`take` for a tree of vectors. They are laid side by side, to share lines of the cache."""
-        vectors, structure = jax.tree.flatten(tables)
-        return jax.tree.unflatten(structure, self.take_columns(jnp.stack(vectors, axis=1)))
+    def sums_of(
+        self, terms: Callable[..., Sequence[Array]], of_owners: PyTree, indexed: PyTree
+    ) -> tuple[jax.Array, ...]:
+        """Terms that take much arithmetic, summed by owner.
 
-    def owners_of(self, tables: PyTree) -> PyTree:
-        """For a tree of vectors by owner: each row's value, shape (rows, 1)."""
-        vectors, structure = jax.tree.flatten(tables)
-        table = jnp.stack(vectors, axis=1).astype(self.dtype)
-        table = settle(table if self.owner is None else gather(table, self.owner))
-        return jax.tree.unflatten(structure, jnp.split(table, len(vectors), axis=1))
+        A CPU takes a block of rows at a time, so that what XLA stores on the way stays small.
+
+        Args:
+            terms: given `values` and each label's share of the two trees, gives the terms.
+            of_owners: a tree of vectors by owner.
+            indexed: a tree of vectors that `index` looks in.
+        """
+        (own, own_tree), (others, others_tree) = map(jax.tree.flatten, (of_owners, indexed))
+        table = self.with_spare_row(jnp.stack(others, axis=1))  # side by side, in a line of cache
+        owners = settle(jnp.stack(own, axis=1).astype(self.dtype))
+
+        def by_row(block: PyTree) -> tuple[jax.Array, ...]:
+            owner, index, values = block
+            mine = jnp.split(settle(gather(owners, owner)), len(own), axis=1)
+            theirs = [gather(table[:, column], index) for column in range(len(others))]
+            trees = jax.tree.unflatten(own_tree, mine), jax.tree.unflatten(others_tree, theirs)
+            return _row_sums(tuple(terms(values, *trees)))
+
+        n, width = self.index.shape
+        whole = jnp.arange(n) if self.owner is None else self.owner, self.index, self.values
+        size = math.gcd(n, 1 << (_BLOCK_SLOTS // width).bit_length())
+        if n * width <= 2 * _BLOCK_SLOTS or jax.default_backend() != "cpu":
+            return tuple(map(self._by_owner, by_row(whole)))
+        blocks = jax.tree.map(lambda rows: rows.reshape(-1, size, *rows.shape[1:]), whole)
+        return tuple(self._by_owner(part.ravel()) for part in jax.lax.map(by_row, blocks))
 
     def sums(self, *terms: Array) -> tuple[jax.Array, ...]:
         """Each [rows, width] term, summed by owner."""

@@ -61,11 +61,14 @@ def habits(data: Annotations) -> np.ndarray:
 
 def label_range(part: Solution, label: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """By task: its lowest and highest label, and whether two workers or more gave them."""
-    data, given = part.problem.data, ~np.isnan(label)
-    found = []
-    for values in (label[given], data.worker[given].astype(float)):
-        for extreme, start in ((np.minimum, np.inf), (np.maximum, -np.inf)):
-            found.append(np.full(data.n_tasks, start))
+    data, missing, found = part.problem.data, np.isnan(label), []
+    given = ~missing if missing.any() else slice(None)
+    for values, far in (
+        (label[given].astype(float, copy=False), np.inf),
+        (data.worker[given], data.n_workers),
+    ):
+        for extreme, start in ((np.minimum, far), (np.maximum, -far)):
+            found.append(np.full(data.n_tasks, start, values.dtype))
             extreme.at(found[-1], data.task[given], values)
     return found[0], found[1], found[2] < found[3]
 

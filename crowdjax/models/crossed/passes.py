@@ -80,9 +80,9 @@ def _line_variance(line: Moments, x: Array) -> Array:
     return jnp.maximum(line.bb + (line.ww * x + 2 * line.bw) * x, 0)
 
 
-def _judge(nu: float, labels: Labels, rows: Rows, task: Tasks, worker: Workers) -> _Judged:
-    (label, weight), line, x = rows.values, worker.line, task.truth
-    scale: Any = (jnp.asarray(own, rows.dtype) for own in (labels.resolution, labels.bounds))
+def _judge(nu: float, labels: Labels, values: Any, task: Tasks, worker: Workers) -> _Judged:
+    (label, weight), line, x = values, worker.line, task.truth
+    scale: Any = (jnp.asarray(own, label.dtype) for own in (labels.resolution, labels.bounds))
     rounding, residual = crossed.rounding(label, *scale), label - line.b - line.w * x
     squares = task.ease * (residual**2 + rounding + _line_variance(line, x))
     squares = worker.precision * (squares + (line.w**2 + line.ww) * task.variance)
@@ -97,24 +97,30 @@ def _judge(nu: float, labels: Labels, rows: Rows, task: Tasks, worker: Workers) 
 
 def densities(nu: float, labels: Labels, tasks: Tasks, workers: Workers) -> tuple[Array, ...]:
     """By task: its labels' part of the bound, and Σ λ E[w²] and Σ λ, for Jeffreys' prior."""
-    rows = labels.by_task
-    worker, weight = rows.take_each(workers), rows.values[1]
-    density = _judge(nu, labels, rows, rows.owners_of(tasks), worker).density
-    plain = weight * worker.precision
-    return rows.sums(weight * jnp.log(density), plain * (worker.line.w**2 + worker.line.ww), plain)
+
+    def terms(values: Any, task: Tasks, worker: Workers) -> tuple[Array, ...]:
+        density, plain = (
+            _judge(nu, labels, values, task, worker).density,
+            values[1] * worker.precision,
+        )
+        return values[1] * jnp.log(density), plain * (worker.line.w**2 + worker.line.ww), plain
+
+    return labels.by_task.sums_of(terms, tasks, workers)
 
 
 def worker_sums(
     nu: float, labels: Labels, tasks: Tasks, workers: Workers, scaled: Array, plain: Array
 ) -> WorkerSums:
     """`scaled` and `plain` are by task: one over each of its sums in Jeffreys' prior."""
-    rows = labels.by_worker
-    task, scaled, plain = rows.take_each((tasks, scaled, plain))
-    r, rounding, _, count, pull = _judge(nu, labels, rows, task, rows.owners_of(workers))
-    n, x, weight = pull * task.ease, task.truth, rows.values[1]
-    moments = n, n * x, n * x * x, n * r, n * r * x, n * r * r + n * rounding
-    rest = pull * task.variance, count, weight * scaled, weight * plain
-    return WorkerSums(*total(rows.sums(*moments, *rest)))
+
+    def terms(values: Any, worker: Workers, of_task: Any) -> tuple[Array, ...]:
+        (task, scaled, plain), weight = of_task, values[1]
+        r, rounding, _, count, pull = _judge(nu, labels, values, task, worker)
+        n, x = pull * task.ease, task.truth
+        moments = n, n * x, n * x * x, n * r, n * r * x, n * r * r + n * rounding
+        return *moments, pull * task.variance, count, weight * scaled, weight * plain
+
+    return WorkerSums(*total(labels.by_worker.sums_of(terms, workers, (tasks, scaled, plain))))
 
 
 def task_sums(
@@ -126,16 +132,19 @@ def task_sums(
         The slope and the curvature in the truth, the squared errors, the count, and Fisher's
         information, each at an ease of 1.
     """
-    rows = labels.by_task
-    task, (old, line, precision) = rows.owners_of(tasks), rows.take_each((old, line, precision))
-    _, rounding, _, count, pull = _judge(nu, labels, rows, task, old)
-    x, pull = task.truth, pull * precision
-    gap, doubt = rows.values[0] - line.b - line.w * x, _line_variance(line, x)
-    fisher = pull * ((nu + 1) / (nu + 3))
-    return rows.sums(
-        pull * (line.w * gap - line.bw - line.ww * x),
-        pull * (line.w**2 + line.ww),
-        pull * (gap**2 + rounding + doubt),
-        count,
-        fisher * line.w**2 / (1 + fisher * task.ease * doubt),
-    )
+
+    def terms(values: Any, task: Tasks, of_worker: Any) -> tuple[Array, ...]:
+        old, line, precision = of_worker
+        _, rounding, _, count, pull = _judge(nu, labels, values, task, old)
+        x, pull = task.truth, pull * precision
+        gap, doubt = values[0] - line.b - line.w * x, _line_variance(line, x)
+        fisher = pull * ((nu + 1) / (nu + 3))
+        return (
+            pull * (line.w * gap - line.bw - line.ww * x),
+            pull * (line.w**2 + line.ww),
+            pull * (gap**2 + rounding + doubt),
+            count,
+            fisher * line.w**2 / (1 + fisher * task.ease * doubt),
+        )
+
+    return labels.by_task.sums_of(terms, tasks, (old, line, precision))

@@ -33,15 +33,17 @@ def _bounds(data: ModelData) -> np.ndarray:
     return np.array([-np.inf, np.inf]) if data.bounds is None else np.asarray(data.bounds)
 
 
-def _first_guess(data: ModelData) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+def _first_guess(
+    data: ModelData, label: np.ndarray, worth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """By task: a truth, a noise variance, and whether two workers labelled it; and a usual one."""
-    kept = data.worth > 0
-    if len(shared := np.flatnonzero(kept & (data.worth != 1))):
+    kept = worth > 0
+    if len(shared := np.flatnonzero(kept & (worth != 1))):
         # One label for each pair, or a repeating worker is the median.
         pairs = pair_codes(data.task[shared], data.worker[shared], data.n_workers)
         kept[shared] = False
         kept[shared[np.unique(pairs, return_index=True)[1]]] = True
-    once = ModelData(data.task, data.worker, data.label, n_tasks=data.n_tasks)
+    once = ModelData(data.task, data.worker, label, n_tasks=data.n_tasks)
     once = once if kept.all() else once.take(kept)
     anyone = np.zeros(data.n_tasks, data.worker.dtype)
     anyone[once.task] = once.worker
@@ -72,15 +74,22 @@ def prepare(
     worth = np.ones(data.n_labels) if data.worth is None else data.worth
     centre = float(crossed.centre_of(data, worth, pooling.total))
     farthest, ends = _FARTHEST[options.precision], _bounds(data) - centre
-    data = replace(data, label=data.label.clip(-farthest, farthest) - centre, worth=worth)
     shards = Shards(data, options)
-    truth, noise, linked, usual = _first_guess(data)
+
+    def centred(part: ModelData) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and their worths. They are not kept, as they are the size of the labels."""
+        label = part.label.clip(-farthest, farthest)
+        label -= centre
+        return label, np.ones(len(label)) if part.worth is None else part.worth
+
+    del worth
+    truth, noise, linked, usual = _first_guess(data, *centred(data))
     group = _components(data)
     task_group = np.zeros(data.n_tasks, np.int32)
     task_group[data.task] = group[data.worker]
     sizes = shards.n_tasks, shards.n_workers
-    by_task = shards.pack(lambda p: (p.task, p.worker, p.label, p.worth), *sizes)
-    by_worker = shards.pack(lambda p: (p.worker, p.task, p.label, p.worth), *sizes[::-1])
+    by_task = shards.pack(lambda p: (p.task, p.worker, *centred(p)), *sizes)
+    by_worker = shards.pack(lambda p: (p.worker, p.task, *centred(p)), *sizes[::-1])
     resolution = 0.0 if data.resolution is None else float(data.resolution)
     inputs = Inputs(
         Labels(by_task, by_worker, resolution, ends),
@@ -167,8 +176,10 @@ def _split_scale(data: ModelData, truth: Array, crowd: Crowd, lines: Lines) -> n
     kept = lines.chance[data.worker, 0] > 0.5
     if data.worth is not None:
         kept &= data.worth > 0
-    task, worker = data.task[kept], data.worker[kept]
-    gap = np.abs(data.label[kept] - truth[task] - lines.b[worker, 0]).clip(max=_FARTHEST["float64"])
+    task, gap = data.task[kept], data.label[kept]  # in place from here, to hold less memory
+    gap -= truth[task]
+    gap -= lines.b[:, 0][data.worker[kept]]
+    np.minimum(np.abs(gap, out=gap), _FARTHEST["float64"], out=gap)
     distance = middle_labels(ModelData(task, None, gap, n_tasks=data.n_tasks))[1]
     n = np.bincount(task, minlength=data.n_tasks)
     usual = crowd.noise_variance**0.5 + crowd.scale_sd * np.abs(truth)
@@ -184,9 +195,9 @@ def _at_least_the_mean(
     A flat prior would leave it anywhere. This tops its precision up to that of the labels' own
     spread, about their mean, and changes no other task.
     """
-    worth = np.ones(data.n_labels) if data.worth is None else data.worth
-    n = np.bincount(data.task, worth, data.n_tasks)
-    mean = np.bincount(data.task, worth * data.label, data.n_tasks) / n.clip(1e-300)
+    n = np.bincount(data.task, data.worth, data.n_tasks)
+    weighed = data.label if data.worth is None else data.worth * data.label
+    mean = np.bincount(data.task, weighed, data.n_tasks) / n.clip(1e-300)
     least = np.where(n > 0, 3 * (1 + np.abs(mean).clip(max=_FARTHEST["float64"])), 1.0) ** -2
     share = (precision / least).clip(0, 1)
     return np.where(share < 1, mean + share * (truth - mean), truth), np.maximum(precision, least)

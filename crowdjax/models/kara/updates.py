@@ -23,9 +23,11 @@ from crowdjax.engines.runtime.rows import Rows, settle
 from crowdjax.engines.runtime.shards import Shards, total
 from crowdjax.models.kara import program
 from crowdjax.models.kara.program import MABS, MAH, MSH, SMALLEST_SCALE, KaraModel, Line, Worker
+from crowdjax.models.kara.realigning import realign
 from crowdjax.models.warm import as_rows
 
 _FRESH = {"precision": 1.0, "sign": 1.0, "scale": 1.0, "bias": 0.0}
+_REALIGNED_FROM = 2_000_000  # labels; with fewer, the sweeps it saves are not worth compiling it
 _ROUNDING = 1e-9  # evidence on a sign that is weaker than this is rounding error
 
 
@@ -40,6 +42,7 @@ class Inputs(NamedTuple):
     gold: Array | None
     n_tasks: Scalar
     n_workers: Scalar
+    realigns: Array | None = None  # anything, if each sweep is to `realign`
 
     @property
     def real_workers(self) -> jax.Array:
@@ -123,7 +126,10 @@ class Sweep(WarmStart):
         states[0] = states[0]._replace(
             worker=worker._replace(sign=np.where(worker.sign < 0, -1.0, 1))
         )
-        return Start(prepare(data, shards), states, 20_000, 1e-8, shards)
+        inputs, large = prepare(data, shards), shards.total(data.n_labels) >= _REALIGNED_FROM
+        if large and job.options.accelerate and data.gold is None and isinstance(self.model, MSH):
+            inputs = inputs._replace(realigns=np.ones(()))
+        return Start(inputs, states, 20_000, 1e-8, shards)
 
     def finish(self, job: Job, start: Start, state: State, run: Run) -> Posterior:
         model, data, shards = self.model, job.data, start.context
@@ -146,9 +152,12 @@ class Sweep(WarmStart):
         """Each truth's weighted least squares within the range, and then `update_workers`."""
         weighted, task_score = task_sums(inputs, self.model.line(state.worker))
         truth = weighted / jnp.where(task_score > 0, task_score, 1)
+        worker = state.worker
+        if inputs.realigns is not None and isinstance(self.model, MSH):
+            worker, truth, task_score = realign(self.model, worker, inputs.n > 0, truth, task_score)
         truth = inputs.pinned(truth.clip(-HALF_RANGE, HALF_RANGE))
         sums = label_sums(inputs, truth)
-        worker = self.update_workers(state.worker, sums)
+        worker = self.update_workers(worker, sums)
         change = largest_change(state.worker, worker)  # the truths follow from the workers
         return Stepped(State(truth, task_score, worker), self.density(inputs, worker, sums), change)
 
