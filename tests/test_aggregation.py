@@ -7,7 +7,16 @@ import pytest
 from scipy.special import softmax
 
 import crowdjax as cj
-from tests.helpers import arrays, by_worker, comparisons, frame, joint_density, never_falls, votes
+from tests.helpers import (
+    arrays,
+    by_worker,
+    comparisons,
+    frame,
+    joint_density,
+    never_falls,
+    python,
+    votes,
+)
 
 LABELS = (
     votes(n_tasks=200, per_task=5)[0]
@@ -262,3 +271,22 @@ def test_a_class_that_nobody_chose_never_wins():
     assert vote.fit_.tasks.consensus.tolist() == ["no", "yes"]
     assert vote.fit_predict(labels, pd.Series({"a": -2, "b": -1})).tolist() == ["yes", "yes"]
     assert vote.probas_.to_numpy().tolist() == [[0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("settings", [{}, {"smoothing": 0.0}, {"smoothing": 2.0}])
+def test_a_small_dawid_skene_in_numpy_is_the_model_s_own_fit(settings):
+    estimator = cj.aggregation.DawidSkene(tol=1e-18, **settings).fit(LABELS)
+    assert "_fit" not in vars(estimator)
+    wanted = cj.fit(LABELS, cj.models.DawidSkene(**settings), tolerance=1e-9).probabilities
+    np.testing.assert_allclose(estimator.probas_, wanted, atol=1e-6)
+    np.testing.assert_allclose(estimator.fit_.probabilities, wanted, atol=1e-6)
+
+
+def test_a_small_dawid_skene_does_not_import_jax():
+    done = python(
+        "-c",
+        "import sys, pandas; from crowdjax.aggregation import DawidSkene\n"
+        "labels = pandas.DataFrame({'task': 1, 'worker': list('abc'), 'label': list('xyy')})\n"
+        "print(*DawidSkene().fit_predict(labels), 'jax' in sys.modules)",
+    )
+    assert done.stdout == "y False\n", done.stderr

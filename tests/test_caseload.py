@@ -12,11 +12,12 @@ import crowdjax as cj
 from crowdjax.core.options import Options
 from crowdjax.engines.runtime.shards import Shards
 from crowdjax.fitting.choosing import choose
-from crowdjax.models.caseload import updates as caseload
+from crowdjax.models.caseload import layout, updates as caseload
 from experiments.scoring import accuracy
 from tests.helpers import arrays, frame, joint_density, never_falls, votes
 
 MODELS = [cj.models.Caseload(), cj.models.CaseloadLean(), cj.models.CaseloadOrdinal()]
+MODELS += [cj.models.CaseloadFull()]
 
 
 def somewhere(model, labels, gold=None):
@@ -49,6 +50,23 @@ def test_the_fast_fit_sums_the_classes_out_of_the_program(model, x64):
     _, (values, _, belief) = jax.jit(caseload.Laplace(model).shard_objective)(inputs, position)
     expected = special.softmax(joint_by_task(model, data, real_values(model, data, values)), axis=1)
     np.testing.assert_allclose(belief[:6], expected, rtol=1e-9)
+
+
+def test_packed_labels_give_the_value_and_gradient_of_scattered_ones(monkeypatch, x64):
+    model, labels, found = cj.models.CaseloadFull(), votes(n_tasks=40)[0], []
+    for least in (10**9, 0):
+        monkeypatch.setattr(layout, "PACKED_FROM", least)
+        _, inputs, position = somewhere(model, pd.concat([labels, labels[:3]]))
+        found.append(np.r_[*jax.jit(caseload.Laplace(model).objective)(inputs, position)[:2]])
+    np.testing.assert_allclose(*found, rtol=1e-9, atol=1e-9)
+
+
+def test_going_on_from_the_best_start_alone_keeps_the_answer(monkeypatch):
+    labels, truth = votes(accuracy=(0.7, 0.6, 0.6, 0.5, 0.4, 0.4))
+    monkeypatch.setattr(caseload, "_LARGE", 1)
+    screened, each = (cj.fit(labels, gold=truth[:5], tolerance=t) for t in (None, 1e-7))
+    assert never_falls(screened.trace)
+    np.testing.assert_allclose(screened.probabilities, each.probabilities, atol=0.02)
 
 
 def test_the_program_sums_over_every_lure_and_everyone_who_may_follow_it(x64):
@@ -90,7 +108,8 @@ def test_auto_beats_the_vote_and_says_what_it_allowed_for():
     [
         (3000, 100, 200, "caseload"),
         (30_000, 100, 200, "caseload-lean"),
-        (300_000, 1000, 5, "caseload"),
+        (300_000, 1000, 5, "caseload-full"),
+        (300_000, 15_000, 5, "caseload"),
         (300_000, 100_000, 5, "caseload-lean"),
         (30_000, 100, 1001, "one-coin"),
     ],

@@ -98,6 +98,7 @@ def test_fits_reports_and_saves(name, method, tmp_path):
         "ordinal",
         "multivariate-spammer",
         "caseload-lean",
+        "caseload-full",
         "hierarchical-bt",
         "plackett-luce",
         "hierarchical-tags",

@@ -126,6 +126,19 @@ def test_padding_changes_nothing(monkeypatch):
     np.testing.assert_allclose(bare.trace[:20], usual.trace[:20])
 
 
+@pytest.mark.parametrize(
+    "model", [MCBS(), *(pytest.param(own, marks=pytest.mark.slow) for own in (MSH(), MODELS[-2]))]
+)
+def test_realigning_reaches_the_same_mode_in_fewer_sweeps(model, monkeypatch):
+    data = cj.read(ratings(n_tasks=300, n_workers=20, per_task=12)[0], scale=(0, 100))
+    plain = cj.fit(data, model)
+    monkeypatch.setattr(kara, "_REALIGNED_FROM", 0)
+    realigned = cj.fit(data, model)
+    assert never_falls(realigned.trace)
+    assert realigned.n_iterations < plain.n_iterations
+    np.testing.assert_allclose(realigned.tasks, plain.tasks, atol=1e-3)
+
+
 def with_worker(labels):
     crowd = ratings(n_tasks=100)[0]
     return pd.concat([crowd, frame([(f"t{i}", "odd", y) for i, y in enumerate(labels)])])

@@ -7,7 +7,7 @@ import pytest
 from jax.sharding import Mesh
 
 import crowdjax as cj
-from crowdjax.engines.runtime import loop
+from crowdjax.engines.runtime import loop, packing, rows
 from experiments.benchmarks import sweeps
 from tests.helpers import python, ratings, real_sets, votes, workbench
 
@@ -57,6 +57,21 @@ def test_the_defaults_are_close_in_float32(source):
 def test_what_cannot_be_done_is_refused(options, message):
     with pytest.raises(cj.ModelError, match=message):
         cj.fit(ratings()[0], **options)
+
+
+@pytest.mark.parametrize("sorts", ["host", "device", "sorted file"])
+def test_packed_rows_sum_as_bincount_does(sorts, monkeypatch, x64):
+    random, n_owners, device = np.random.default_rng(0), 2048, jax.devices()[0]
+    owner = random.integers(n_owners, size=8 * n_owners).astype(np.int32)
+    owner = np.repeat(np.arange(n_owners, dtype=np.int32), 8) if sorts == "sorted file" else owner
+    index, value = random.integers(50, size=len(owner)), random.normal(size=len(owner))
+    counts, table, own = np.bincount(owner, minlength=n_owners), *map(random.random, (50, n_owners))
+    shape = packing.Shape(n_owners, 4, packing.rows_needed(counts, 4), 50)
+    columns, sorter = (owner, index, value), device if sorts == "device" else None
+    packed = packing.arrange(shape, counts, columns, np.dtype(float), sorter)
+    monkeypatch.setattr(rows, "_BLOCK_SLOTS", 256)
+    (found,) = packed.sums_of(lambda values, mine, theirs: [values[0] * mine * theirs], own, table)
+    np.testing.assert_allclose(found, own * np.bincount(owner, value * table[index], n_owners))
 
 
 def test_only_fast_paths_take_a_mesh():
