@@ -12,7 +12,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_pandas_object
 
 from crowdjax import pooling
 from crowdjax.core.annotations import ITEMS, Annotations
@@ -75,7 +74,7 @@ def _own_share(earlier: Known, task: np.ndarray) -> tuple[Known, np.ndarray]:
 
 def is_shared(data: Annotations) -> bool:
     """Whether every process has these same tasks and labels."""
-    ids = hash_pandas_object(data.tasks).to_numpy()
+    ids = np.frombuffer("\n".join(data.tasks.map(cells.id_key)).encode(), np.uint8)
     digests = [zlib.crc32(own.tobytes()) for own in (ids, data.task, data.worker, data.label)]
     return bool((pooling.each(digests) == digests).all())
 

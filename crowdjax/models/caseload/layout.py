@@ -101,8 +101,10 @@ def lay_out(data: ModelData, shards: Shards, votes: np.ndarray) -> Labels:
         np.bincount(task, minlength=p.n_tasks) for (task, _), p in zip(cells, parts, strict=True)
     ]
     by_task_rows = votes, votes.sum(axis=1), n - 1.0 * np.concatenate(named)
-    rest = [shards.by_task(own, fill) for own, fill in zip(by_task_rows, (0, 0, n), strict=True)]
-    return Labels(worker, label, *sums, cell_task, cell_label, *rest)
+    tally, size, unnamed = map(shards.by_task, by_task_rows, (0, 0, n))
+    return Labels(
+        worker, label, sums[0], sums[1], sums[2], cell_task, cell_label, tally, size, unnamed
+    )
 
 
 def _distinct(

@@ -16,7 +16,7 @@ _NEWTON_STEPS = 4  # each finds which truths the last has pushed beyond the ends
 
 
 def realign(
-    model: MSH, worker: Worker, busy: Array, truth: Array, precision: Array
+    model: MSH, worker: Worker, busy: Array, truth: jax.Array, precision: jax.Array
 ) -> tuple[Worker, jax.Array, jax.Array]:
     """Each truth x becomes (x + shift) × gain, if that raises the density.
 
@@ -54,7 +54,7 @@ def realign(
         bend = jnp.array([[n, end * lean], [end * lean, end**2 * n]])
         return cost, jnp.array([pull, end * push]), bend
 
-    def newton(_: int, move: jax.Array) -> jax.Array:
+    def newton(step: int, move: jax.Array) -> jax.Array:
         _, pull, bend = at_ends(move)
         (a, b), (_, d) = bend - jax.jacfwd(jax.jacfwd(log_prior))(move)
         slope = jax.jacfwd(log_prior)(move) - pull
