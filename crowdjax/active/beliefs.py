@@ -17,6 +17,7 @@ from crowdjax.core.model_data import LABELS, TASKS, WORKERS
 from crowdjax.core.options import Options
 from crowdjax.core.posterior import normal_spread
 from crowdjax.core.problem import pose
+from crowdjax.core.protocols.kind import find_kind
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import registered
 from crowdjax.core.protocols.score import Belief, Score, Sizes, WarmStart
@@ -54,7 +55,8 @@ class Bound(NamedTuple):
         if self.algorithm is not None:
             return self.policy, self.algorithm
         own = kind if self.model is None else self.model.kind
-        stand_in = CautiousClasses() if has_classes(own) else CautiousNumbers()
+        discrete = has_classes(own) or "answers" in find_kind(own).shows
+        stand_in = CautiousClasses() if discrete else CautiousNumbers()
         return bind(replace(self.policy, score=Auto()), stand_in.kind, stand_in).before_labels(kind)
 
     def labels(self, data: Annotations) -> Annotations:
@@ -189,7 +191,9 @@ def of_fit(score: Score, fit: Fit, sizes: Sizes, seed: int) -> Belief:
             value = np.moveaxis(value, site.axis, 0) if site.plate else value
             found.setdefault(site.plate, {})[site.name] = value
     tasks, workers, shared = (found.get(plate, {}) for plate in (TASKS, WORKERS, None))
-    if (probabilities := solutions[0].posterior.probabilities) is not None:
+    if (answers := solutions[0].answers) is not None:
+        tasks["probabilities"] = np.column_stack([answers.confidence, 1 - answers.confidence])
+    elif (probabilities := solutions[0].posterior.probabilities) is not None:
         tasks["probabilities"], shared["typical"] = probabilities, np.ones(())
     else:
         tasks["consensus"] = np.column_stack([own.posterior.reported for own in solutions])

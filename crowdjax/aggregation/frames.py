@@ -19,19 +19,26 @@ from crowdjax.kinds.truths import read_truths
 _COLUMNS = ["task", "worker", "label"]
 
 
-def columns_of(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Those columns, in the rows that have a label. Each such row needs every other cell."""
+def columns_of(data: pd.DataFrame, names: Sequence[str], label: str = "label") -> pd.DataFrame:
+    """Those columns, in the rows that have a `label`. Each such row needs every other cell."""
     if not isinstance(data, pd.DataFrame):
         raise DataError(f"Give a DataFrame with the columns {listing(names)}.")
     if data.empty:
         return data.iloc[:0].reindex(columns=names)
     table = Table(data, "the DataFrame")
     frame = pd.DataFrame({name: table.column(name, "Rename one to that.") for name in names})
-    frame = frame[frame["label"].notna()]
+    frame = frame[frame[label].notna()]
     for name in names:
         if (empty := frame[name].isna().to_numpy()).any():
             raise DataError(f"{table.locate(frame[name], empty)} is empty. Fill it in.")
     return frame
+
+
+def by_task(frame: pd.DataFrame) -> tuple[pd.Index, list[np.ndarray]]:
+    """The tasks in order of first appearance, and the positions of each one's rows."""
+    codes, tasks = cells.factorize(frame["task"])
+    rows = np.split(np.argsort(codes, stable=True), np.cumsum(np.bincount(codes))[:-1])
+    return tasks.rename("task"), rows[: len(tasks)]
 
 
 def in_order(column: pd.Series) -> cells.Factors:

@@ -38,6 +38,7 @@ _READING: dict[str, tuple[Any, str]] = {
     "covariates": (list[str], "A column with a number or category for each label; repeat it."),
     "groups": (Path, "A file with each worker's group."),
     "time": (str, "The column of times."),
+    "length": (Path, "For spans, a file with each task's length."),
     "wide": (str, "What the columns of a wide table stand for: workers or tasks."),
     "sheet": (str, "The sheet of a workbook."),
     "decimal": (str, "The labels' decimal mark, if unclear: . or ,"),

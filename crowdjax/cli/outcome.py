@@ -12,12 +12,16 @@ from crowdjax.core.annotations import Annotations
 from crowdjax.core.protocols.kind import LabelKind, UnsupportedError
 from crowdjax.errors import DataError, count
 from crowdjax.io.notes import muted
+from crowdjax.kinds.structured import writing
+from crowdjax.kinds.structured.base import as_json
 from crowdjax.models.catalogue import ModelLike, shared_kind
 from crowdjax.results import scoring, storage
 from crowdjax.results.fitted import Fit
 from crowdjax.wording import INTERVALS
 
-FILES = ("tasks.csv", "items.csv", "workers.csv", "fit.crowdjax", "report.html")
+_USUAL = "workers.csv", "fit.crowdjax", "report.html"
+_STRUCTURED = {"consensus.jsonl": writing.as_lines, "consensus.coco.json": writing.as_coco}
+FILES = ("tasks.csv", "items.csv", *_USUAL, *_STRUCTURED)
 
 
 def check_truth(
@@ -101,12 +105,21 @@ def _write(
     with suppress(UnsupportedError):
         workers.insert(workers.shape[1], "flag", fit.contents.flags.array, allow_duplicates=True)
     main = _main_table(fit)
-    names = "items.csv" if main.index.name == "item" else "tasks.csv", *FILES[2:]
+    names = "items.csv" if main.index.name == "item" else "tasks.csv", *_USUAL
     files: list[Any] = [main, workers, partial(storage.write, fit.contents), page]
-    output.write_folder(out, dict(zip(names, files, strict=True)) | more, neutralise)
-    output.say(f"Wrote {', '.join([*names, *more])} in {out}.")
+    every = dict(zip(names, files, strict=True))
+    for name, as_text in _STRUCTURED.items():
+        with suppress(UnsupportedError):
+            every[name] = as_text(fit.contents.result)
+    output.write_folder(out, every | more, neutralise)
+    output.say(f"Wrote {', '.join([*every, *more])} in {out}.")
     return scores
 
 
 def _main_table(fit: Fit) -> pd.DataFrame:
+    if fit.data.answers is not None:  # as JSON, since a list of words joined by | would be tags
+        plain = writing.plain_tasks(fit.contents.result)
+        return plain.assign(
+            consensus=[a if isinstance(a, str) else as_json(a) for a in plain["consensus"]]
+        )
     return fit.items if "ranks" in fit.contents.result.kind.shows else fit.tasks

@@ -21,6 +21,9 @@ Kind: TypeAlias = str
 ITEMS = "items"
 """The key in `extra` of each label's items: positions in `tasks`, padded with -1."""
 
+LENGTH = "length"
+"""The key in `extra` of the length of each label's text, where that was given."""
+
 _BLOCK = 1 << 18  # labels at a time: it bounds the memory of the graph, at the cost of more passes
 
 
@@ -52,6 +55,8 @@ class Annotations:
         task_column: what the user calls the task column, as their tables of gold may too.
         classes_declared: whether the user fixed the classes and their order.
         gold: the known answers that a platform's export held, by task. A fit keeps to them.
+        answers: for spans, boxes, text and the like, each distinct label or truth as JSON. A label
+            is then a position here.
     """
 
     task: np.ndarray
@@ -77,6 +82,7 @@ class Annotations:
     covariates: pd.DataFrame | None = field(default=None, kw_only=True)
     worker_features: pd.DataFrame | None = field(default=None, kw_only=True)
     gold: pd.DataFrame | None = field(default=None, kw_only=True)
+    answers: pd.Index | None = field(default=None, kw_only=True)
 
     @property
     def n_labels(self) -> int:

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from crowdjax.core.protocols.kind import LabelKind
 
 
+SHARED_DOUBT = "shared_doubt"
+"""For structured labels, the key in `Posterior.values` of each task's error that no label removes."""
+
+
 class Estimates(NamedTuple):
     """By task, in the user's units."""
 
@@ -23,6 +27,20 @@ class Estimates(NamedTuple):
     sd: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+
+
+class Answers(NamedTuple):
+    """What a model of structured labels finds.
+
+    Attributes:
+        consensus: by task, as JSON.
+        confidence: by task, how like the truth it is expected to be, from 0 to 1.
+        details: a row for each span, box, word or the like, with its task's position in `task`.
+    """
+
+    consensus: pd.Index
+    confidence: np.ndarray
+    details: pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +53,7 @@ class Solution:
         posterior: on the scale that the model sees.
         curve: maps a numeric truth behind ordinal labels to their levels; see `level_curve`.
         estimates: what is reported of a numeric truth, where that is not its posterior as it is.
+        answers: what is reported of spans, boxes, text and the like.
     """
 
     problem: Problem
@@ -42,6 +61,7 @@ class Solution:
     posterior: Posterior
     curve: np.ndarray | None = None
     estimates: Estimates | None = None
+    answers: Answers | None = None
 
     def in_units(self, truth: np.ndarray) -> np.ndarray:
         """Numeric truths in the user's units."""

@@ -4,6 +4,7 @@ A fault must be both large and beyond doubt: among hundreds of workers, chance a
 odd. The limits below are judgements, which trade missed faults against false flags.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,8 +117,10 @@ def toward_crowd(own: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return np.asarray(weight * own + (1 - weight) * crowd)
 
 
-def by_distance(data: Annotations) -> Standing:
-    """From the kind's `distance` alone.
+def by_distance(
+    data: Annotations, gaps: Callable[[Any, Any], np.ndarray] | None = None
+) -> Standing:
+    """From the kind's `distance` alone, or from `gaps`, which takes labels as they are encoded.
 
     Each label is set against a few others of its task, and a few drawn from all. Agreement is 1
     less the ratio of the mean squared distances, which for Normal labels is their correlation.
@@ -129,7 +132,9 @@ def by_distance(data: Annotations) -> Standing:
     if not kind.by_task:
         raise kind.cannot("tasks on which to compare workers")
     order = np.lexsort((random.random(data.n_labels), data.task))
-    task, labels = data.task[order], np.asarray(kind.decode(data, data.label[order]))
+    task, labels = data.task[order], data.label[order]
+    if gaps is None:
+        labels, gaps = np.asarray(kind.decode(data, labels)), kind.distance
     first, worker = np.searchsorted(task, task), data.worker[order]
     partners = first + (np.arange(len(task)) - first + _PARTNERS) % np.bincount(task)[task]
     compared = (worker[partners] != worker).any(axis=0)
@@ -138,7 +143,7 @@ def by_distance(data: Annotations) -> Standing:
         return np.bincount(worker, values * compared, data.n_workers)
 
     def squares(others: np.ndarray) -> np.ndarray:
-        return np.stack([kind.distance(labels, labels[other]) ** 2 for other in others])
+        return np.stack([gaps(labels, labels[other]) ** 2 for other in others])
 
     def mean(squared: np.ndarray, others: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """By label, its mean squared distance from `others`, less their workers' variance."""

@@ -71,7 +71,7 @@ def infer(program: Program, data: ModelData, method: str, options: Options) -> P
 def bytes_needed(program: Program, data: ModelData, method: str, options: Options) -> float:
     """An estimate of the process's peak during the fit."""
     own = program.model.algorithms()[method].memory(Job(program, data, options))
-    return _PROCESS + _LABEL * data.label.size + own
+    return _PROCESS + _LABEL * (data.task if data.label is None else data.label).size + own
 
 
 def _leaner(model: Model, data: ModelData, limit: float) -> str:
@@ -82,7 +82,9 @@ def _leaner(model: Model, data: ModelData, limit: float) -> str:
         single = replace(data, label=data.label[:, 0], observed=None, gold=None, n_attributes=1)
     others = plain[:2] if data.n_classes else plain[2:]
     others = others if find_kind(model.kind).default_model is None else []
-    for other, seen in [(model, data), *((other, single) for other in others)]:
+    for other, seen in [(model, data), *((other, single) for other in others)] * (
+        data.label is not None
+    ):
         usual = methods_of(other)[0]
         if (size := bytes_needed(analyse(other, seen), seen, usual, Options())) <= limit:
             return f"{other.name} by {usual} would fit, in about {size / 1e9:.2g} GB."

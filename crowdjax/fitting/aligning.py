@@ -53,7 +53,7 @@ def align_gold(known: Known) -> Known:
 
 
 def _check_alike(data: Annotations, prior: Problem | None) -> None:
-    if data.extra or not data.label_kind.by_task:
+    if data.extra or data.answers is not None or not data.label_kind.by_task:
         raise DataError(f"A fit over several processes cannot use {data.kind} labels.")
     tables = {name: getattr(data, name) for name in ("features", "worker_features", "covariates")}
     own = {

@@ -10,6 +10,7 @@ from crowdjax.errors import ModelError, listing
 from crowdjax.fitting.consensus import as_fit
 from crowdjax.kinds.inputs import model_data
 from crowdjax.models.catalogue import ModelLike, resolve
+from crowdjax.models.structured.base import AlignedModel
 from crowdjax.results import storage
 from crowdjax.results.fitted import Fit
 
@@ -35,7 +36,8 @@ def load(path: str | os.PathLike[str], model: ModelLike | None = None) -> Fit:
         raise ModelError(f"Pass the function {contents.name} itself as the model.")
     part = contents.parts[0]
     with jax.enable_x64(True):
-        sites = analyse(given, model_data(part.problem)).sites
+        aligned = isinstance(given, AlignedModel) and given.name == contents.name
+        sites = part.sites if aligned else analyse(given, model_data(part.problem)).sites
     if differing := {(s.name, s.shape) for s in sites} ^ {(s.name, s.shape) for s in part.sites}:
         raise ModelError(
             f"{given.name} is not the model {contents.name} that was saved: they differ in the "

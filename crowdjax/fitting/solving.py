@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from crowdjax import pooling
-from crowdjax.core.model_data import LABELS, TASKS
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS
 from crowdjax.core.options import Options
 from crowdjax.core.problem import Problem
-from crowdjax.core.program import Program, analyse
+from crowdjax.core.program import Program, analyse, trace_program
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.solution import Solution
 from crowdjax.engines import dispatch, predictive
@@ -16,6 +16,7 @@ from crowdjax.engines.general.base import fingerprinted
 from crowdjax.errors import ModelError, count
 from crowdjax.fitting.updating import start_from
 from crowdjax.kinds.inputs import model_data
+from crowdjax.models.structured.base import AlignedModel
 
 # The curve is a mean over every label and draw at each of its points, so many labels get few draws.
 _CURVE_LABELS, _CURVE_DRAWS = 100_000, (16, 400)
@@ -45,11 +46,35 @@ def solve(
 
     `old` is the same model's fit to the first of these labels, to start from.
     """
+    if isinstance(model, AlignedModel):
+        return (_solve_aligned(model, problem, method, options),)
+    if problem.data.answers is not None:
+        raise ModelError(
+            f"{model.name} cannot fit {problem.data.kind} labels, which are no arrays. Use the "
+            "default, or cj.models.Distance with a distance of your own."
+        )
     solved = []
     for i, (program, own) in enumerate(_split(model, problem)):
         start = start_from(old[i], program, own.data) if old else None
         solved.append(_solve_one(program, own, method, replace(options, start=start)))
     return tuple(solved)
+
+
+def _solve_aligned(
+    model: AlignedModel, problem: Problem, method: str, options: Options
+) -> Solution:
+    """The program sees padded sizes, which are cut from its sites afterwards."""
+    data, alignment = model.aligned(problem, model_data(problem).worth)
+    program = trace_program(model, data)
+    posterior = dispatch.infer(program, data, method, options)
+    answers, values = model.answers(problem, alignment, posterior.values)
+    sites, own = [], problem.data
+    sizes = {TASKS: own.n_tasks, WORKERS: own.n_workers, LABELS: own.n_labels}
+    for site in program.having("continuous"):
+        value = np.asarray(posterior.values[site.name])
+        values[site.name] = value[: sizes[site.plate]] if site.plate else value
+        sites.append(replace(site, shape=values[site.name].shape))
+    return Solution(problem, tuple(sites), replace(posterior, values=values), answers=answers)
 
 
 def _places(problem: Problem) -> dict[str, np.ndarray] | None:

@@ -134,6 +134,19 @@ def read_features(
     return pd.DataFrame(columns, index=ids.rename(role))
 
 
+def read_lengths(source: Keyed, task_column: Any, tasks: pd.Index) -> np.ndarray:
+    """The length of each task's text. A table has them in a column `length`."""
+    is_table = not isinstance(source, pd.Series | Mapping)
+    table, ids = open_keyed(source, "length", (task_column, "task"), ["length"] if is_table else 1)
+    column = table.frame.iloc[:, 0]
+    lengths, row = finite_numbers(table, column), cells.positions_in(ids, tasks, cells.id_key)
+    if (odd := (lengths < 0) | (lengths % 1 > 0)).any():
+        raise DataError(f"{table.locate(column, odd)} is not a length, which is 0, 1, 2...")
+    if (absent := np.isnan(found := np.append(lengths, np.nan)[row])).any():
+        raise DataError(f"{table.name} has no length for the tasks {listing(tasks[absent])}.")
+    return np.asarray(found)
+
+
 def read_groups(source: Keyed, worker_column: Any, workers: pd.Index) -> pd.Series:
     """Each worker's group, as text. A worker who is not listed is a group of one."""
     table, ids = open_keyed(source, "groups", (worker_column, "worker"), 1)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from crowdjax.core.annotations import Annotations, Kind
+from crowdjax.core.annotations import LENGTH, Annotations, Kind
 from crowdjax.core.protocols.kind import Cells, Encoded, LabelKind, Layout, Outside, find_kind
 from crowdjax.errors import DataError, listing, notice
 from crowdjax.io import cells, guessing, keyed, names, notes, numerals
@@ -80,6 +80,7 @@ def read(
     encoding: str | None = None,
     missing: Any = None,
     file_gold: bool = True,
+    length: keyed.Keyed | None = None,
 ) -> Annotations:
     """Read labels from a file, a platform's export or a table in memory.
 
@@ -91,9 +92,10 @@ def read(
             several numeric attributes at once.
         items: for comparisons, the two columns of items. For rankings, the column or columns of
             the items that were shown, or `all` if each ranking is the first few of all items.
-        kind: `continuous`, `ordinal`, `categorical`, `comparison`, `ranking`, `tags`, or the name
-            of a registered `LabelKind`. `scale` implies the first and `classes` the third.
-            Otherwise it is guessed, and the guess gives way to a model's own kind.
+        kind: `continuous`, `ordinal`, `categorical`, `comparison`, `ranking`, `tags`, `spans`,
+            `boxes`, `text`, `mask`, `answer`, or the name of a registered `LabelKind`. `scale`
+            implies the first and `classes` the third. Otherwise it is guessed, and the guess gives
+            way to a model's own kind.
         scale: the lowest and highest possible label; for several attributes, one pair for all or
             a list or dict with a pair for each.
         classes: every possible class, or the ordinal levels from lowest to highest.
@@ -105,7 +107,7 @@ def read(
         covariates: columns with a number or a category for each label, such as the seconds that it
             took. A column is categories if it is mostly words, or has pandas' category type.
         outside: what to do with a label outside `scale` or `classes`: `error`, `drop` or `clip`.
-            `drop` also drops faulty comparisons and rankings.
+            `drop` also drops faulty comparisons, rankings, spans, boxes and masks.
         repeats: where a worker labelled a task more than once, `keep` all, the `first` or the
             `last`: by `time` if there is one, or else by row.
         wide: `workers` if there is a column for each worker, or `tasks` if there is one for each
@@ -116,6 +118,8 @@ def read(
             UTF-8, UTF-16, UTF-32 and Windows-1252.
         missing: a value, or a list of them, that means there is no label, such as -1.
         file_gold: whether to keep the gold that a platform's export holds, for a fit to use.
+        length: for spans, each text's length: a Series, dict or file by task. Without it, a text
+            ends at its last span.
 
     Returns:
         The labels, checked and encoded.
@@ -148,7 +152,7 @@ def read(
     with notes.gathering() as notices:
         request = Request(task, worker, named, wide, [*details.columns, *own.columns], no_label)
         file = {"sheet": sheet, "encoding": encoding, "of_items": not own.by_task}
-        table, request = exports.opened(*_open(source, request, groups, shown, **file))
+        table, request = exports.opened(*_open(source, request, groups, shown, **file), known)
         if not own.by_task:
             request, shown, _ = exports.of_items(request, shown, asked=True)
         elif known is None and all(one is None for one in (task, request.wide, scale, classes)):
@@ -177,6 +181,7 @@ def read(
         if repeats != "keep":
             kept[kept] = ~assembling.repeated(long, ids, kept, time, repeats)
         data = assembling.assembled(long, ids, labels, kept)
+        data = assembling.checked(long, _with_lengths(data, long, length), kept)
         if long.gold:
             data = replace(data, gold=exports.gold_of(long, data, file_gold))
         if details.covariates or any(detail is not None for detail in details[:-1]):
@@ -271,6 +276,15 @@ def _encode(given: Cells, kind: Kind | None, expected: Kind | None) -> Encoded:
         text = given.table.numbers(column := given.table.frame[given.labels[0]])[1]
         fields["first_text"] = given.table.locate(column, text) if text.any() else None
     return replace(labels, fields=fields)
+
+
+def _with_lengths(data: Annotations, long: Long, length: keyed.Keyed | None) -> Annotations:
+    if length is None:
+        return data
+    if LENGTH not in data.label_kind.options:
+        raise DataError(f"length is for spans, but kind is {data.kind}.")
+    lengths = keyed.read_lengths(length, long.task, data.tasks)
+    return replace(data, extra={**data.extra, LENGTH: lengths[data.task]})
 
 
 def _with_details(

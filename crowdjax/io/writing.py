@@ -13,6 +13,8 @@ import re
 
 import pandas as pd
 
+from crowdjax.io.formats import runs
+
 _RISKY = re.compile(r"[\s']*[=+\-@＝＋－＠]|'*[\t\r]")
 _INSIDE = r"""(?<=[;\t\r\n]){}(?=(?:[^\S\t\r\n]|['"])*[=+\-@＝＋－＠])"""
 _BARE, _GUARDED = re.compile(_INSIDE.format("")), re.compile(_INSIDE.format("'"))
@@ -56,7 +58,12 @@ def unguarded(text: str) -> str:
 
 
 def _flat(cells: pd.Series) -> pd.Series:
-    """Lists of names are joined by |. If that would not read back the same, all lists are JSON."""
+    """Lists of names are joined by |. If that would not read back the same, all lists are JSON.
+
+    So are masks, as their runs.
+    """
+    if cells.dtype == object and any(getattr(cell, "ndim", 0) == 2 for cell in cells):
+        return cells.map(lambda mask: json.dumps(runs.of_pixels(mask)))
     lists = [cell for cell in cells if isinstance(cell, list)] if cells.dtype == object else []
     if not lists:
         return cells

@@ -82,7 +82,7 @@ def _refuse_free_text(table: Table, column: pd.Series, codes: np.ndarray, found:
             f"{table.name}, column {quote(column.name)}: {once:,} of its {len(found):,} different "
             "values stand only once, so it looks like free text and not classes. Name the right "
             f"column with label (--label). To use over {_MOST_UNCHECKED_CLASSES:,} such classes, "
-            "declare them in classes."
+            "declare them in classes. For spans, boxes or text, set kind (--kind) to that."
         )
 
 

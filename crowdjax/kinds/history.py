@@ -21,6 +21,7 @@ from crowdjax.core.standing import SURE
 from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.io import cells
 from crowdjax.kinds import recoding
+from crowdjax.kinds.structured.base import with_answers
 
 Known = tuple[Annotations, np.ndarray | None]
 """Labels and their gold."""
@@ -199,6 +200,8 @@ def _check_alike(data: Annotations, old: Annotations) -> None:
 
 def _same_classes(new: Known, earlier: Known) -> tuple[Known, Known]:
     data, old = new[0], earlier[0]
+    if data.answers is not None:
+        return _same_answers(new, earlier)
     if data.classes is None or old.classes is None:
         return new, earlier
     real = old.classes.drop(recoding.OTHER, errors="ignore")
@@ -208,6 +211,16 @@ def _same_classes(new: Known, earlier: Known) -> tuple[Known, Known]:
     else:
         classes = recoding.classes_with(data, real, "The earlier fit")
     return recoded(new, classes), recoded(earlier, classes)
+
+
+def _same_answers(new: Known, earlier: Known) -> tuple[Known, Known]:
+    """Lengths only check spans as they are read, so the labels of both go without."""
+    (data, gold), (old, old_gold) = new, earlier
+    old, position = with_answers(replace(old, extra={}), data.answers)
+    data = replace(data, label=position[data.label], answers=old.answers, extra={})
+    if gold is not None:
+        gold = np.append(position, np.nan)[np.nan_to_num(gold, nan=-1).astype(int)]
+    return (data, gold), (old, old_gold)
 
 
 def recoded(known: Known, classes: pd.Index) -> Known:

@@ -28,6 +28,11 @@ from crowdjax.models.multivariate.program import (
     MultivariateSpammer,
 )
 from crowdjax.models.pooled.program import Ordinal, Pooled
+from crowdjax.models.structured.boxes import BoxMatching
+from crowdjax.models.structured.distance import Distance
+from crowdjax.models.structured.masks import STAPLE
+from crowdjax.models.structured.spans import SpanSequence
+from crowdjax.models.structured.text import WordAlignment
 from crowdjax.models.tags.program import HierarchicalTags, MajorityTags
 from crowdjax.models.votes.program import Majority, WeightedMajority
 
@@ -39,6 +44,8 @@ __all__ = [
     "MAH",
     "MCBS",
     "MSH",
+    "STAPLE",
+    "BoxMatching",
     "BradleyTerry",
     "Caseload",
     "CaseloadFull",
@@ -50,6 +57,7 @@ __all__ = [
     "Crossed",
     "CrowdBT",
     "DawidSkene",
+    "Distance",
     "Hierarchical",
     "HierarchicalBT",
     "HierarchicalDifficulty",
@@ -72,8 +80,10 @@ __all__ = [
     "Pooled",
     "Raykar",
     "Regressor",
+    "SpanSequence",
     "Thurstone",
     "TwoCoin",
     "WeightedMajority",
     "Welinder",
+    "WordAlignment",
 ]

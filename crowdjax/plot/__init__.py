@@ -4,6 +4,7 @@
 several attributes is drawn one `attribute` at a time. Ids and classes are never read as maths.
 """
 
+from crowdjax.plot.of_answers import answers
 from crowdjax.plot.of_groups import forest
 from crowdjax.plot.of_items import leaderboard
 from crowdjax.plot.of_runs import error_curves, ranks, trace, workloads
@@ -11,6 +12,7 @@ from crowdjax.plot.of_tasks import consensus, cumulative_match, roc
 from crowdjax.plot.of_workers import competence, confusion, sensitivity_specificity, worker
 
 __all__ = [
+    "answers",
     "competence",
     "confusion",
     "consensus",

@@ -29,8 +29,13 @@ _SCORES = {
     "pair_accuracy": ("Pairs in the right order", "a random order has half of them", True),
     "micro_f1": ("Micro F1", "balances precision and recall, over all tags together", False),
     "macro_f1": ("Macro F1", "the mean of each tag's own F1, so rare tags count as much", False),
-    "precision": ("Precision", "how many of the consensus's tags are right", True),
-    "recall": ("Recall", "how many of the true tags are found", True),
+    "precision": ("Precision", "how many of the consensus's parts are right", True),
+    "recall": ("Recall", "how many of the true parts are found", True),
+    "f1": ("F1", "balances precision and recall; 1 is perfect", False),
+    "wer": ("Word error rate", "words to change, for each 100 true ones", False),
+    "iou": ("Intersection over union", "how far the shapes coincide; 1 is perfect", False),
+    "dice": ("Dice coefficient", "the same, by the F1 of the pixels", False),
+    "distance": ("Mean distance", "from the truth, where 0 is the same answer", False),
     "auc": ("Area under the ROC curve", "1 is a perfect ranking, and 0.5 a random one", False),
 }
 
@@ -79,7 +84,9 @@ def error(fit: Fit, truths: scoring.Truths) -> Section:
         shown = f"{value:.1%}" if share and pd.notna(value) else number(value)
         rows.append((name, shown, meaning.format(positive)))
     tile = None
-    if "accuracy" in scores:
+    if "answers" in fit.contents.result.kind.shows:
+        tile = Tile(number(scores.iloc[1]), f"{_SCORES[scores.index[1]][0]}, against the truth")
+    elif "accuracy" in scores:
         tile = Tile(percent(scores["accuracy"]), "of known truths are matched")
     elif "spearman" in scores:
         tile = Tile(number(scores["spearman"], 2), "rank correlation with the truth")

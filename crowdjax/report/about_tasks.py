@@ -9,6 +9,7 @@ from crowdjax import plot
 from crowdjax.core.annotations import Annotations
 from crowdjax.core.solution import Result
 from crowdjax.errors import count
+from crowdjax.kinds.structured.base import Structured
 from crowdjax.report import about_items
 from crowdjax.report.blocks import Block, Cell, Gallery, Grid, Section, Tile, picture
 from crowdjax.results.fitted import Fit
@@ -56,6 +57,8 @@ def _with_intervals(fit: Fit, result: Result) -> tuple[Tile | None, list[Block]]
 def _with_confidence(fit: Fit, result: Result) -> tuple[Tile | None, list[Block]]:
     voted, classes = fit.interval_kind == "standard error", "classes" in result.kind.shows
     meaning = "its share of the votes." if voted else "the model's probability that it is right."
+    if "answers" in result.kind.shows:
+        meaning = "how like the truth it is expected to be, from 0 to 100%."
     pictures = [picture("How sure the consensus is, task by task.", plot.consensus, fit)]
     if classes:
         caption = "Which classes get mixed up. Each row adds up to 100%."
@@ -99,9 +102,10 @@ def in_need(fit: Fit) -> Section:
         return Section("need", title, None, ["None: every task's answer was given as gold."])
     why = "least evidence for their class" if classes else "widest uncertainty"
     modelled = not classes and result.kind.by_task and fit.interval_kind != "standard error"
+    modelled &= not (structured := "answers" in result.kind.shows)
     who = " Uncertainty depends on who labelled a task, and not only on what they said." * modelled
     table = _table(result, worst)
-    if result.kind.by_task:
+    if result.kind.by_task and not structured:  # which have a section of their own
         given = [_labels_given(singles[i % width].data, i // width) for i in worst]
         rows = [[*row, labels] for row, labels in zip(table.rows, given, strict=True)]
         table = Grid([*table.header, "Labels given"], table.align + "l", rows)
@@ -125,6 +129,8 @@ def _table(result: Result, positions: np.ndarray) -> Grid:
         measured = tasks["consensus"].dtype.kind == "f" and "classes" not in shows
         shown = partial(number, digits=4) if measured else partial(brief, longest=40)
         values = tasks["consensus"].map(_joined) if "lists" in shows else tasks["consensus"]
+        if isinstance(kind := result.kind, Structured):
+            values, shown = values.map(kind.summary), partial(brief, longest=60)
         columns["Score" if "ranks" in shows else "Consensus"] = list(map(shown, values))
         if "confidence" in shows:
             columns["Confidence"] = [percent(share) for share in tasks["confidence"]]

@@ -12,7 +12,14 @@ from crowdjax.installation import VERSION
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.notes import muted
 from crowdjax.plot.canvas import checked
-from crowdjax.report import about_fit, about_groups, about_labels, about_tasks, about_workers
+from crowdjax.report import (
+    about_answers,
+    about_fit,
+    about_groups,
+    about_labels,
+    about_tasks,
+    about_workers,
+)
 from crowdjax.results.files import replace_files
 from crowdjax.results.fitted import Fit
 from crowdjax.results.scoring import Truths, read_known
@@ -23,6 +30,7 @@ _SECTIONS = (
     about_tasks.consensus,
     about_groups.expected_error,
     about_tasks.in_need,
+    about_answers.answers,
     about_workers.workers,
     about_labels.agreement,
     about_fit.convergence,

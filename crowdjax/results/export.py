@@ -40,6 +40,8 @@ def to_arviz(
 ) -> Any:
     """`Fit.to_arviz`. `wanted` says of each group by label whether to compute it; None if small."""
     model, problem, parts = contents.model, contents.problem, contents.parts
+    if parts[0].answers is not None:
+        raise problem.label_kind.cannot("draws for ArviZ; fit.details has each part's probability")
     try:
         import arviz
     except ImportError as error:
@@ -168,7 +170,8 @@ def _dataset(
         return xr.DataArray(value, {name: _ticks(t) for name, t in axes.items()}, list(axes))
 
     sites = {site.name: site for site in part.sites}
-    sites.setdefault("consensus", replace(sites["truth"], name="consensus"))
+    if "truth" in sites:
+        sites.setdefault("consensus", replace(sites["truth"], name="consensus"))
     arrays = {name: array(s, np.array(values[name])) for name, s in sites.items() if name in values}
     return xr.Dataset(arrays)
 

@@ -21,6 +21,8 @@ from crowdjax.core.solution import Result
 from crowdjax.errors import DataError, ModelError, count, notice
 from crowdjax.io.keyed import Keyed
 from crowdjax.io.tables import Source
+from crowdjax.kinds.structured import writing
+from crowdjax.kinds.structured.base import Structured
 from crowdjax.results import diagnosis, files, items, prediction, scoring, storage, tables
 from crowdjax.results.estimates.error import ExpectedError, expected_error
 from crowdjax.results.estimates.table import Holds, Question, told
@@ -79,7 +81,7 @@ class Fit:
 
         Numbers have `consensus`, `sd`, `lower` and `upper` (a 90% interval) in the user's units,
         and ordinal labels also `level`. Classes have `consensus` and `confidence`, as do tags,
-        whose consensus is a list. Then come `n_labels` and the model's own task sites.
+        whose consensus is a list, and spans, boxes, text and masks. Then come `n_labels` and the model's own task sites.
         """
         return self.contents.result.tasks.copy()
 
@@ -91,6 +93,16 @@ class Fit:
         where 1 is the best; and `n_labels`. Items that never meet are ranked apart, by `group`.
         """
         return items.items_table(self.contents.result)
+
+    @cached_property
+    def details(self) -> pd.DataFrame:
+        """For structured labels: by task, each span, box or word with its `probability`.
+
+        Spans and boxes include candidates that were not `kept`, and a box has an sd for each edge.
+        Words that are unsure are `doubtful`. For masks, `probability` is an array by pixel. Under
+        the model `distance`, each answer has a row with its `error`.
+        """
+        return writing.details(self.contents.result)
 
     @cached_property
     def workers(self) -> pd.DataFrame:
@@ -244,7 +256,8 @@ class Fit:
         Returns:
             The figures by name: `n_tasks`; for numbers `mae`, `rmse` and `coverage`; for classes
             `accuracy`, `mcc`, `log_loss` and others; for tags `micro_f1` and others; for items
-            `spearman` and `pair_accuracy`.
+            `spearman` and `pair_accuracy`; for spans and boxes `f1`; for text `wer`; and for masks
+            `iou`.
         """
         return scoring.score(self.contents.result, truth, threshold, positive)
 
@@ -381,6 +394,22 @@ class Fit:
         """
         files.replace_files({path: partial(storage.write, self.contents)})
 
+    def to_jsonl(self, path: str | os.PathLike[str]) -> None:
+        """Write the consensus of structured labels as JSON Lines, with a record for each task.
+
+        Args:
+            path: the file. A mask is written in COCO's run-length encoding.
+        """
+        files.replace_files({path: writing.as_lines(self.contents.result)})
+
+    def to_coco(self, path: str | os.PathLike[str]) -> None:
+        """Write the consensus of boxes as a COCO file, with each box's probability as its `score`.
+
+        Args:
+            path: the file. Each task's id is its image's `file_name`.
+        """
+        files.replace_files({path: writing.as_coco(self.contents.result)})
+
     def __repr__(self) -> str:
         headline, table, sentences = self._summary()
         lines = [f"<Fit: {headline}>", *table.to_string(index=False).splitlines(), *sentences]
@@ -405,6 +434,8 @@ class Fit:
         )
         ranked = "ranks" in result.kind.shows
         head = (items.items_table(result) if ranked else result.tasks).head(_ROWS).filter(_COLUMNS)
+        if isinstance(kind := result.kind, Structured):
+            head = head.assign(consensus=head["consensus"].map(kind.summary))
         spelled = ["level", *["consensus"] * ("classes" in result.kind.shows)]
         table = head.reset_index().map(brief, longest=_LONGEST)
         for name in head.select_dtypes(float).columns.difference(spelled):

@@ -7,7 +7,7 @@ Format 1 lacks `notes`, each part's `estimates`, and the third of the `units`. F
 fields of format 2, and adds the crossed and caseload models with their families of posterior. The
 labels have `extra` only where their kind made any. Format 4 adds the labels' `covariates` and
 `worker_features`, each site's `point`, the `request`, and for one process's part of a fit, any
-`feature_moments`.
+`feature_moments`. Structured labels have their `answers`, and so does their part.
 """
 
 import os
@@ -28,7 +28,7 @@ from crowdjax.core.protocols.kind import LabelKind, UnsupportedError
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.core.skill import Skill
-from crowdjax.core.solution import Estimates, Result, Solution
+from crowdjax.core.solution import Answers, Estimates, Result, Solution
 from crowdjax.core.standing import UNDECIDED
 from crowdjax.core.units import Units
 from crowdjax.errors import DataError, ModelError
@@ -139,8 +139,12 @@ def write(contents: Contents, file: BinaryIO) -> None:
     request, registered = contents.request, by_name(Model).get(contents.name) is type(model)
     settings, asked = (_fields(own) if registered else None for own in (model, request.model))
     options = {name: v for name, v in request.options.items() if name not in ("guide", "mesh")}
-    labels = _fields(data, "groups", "gold", "" if data.extra else "extra")
+    labels = _fields(
+        data, "groups", "gold", "" if data.extra else "extra", *["answers"] * (data.answers is None)
+    )
     labels["covariates"] = _covariates_tree(data.covariates)
+    tasks = contents.result.tasks
+    tasks = tasks if data.answers is None else tasks.drop(columns="consensus")  # the part has it
     alone = ["feature_moments"] * (problem.feature_moments is None)
     tree = _fields(contents, "model", "saved") | {
         "request": {
@@ -156,7 +160,7 @@ def write(contents: Contents, file: BinaryIO) -> None:
         "problem": _fields(problem, "data", "units", "notes", *alone),
         "units": problem.units,
         "parts": [_part_tree(part) for part in contents.parts],
-        "tables": {"tasks": contents.result.tasks, "workers": contents.workers},
+        "tables": {"tasks": tasks, "workers": contents.workers},
     }
     archive.write(file, VERSION, tree)
 
@@ -183,7 +187,7 @@ def _covariates(tree: list[list[Any]] | None) -> pd.DataFrame | None:
 
 def _part_tree(part: Solution) -> dict[str, Any]:
     posterior = part.posterior
-    return {
+    return ({} if part.answers is None else {"answers": _fields(part.answers)}) | {
         "sites": [_fields(site) for site in part.sites],
         "curve": part.curve,
         "estimates": _fields(part.estimates),
@@ -215,6 +219,9 @@ def _contents(tree: dict[str, Any]) -> Contents:
     known, settings = by_name(Model).get(tree["name"]), tree["settings"]
     model = None if known is None or settings is None else known(**settings)
     saved = {name: tree["tables"][name] for name in ("tasks", "workers")}
+    if parts[0].answers is not None:
+        consensus = problem.label_kind.task_columns(parts[0])["consensus"]
+        saved["tasks"].insert(0, "consensus", consensus[: problem.n_tasks])
     request = _request(tree, model, problem)
     return Contents(tree["name"], model, tree["method"], problem, parts, notes, saved, request)
 
@@ -243,4 +250,6 @@ def _part(problem: Problem, tree: dict[str, Any]) -> Solution:
     factors = tuple(Factor(**factor) for factor in tree["factors"])
     run, sites = Run(**tree["run"]), tuple(Site(**site) for site in tree["sites"])
     posterior = Posterior(**tree["posterior"], run=run, spread=spread, factors=factors)
-    return Solution(problem, sites, posterior, tree["curve"], estimates and Estimates(**estimates))
+    answers = Answers(**tree["answers"]) if "answers" in tree else None
+    estimates = estimates and Estimates(**estimates)
+    return Solution(problem, sites, posterior, tree["curve"], estimates, answers)

@@ -1,5 +1,6 @@
 """From the answers that a campaign is told to an event in its state, or else to a refusal."""
 
+import json
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -151,6 +152,8 @@ def _refuse_blanks(table: Table, names: list[Hashable], classes: Iterable[object
 
 def _values(batch: Annotations) -> list[object]:
     """Each label as JSON, in the form that its kind reads."""
+    if batch.answers is not None:
+        return [json.loads(text) for text in batch.answers[batch.label]]
     if batch.attributes:
         return list(np.where(np.isnan(batch.label), np.array(None), batch.label).tolist())
     labels = batch.to_frame()["label"].tolist()

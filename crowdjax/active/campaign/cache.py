@@ -123,7 +123,7 @@ class Cache:
         kind = self.data(state).kind if state.n_labels else state.settings.get("kind")
         if (kind := (self.model and self.model.kind) or kind or self.expected) is None:
             return None
-        return bool({"classes", "lists", "ranks"} & {*find_kind(kind).shows})
+        return bool({"classes", "lists", "ranks", "answers"} & {*find_kind(kind).shows})
 
     def counted(self, state: CampaignState) -> tuple[Annotations, np.ndarray | None]:
         """Those of workers who are not banned, and the gold."""

@@ -108,7 +108,8 @@ def extended(state: CampaignState, old: Annotations) -> Annotations | None:
         old.n_labels,
         (state.tasks.features, state.workers.features, state.workers.groups),
     )
-    if any((*described, state.covariates, old.extra, old.label.ndim > 1 and old.n_classes)):
+    varied = old.answers is not None or (old.label.ndim > 1 and old.n_classes)
+    if any((*described, state.covariates, old.extra, varied)):
         return None
     if start == state.n_labels:
         return _placed(state, old)

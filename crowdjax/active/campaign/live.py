@@ -153,7 +153,8 @@ class Campaign:
             self._cache = Cache(rules, chosen)
             given, evident = item_answers.opened(labels) if kind is None else (labels, None)
             own = kind or evident or (chosen and chosen.kind)
-            kind = own if own and not find_kind(own).by_task else kind
+            needed = own and (not find_kind(own).by_task or "answers" in find_kind(own).shows)
+            kind = own if needed else kind
             validation.declare_labels(state, kind, scale, classes)
             if self._mesh is not None and state.of_items:
                 raise DataError(

@@ -1,5 +1,6 @@
 """From a campaign's lists, terms and gold to events in its state, or else to a refusal."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,12 +14,15 @@ from crowdjax.active.costs import IdList, Ids, Prices, id_column, pair_keys
 from crowdjax.core.annotations import Annotations, Kind
 from crowdjax.core.options import check_whole
 from crowdjax.core.protocols.kind import find_kind
-from crowdjax.errors import DataError, count, listing, notice
+from crowdjax.core.protocols.model import Model
+from crowdjax.errors import DataError, count, listing, notice, quote
 from crowdjax.io import cells, keyed, notes
 from crowdjax.io.guessing import finite_numbers, implied_kind
 from crowdjax.io.keyed import Keyed
+from crowdjax.io.lists import is_null
 from crowdjax.io.reading import read
 from crowdjax.io.tables import Source, open_table
+from crowdjax.kinds.structured.base import Structured
 from crowdjax.results.estimates.table import check_share
 
 
@@ -203,6 +207,11 @@ def set_gold(state: CampaignState, source: Keyed | None) -> None:
 
 
 def _gold_cell(state: CampaignState, cell: Any) -> Any:
+    if isinstance(own := find_kind(state.settings.get("kind", Model.kind)), Structured):
+        try:
+            return None if is_null(cell) else json.loads(own.stored(cell))
+        except ValueError as error:
+            raise DataError(f"The gold {quote(cell)} {error}.") from None
     if isinstance(cell, list):
         return cell
     if isinstance(cell, tuple | set | np.ndarray):

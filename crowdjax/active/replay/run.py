@@ -98,7 +98,7 @@ def replay(
         data = read(Expected(rules.score.kind or (chosen.kind if chosen else None), data))
     if top is not None and "ranks" not in data.label_kind.shows:
         raise DataError(f"top is for comparisons and rankings, and these labels are {data.kind}.")
-    if {"ranks", "lists"} & {*data.label_kind.shows}:
+    if {"ranks", "lists", "answers"} & {*data.label_kind.shows}:
         _threshold(data, threshold)
         money = None if budget is None else check_amount("budget", budget)
         terms = Refitter(data, rules, chosen, None, money, costs, max_per_worker, top)

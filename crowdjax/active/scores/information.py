@@ -14,6 +14,7 @@ import numpy as np
 from jax.nn import logsumexp
 from numpyro.distributions import Distribution
 
+from crowdjax.active.scores.answers import Doubt
 from crowdjax.active.scores.tags import TagInformation
 from crowdjax.core.arrays import Array, Values
 from crowdjax.core.information import mutual_information
@@ -56,8 +57,10 @@ class Information(Score):
     cost = _SAMPLED_TRUTHS**2
 
     def bind(self, kind: str, model: Model | None, /) -> tuple[Score, Model | None]:
-        """Tags have too many joint values to draw, and a closed form of their own."""
-        return TagInformation() if "lists" in find_kind(kind).shows else self, model
+        """Tags and structured labels have too many values to draw, and scores of their own."""
+        if "answers" in (shows := find_kind(kind).shows):
+            return Doubt(), model
+        return TagInformation() if "lists" in shows else self, model
 
     def after_refit(
         self, belief: Belief, model: Model, solutions: tuple[Solution, ...], seed: int, /

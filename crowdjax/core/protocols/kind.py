@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # reading labels must not import JAX
     from crowdjax.core.program import Site
 
 Outside = Literal["error", "drop", "clip"]
-Display = Literal["intervals", "confidence", "classes", "scatter", "ranks", "lists"]
+Display = Literal["intervals", "confidence", "classes", "scatter", "ranks", "lists", "answers"]
 
 
 class UnsupportedError(DataError):
@@ -110,14 +110,15 @@ class LabelKind(Extension):
             optional. Minibatches and meshes need labels that are by task.
         columns: columns that `encode` needs beside the task, the worker and the label.
         blank: the label that an empty cell stands for, such as `[]`. None drops the row.
-        options: which it takes of `read`'s `scale` and `classes`, and of `Fit.score`'s `threshold`
-            and `positive`.
+        options: which it takes of `read`'s `scale`, `classes` and `length`, and of `Fit.score`'s
+            `threshold` and `positive`.
         default_model: the name of the model for `auto`; by default the first registered.
         consensus_site: whether a site named `consensus` is reported in place of `truth`.
         shows: what the report and the plots may show. `intervals`: the consensus is a number from
             `lower` to `upper`. `confidence`: the task table has that column. `classes`: the
             consensus is the likeliest class. `scatter`: labels are on the consensus's own scale.
             `ranks`: the task table has items' ranks. `lists`: the consensus is a list of classes.
+            `answers`: it is spans, boxes, text or the like, and confidence is its expected score.
         alpha_levels: the levels at which Krippendorff's alpha suits the labels, the best first.
 
     Example:
@@ -247,6 +248,10 @@ class LabelKind(Extension):
             f"{count(int(sizes.max()), 'worker')}), so their biases cannot be compared across "
             "groups."
         ]
+
+    def faulty(self, data: Annotations) -> tuple[np.ndarray, str]:
+        """The labels just read that are at odds with their task, and words to follow the cell."""
+        return np.zeros(0, bool), ""
 
     def several(self) -> "LabelKind":
         """The kind that takes over where there are several label columns, or attributes."""

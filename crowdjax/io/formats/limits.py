@@ -20,6 +20,7 @@ JSON_CELLS = 200_000_000
 WORKBOOK_CELLS = 50_000_000
 WORKBOOK_ROWS = 1 << 20  # all that a sheet of Excel has
 NESTING = 64
+PIXELS = 1 << 26  # in a mask: 8,192 by 8,192
 
 # Real tables pack 3 to 50 times smaller. Up to the allowance, any ratio passes.
 RATIO = 100

@@ -129,6 +129,6 @@ def _array(cells: list[Any], numbers: list[int], name: str) -> np.ndarray | pa.C
     for number, cell in zip(numbers, cells, strict=True):
         if cell and len(cell) > limits.CELL_BYTES:
             raise limits.long_cell(f"{name}, row {number}")
-    if list in set(map(type, cells)):
+    if {list, dict} & set(map(type, cells)):
         return np.fromiter(cells, dtype=object, count=len(cells))
     return pa.chunked_array([pa.array(cells, pa.large_string())])

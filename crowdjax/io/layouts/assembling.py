@@ -79,13 +79,23 @@ def assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray)
     return data
 
 
+def checked(long: Long, data: Annotations, kept: np.ndarray) -> Annotations:
+    """The labels, unless their kind finds one at odds with its task."""
+    rows, words = data.label_kind.faulty(data)
+    if rows.any():
+        where = long.table.locate(long.table.frame[long.labels[0]][kept], rows)
+        raise DataError(f"{where} {words}. Correct it, or remove the row.")
+    return data
+
+
 def give_notices(data: Annotations, outside: Outside, repeats: str, n_dropped: int) -> None:
     """Say what was dropped or clipped, and what was kept though it may be a slip."""
     if data.n_empty:
         notice(f"Dropped {count(data.n_empty, 'empty label')}.")
     if data.n_outside:
         verb = "Dropped" if outside == "drop" else "Clipped"
-        why = "outside the scale or classes" if data.label_kind.by_task else "in faulty rows"
+        ranged = data.label_kind.by_task and data.answers is None
+        why = "outside the scale or classes" if ranged else "in faulty rows"
         notice(f"{verb} {count(data.n_outside, 'label')} {why}.")
     if n_dropped:
         notice(f"Dropped {count(n_dropped, 'repeated label')}, keeping each {repeats} one.")

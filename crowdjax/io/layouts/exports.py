@@ -13,6 +13,7 @@ from crowdjax.errors import DataError, count, listing, notice
 from crowdjax.io import cells, lists, names, notes
 from crowdjax.io.layouts.arranging import with_index
 from crowdjax.io.layouts.columns import Long, Request
+from crowdjax.io.layouts.drawings import with_drawings
 from crowdjax.io.layouts.recognising import Items
 from crowdjax.io.platforms import answers
 from crowdjax.io.platforms.base import Platform, headed, recognise
@@ -20,7 +21,7 @@ from crowdjax.io.platforms.questions import KINDS, Control, main_questions
 from crowdjax.io.tables import Table
 
 
-def opened(table: Table, request: Request) -> tuple[Table, Request]:
+def opened(table: Table, request: Request, kind: Kind | None = None) -> tuple[Table, Request]:
     """If the table is an export: its decoded answers, and the request that knows of them."""
     own = headed(with_index(table, request))
     platform = recognise(own.frame.columns)
@@ -28,6 +29,7 @@ def opened(table: Table, request: Request) -> tuple[Table, Request]:
         return table, request
     notice(f"Read {table.name} as {platform.title}.")
     export = platform.export(_each_once(_without_empty_rows(own), platform, request), request.task)
+    export = with_drawings(export, kind, request.labels or ())
     return export.table, replace(request, platform=platform, export=export)
 
 

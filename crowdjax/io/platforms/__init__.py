@@ -9,6 +9,6 @@ from importlib import import_module
 for _module in (
     *("crowds.mturk", "crowds.crowdflower", "tools.label_studio", "crowds.toloka", "papers"),
     *("crowds.sagemaker", "crowds.zooniverse", "tools.prodigy", "tools.argilla", "tools.doccano"),
-    *("forms.qualtrics", "forms.surveymonkey", "forms.google_forms"),
+    *("tools.coco", "forms.qualtrics", "forms.surveymonkey", "forms.google_forms"),
 ):
     import_module(f"{__name__}.{_module}")

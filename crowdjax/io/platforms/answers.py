@@ -21,6 +21,7 @@ class Numeral(str):
     __slots__ = ()
 
 
+_RUNS = {"size", "counts"}
 _DECODER = json.JSONDecoder(parse_int=Numeral, parse_float=Numeral, strict=False)
 
 
@@ -47,9 +48,9 @@ def parsed(cell: Any) -> Any:
 
 
 def dotted(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value of a nested record, under its keys joined by dots."""
+    """Each value of a nested record, under its keys joined by dots. A mask's runs are one value."""
     for key, value in record.items():
-        if type(value) is dict:
+        if type(value) is dict and value.keys() != _RUNS:
             yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", str(value) if isinstance(value, bool | float) else value

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,9 @@ class Control(Enum):
     TICKS = "ticked boxes"
     PAIR = "picks between two"
     ORDER = "orders"
+    SPANS = "marked spans"
+    BOXES = "drawn boxes"
+    MASK = "painted regions"
 
 
 KINDS = {
@@ -40,6 +43,9 @@ KINDS = {
     Control.LEVEL: "ordinal",
     Control.TICKS: "tags",
     Control.PAIR: "categorical",
+    Control.SPANS: "spans",
+    Control.BOXES: "boxes",
+    Control.MASK: "mask",
 }
 """The kind of each control's labels by task. That of any other is guessed from the cells."""
 
@@ -60,6 +66,21 @@ class Question(NamedTuple):
     wording: str = ""
 
 
+class Region(NamedTuple):
+    """A span's ends, a box's corners, or a function that paints part of a mask; and its class."""
+
+    control: Control
+    value: Any
+    name: Any
+
+
+class Drawing(NamedTuple):
+    """One question's regions for each row, or None where it was not asked; and the gold rows."""
+
+    rows: Sequence[list[Region | None] | None]
+    is_gold: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Export:
     """A platform's table, with its answers decoded.
@@ -69,8 +90,9 @@ class Export:
         task, worker: their columns. In a survey, each question is a task and `task` is None.
         questions: by column.
         spent: columns that were decoded into others, and that only their own names pick.
-        unread: questions whose answers are of no kind that is read, such as drawn regions.
+        unread: questions whose answers are regions. They are read only if asked for, or alone.
         sides: the two columns of items that a `PAIR` is about, if they are known.
+        drawn: the regions, by question.
     """
 
     table: Table
@@ -80,6 +102,7 @@ class Export:
     spent: Collection[Hashable] = ()
     unread: Collection[Hashable] = ()
     sides: Sequence[Hashable] = ()
+    drawn: Mapping[Hashable, Drawing] = field(default_factory=dict)
 
     def about(self, column: Hashable) -> Question:
         """The question in a column. Nothing is known of one that the platform did not mark."""
@@ -109,7 +132,8 @@ def main_questions(export: Export, taken: Collection[Hashable]) -> Columns:
     if export.unread and not asked:
         raise DataError(
             f"{export.table.name} has only regions, spans or the like, from "
-            f"{listing(export.unread)}. Each task needs a choice, a rating or a number."
+            f"{listing(export.unread)}. Of those, spans of text, boxes and masks can be read, with "
+            "kind (--kind) left out or set to spans, boxes or mask."
         )
     if export.task is None:
         kept = _in_families(export, _without_remarks(export, _in_families(export, asked)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpyro.distributions as dist
 
 from crowdjax.core.arrays import Values
-from crowdjax.core.model_data import TASKS, WORKERS, ModelData, sample
+from crowdjax.core.model_data import LABELS, TASKS, WORKERS, ModelData, sample
 from crowdjax.core.protocols.model import Model
 
 
@@ -41,7 +41,7 @@ class Effect(NamedTuple):
     def shape(self, data: ModelData) -> tuple[int, ...]:
         """The shape of the whole site."""
         sizes = {TASKS: (data.n_tasks,), WORKERS: (data.n_workers,), None: ()}
-        return sizes[self.plate] + self.own_shape
+        return ((data.n_labels,) if self.plate == LABELS else sizes[self.plate]) + self.own_shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class EffectModel(Model):
 
     def _sample_effects(self, data: ModelData) -> Values:
         values: Values = {}
-        plates = {TASKS: data.task_plate, WORKERS: data.worker_plate}
+        plates = {TASKS: data.task_plate, WORKERS: data.worker_plate, LABELS: data.label_plate}
         for name, plate, mean, sd, own_shape, _ in self._effects(data):
             if isinstance(mean, Learned):
                 values[f"{name}_mean"] = sample(f"{name}_mean", dist.Normal(*mean))

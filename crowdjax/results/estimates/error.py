@@ -61,7 +61,7 @@ def spell(error: float, result: Result) -> str:
 def believed(result: Result) -> np.ndarray:
     """By task, the error that the posterior expects; NaN if it has no view."""
     tasks, n = result.tasks, result.problem.n_tasks
-    if is_share(result):
+    if is_share(result) or "answers" in result.kind.shows:
         return 1 - tasks["confidence"].to_numpy(float)
     if "sd" not in tasks:
         return np.full(n, np.nan)
@@ -108,7 +108,7 @@ def expected_error(result: Result, refit: Callable[[Problem], Result]) -> Expect
         return ExpectedError(own.mean(), sentence=sentence)
     found, expected = _held_out(result, known, refit)
     known, found = known[~np.isnan(found)], found[~np.isnan(found)]
-    bounds = (0.0, 1.0 if is_share(result) else np.inf)
+    bounds = (0.0, 1.0 if is_share(result) or "answers" in result.kind.shows else np.inf)
     design = Design(np.zeros(n, np.intp), 1, known, np.ones(len(known)))
     outcome = Outcome(found, expected[None], bounds, is_share(result))
     value, lower, upper = Means(outcome, design, Terms(generalise=True)).by_group()[:, 0]

@@ -15,6 +15,7 @@ from crowdjax.active.campaign.progress import floor, forecast
 from crowdjax.active.campaign.progress.forecast import Tasks
 from crowdjax.active.campaign.state import CampaignState
 from crowdjax.core.protocols.kind import UnsupportedError
+from crowdjax.core.solution import SHARED_DOUBT
 from crowdjax.fitting.consensus import solve_again
 from crowdjax.results.estimates.error import believed
 
@@ -129,7 +130,7 @@ def _way_to(allowed: float, error: Error, tasks: Tasks) -> tuple[float, str | No
 
 def _error(cache: Cache, state: CampaignState, tasks: Tasks) -> Error | None:
     belief, (data, gold) = cache.belief(state)[1], cache.counted(state)
-    if cache.of_classes(state) and belief.discrete:
+    if cache.of_classes(state) and belief.discrete and data.answers is None:
         if "careful" not in belief.shared or "stake" not in belief.workers:
             return Error(tasks.errors.mean(), 0.0, 1)
         shared, chance = floor.of(belief, data, gold), 1 - 1 / tasks.known.shape[1]
@@ -140,7 +141,9 @@ def _error(cache: Cache, state: CampaignState, tasks: Tasks) -> Error | None:
         return None
     whole = noise = float(np.nanmean(own))
     if cache.of_classes(state):
-        return Error(whole, 0.0, 1)
+        doubts = contents.parts[0].posterior.values.get(SHARED_DOUBT)
+        common = 0.0 if doubts is None else float(doubts[rows].mean())
+        return Error(whole - common, common, 1)
     if state.gold:  # what it adds to the crowd's own uncertainty is the floor
         problem = replace(contents.problem, gold=None)
         blind = cache.recent("blind", state, lambda: solve_again(contents, problem))

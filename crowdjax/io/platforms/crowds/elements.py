@@ -4,15 +4,17 @@ A form's answers are flattened into columns `Answer.<name>`. A classifier gives 
 a list in `<name>.labels`. Radio buttons and checkboxes give true or false in `<name>.<option>`.
 """
 
+import re
 from collections.abc import Hashable
 from typing import Any
 
 from crowdjax.io import cells
-from crowdjax.io.platforms import answers
+from crowdjax.io.platforms import answers, regions
 from crowdjax.io.platforms.base import used_columns
-from crowdjax.io.platforms.questions import Control, Export, Question
+from crowdjax.io.platforms.questions import Control, Drawing, Export, Question, Region
 from crowdjax.io.tables import Table
 
+_DRAWN = re.compile(r".*\.(boundingBoxes|entities|labeledImage\.pngImageData)")
 _FLAGS = {"true": True, "false": False}
 _Groups = dict[str, dict[str, Hashable]]  # by question, the column of each option
 
@@ -21,7 +23,11 @@ def export_of(table: Table, task: Hashable, worker: Hashable, spent: list[Hashab
     """The questions in the columns `Answer.*`, but for those that are `spent` already."""
     columns = [name for name in used_columns(table, r"Answer\..*") if name not in spent]
     given = {name: [*map(answers.parsed, answers.filled(table.frame[name]))] for name in columns}
-    drawn = [n for n in columns if "inputImageProperties" in str(n) or _any_nested(given[n])]
+    drawn = [
+        n
+        for n in columns
+        if "inputImageProperties" in str(n) or _DRAWN.fullmatch(str(n)) or _any_nested(given[n])
+    ]
     unread = list(dict.fromkeys(map(_element, drawn)))
     columns = [name for name in columns if _element(name) not in unread]
     flags = {name: own for name in columns if (own := _as_flags(given[name])) is not None}
@@ -37,7 +43,25 @@ def export_of(table: Table, task: Hashable, worker: Hashable, spent: list[Hashab
     for name, values in decoded.items():
         decoded[name], several = answers.settled(values, name in listed)
         questions[name] = Question(Control.TICKS if several else Control.CHOICE)
-    return Export(answers.with_columns(table, decoded), task, worker, questions, spent, unread)
+    marks: dict[Hashable, Drawing] = {
+        _element(n): _drawing(given[n]) for n in given if _DRAWN.fullmatch(str(n))
+    }
+    table = answers.with_columns(table, decoded)
+    return Export(table, task, worker, questions, spent, unread, drawn=marks)
+
+
+def _drawing(given: list[Any]) -> Drawing:
+    def region(mark: Any) -> Region | None:
+        if isinstance(mark, str):
+            return regions.picture(mark)
+        if "startOffset" in mark:
+            return regions.span(mark["startOffset"], mark["endOffset"], mark.get("label"))
+        return regions.box(
+            mark["left"], mark["top"], mark["width"], mark["height"], mark.get("label")
+        )
+
+    each = ([cell] if isinstance(cell, str) else cell for cell in given)
+    return Drawing([None if own is None else regions.regions_in(own, region) for own in each])
 
 
 def _element(column: Hashable) -> str:

@@ -5,15 +5,16 @@ around choices and text, and have a single choice or text bare.
 """
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from crowdjax.errors import DataError, count, listing, notice
+import numpy as np
+
+from crowdjax.errors import DataError, count, notice
 from crowdjax.io import cells, names
-from crowdjax.io.platforms import answers
+from crowdjax.io.platforms import answers, regions
 from crowdjax.io.platforms.base import TRUE, Numbered, Platform, differing, marked, used_columns
-from crowdjax.io.platforms.questions import Control, Export, Question
+from crowdjax.io.platforms.questions import Control, Drawing, Export, Question, Region
 from crowdjax.io.tables import Table
 
 _LISTS = ("annotations", "completions")  # the second is its name before version 1.0
@@ -31,6 +32,7 @@ _DETAILS = (
     "|ground_truth"
 )
 _REGION = frozenset({"start", "x", "points", "rle", "sequence", "ranges"})
+_SIZE, _BOX = ("original_height", "original_width"), ("x", "y", "width", "height")
 _SIDES = (("1", "2"), ("0", "1"), ("a", "b"), ("left", "right"))
 
 
@@ -67,7 +69,7 @@ class LabelStudioJson(Platform):
             n_unlabelled += not rows
             yield from ((number, row) for row in rows)
         if not n_results:
-            raise DataError(f"{name} has no answers. Each task needs a choice, rating or number.")
+            raise DataError(f"{name} has no answers. Export it once some are annotated.")
         _tell_of_unlabelled(n_unlabelled)
 
     def export(self, table: Table, task: Hashable) -> Export:
@@ -116,9 +118,9 @@ def _tell_of_unlabelled(n: int) -> None:
 def _row(task: Any, annotation: Any) -> dict[str, Any]:
     worker, results = annotation.get("completed_by"), dict[str, list[Any]]()
     for result in annotation.get("result") or []:
-        results.setdefault(result.get("from_name", "relation"), []).append(
-            result.get("value") or {}
-        )
+        value, size = result.get("value") or {}, {k: result[k] for k in _SIZE if k in result}
+        value = size | value if _REGION & value.keys() else value
+        results.setdefault(result.get("from_name", "relation"), []).append(value)
     details = "ground_truth", "last_action", "created_at", "updated_at", "lead_time"
     return {
         "id": task.get("id"),
@@ -134,7 +136,7 @@ def _row(task: Any, annotation: Any) -> dict[str, Any]:
 def _key(value: dict[str, Any]) -> str | None:
     """Which control's value this is, if it is about the whole task."""
     key = next((key for key in _CONTROLS if key in value), None)
-    is_input = key == "text" and not isinstance(value[key], list)
+    is_input = _CONTROLS.get(key or "") is Control.TEXT and not isinstance(value[key or ""], list)
     return None if is_input or _REGION & value.keys() else key
 
 
@@ -154,12 +156,12 @@ def _has_results(table: Table, name: Hashable) -> bool:
 def _decoded(
     platform: Platform, table: Table, results: list[Hashable], inputs: list[Hashable]
 ) -> Export:
-    decoded, questions, regions = {}, dict[Hashable, Question](), Counter[Hashable]()
+    decoded, questions, drawn = {}, dict[Hashable, Question](), dict[Hashable, Drawing]()
     is_gold = marked(table, "ground_truth", TRUE)
     for name in results:
-        given, keys = [], set[str]()
+        given, keys, marks = [], set[str](), list[Any]()
         for cell in answers.filled(table.frame[name]):
-            picked = []
+            picked, others = [], []
             for value in _values(cell):
                 if not isinstance(value, dict):
                     picked.append(value)
@@ -167,8 +169,11 @@ def _decoded(
                     keys.add(key)
                     picked += _picked(key, value[key])
                 else:
-                    regions[name] += 1
+                    others.append(value)
             given.append(answers.ticks(picked))
+            marks.append(regions.regions_in(others, _region))
+        if any(marks):
+            drawn[name] = Drawing(marks, is_gold)
         if not any(given):
             continue
         control = _CONTROLS[keys.pop()] if len(keys) == 1 else Control.CHOICE
@@ -178,10 +183,28 @@ def _decoded(
         gold = f"gold.{name}"
         decoded[gold] = [a if g else None for a, g in zip(decoded[name], is_gold, strict=True)]
         questions[name] = Question(Control.TICKS if several else control, gold=gold)
-    if regions and questions:
-        notice(f"Left out {count(regions.total(), 'marked region')}, from {listing(regions)}.")
-    table, unread = answers.with_columns(table, decoded), [] if questions else list(regions)
-    return Export(table, platform.task, platform.worker, questions, (), unread, _sides(inputs))
+    table, unread = answers.with_columns(table, decoded), [] if questions else list(drawn)
+    return Export(
+        table, platform.task, platform.worker, questions, (), unread, _sides(inputs), drawn
+    )
+
+
+def _region(value: dict[str, Any]) -> Region | None:
+    """Places in an image are in per cent of its size. A control's classes are in `...labels`."""
+    if any(isinstance(value.get(key), list) for key in _CONTROLS):
+        return None  # an answer about a region, which repeats its place
+    name = " | ".join(str(one) for key in value if key.endswith("labels") for one in value[key])
+    if "start" in value:
+        return regions.span(value["start"], value["end"], name)
+    height, width = size = [float(value[key]) for key in _SIZE]
+    if "rle" in value:
+        return regions.brush(value["rle"], size, name)
+    if "points" in value:
+        return regions.polygon(np.array(value["points"], float) * [width, height] / 100, size, name)
+    x, y, across, down = np.array([value[key] for key in _BOX], float) * ([width, height] * 2) / 100
+    return regions.around(
+        regions.turned(x, y, across, down, float(value.get("rotation") or 0)), name
+    )
 
 
 def _picked(key: str, value: Any) -> list[Any]:

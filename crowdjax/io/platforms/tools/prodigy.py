@@ -5,15 +5,16 @@ has the ids of those that were chosen in `accept`.
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from crowdjax.errors import notice
 from crowdjax.io import cells, names
-from crowdjax.io.platforms import answers
+from crowdjax.io.platforms import answers, regions
 from crowdjax.io.platforms.base import FILE, Platform, leave_out, marked
-from crowdjax.io.platforms.questions import Control, Export, Question
+from crowdjax.io.platforms.questions import Control, Drawing, Export, Question, Region
 from crowdjax.io.tables import Table
 
 _WORKERS = ("_annotator_id", "_session_id")
@@ -48,7 +49,32 @@ class Prodigy(Platform):
             questions["label"] = Question()  # a recipe of the user's own put its answer there
         task, worker, more = _ids(table, binary)
         table = answers.with_columns(table, decoded | more)
-        return Export(table, task, worker, questions, unread=["spans"] * bool(drawn.any()))
+        marks: dict[Hashable, Drawing] = {"spans": _drawing(table, drawn)} if drawn.any() else {}
+        return Export(table, task, worker, questions, unread=list(marks), drawn=marks)
+
+
+def _drawing(table: Table, drawn: np.ndarray) -> Drawing:
+    """Spans count characters. In an image, a rectangle is a box and other shapes are masks."""
+
+    def region(size: tuple[Any, Any], mark: dict[str, Any]) -> Region | None:
+        if "points" not in mark and "x" not in mark:
+            return regions.span(mark["start"], mark["end"], mark.get("label"))
+        if mark.get("type", "rect") != "rect":
+            return regions.polygon(mark["points"], size, mark.get("label"))
+        if "points" in mark:
+            return regions.around(mark["points"], mark.get("label"))
+        return regions.box(mark["x"], mark["y"], mark["width"], mark["height"], mark.get("label"))
+
+    sizes = zip(_cells(table, "height"), _cells(table, "width"), strict=True)
+    each = zip(
+        drawn & marked(table, "answer", "accept"), _cells(table, "spans"), sizes, strict=True
+    )
+    return Drawing(
+        [
+            regions.regions_in(_listed(marks), partial(region, size)) if row else None
+            for row, marks, size in each
+        ]
+    )
 
 
 def _cells(table: Table, name: str) -> list[Any]:

@@ -1,0 +1,1 @@
+"""The models of spans, boxes, text, masks, and any answer that has a distance."""
