@@ -20,6 +20,7 @@ from experiments.ours import (
     kinds,
     models,
     overview,
+    structured,
 )
 from experiments.page import Page
 from experiments.raykar import consolidating, markets, sequential
@@ -63,6 +64,8 @@ EXPERIMENTS: dict[str, Callable[[Lab], None]] = {
     "ours-kinds": kinds.real,
     "ours-item-intervals": kinds.intervals,
     "ours-pairs": kinds.active,
+    "ours-structured": structured.real,
+    "ours-masks": structured.masks,
     "ours-overview": overview.picture,
 }
 

@@ -114,6 +114,14 @@ class Sets:
         judges = {"scale": (0, 3), "outside": "clip"} if name == "llm-judge" else {}
         return self.numbers(name, kind="ordinal", **judges, **options)
 
+    def tables(self, name: str) -> list[Any]:
+        """The labels and any truth, as their files have them. An empty cell is empty text."""
+        if not (folder := self.folder / name).exists():
+            self.absent[name] = f"Left out: {name}, which is not in {self.folder}."
+            raise AbsentError(self.absent[name])
+        files = folder / "labels.csv", folder / "truth.csv"
+        return [pd.read_csv(f, keep_default_na=False) if f.exists() else None for f in files]
+
     def _tables(self, name: str) -> tuple[pd.DataFrame, Any]:
         if not (labels := self.folder / name / "labels.csv").exists():
             return self._fetched(name)

@@ -10,6 +10,7 @@ import crowdjax as cj
 from crowdjax.core.protocols.model import Model
 from crowdjax.core.protocols.registry import by_name
 from crowdjax.engines.dispatch import methods_of
+from tests import structured
 from tests.helpers import comparisons, rankings, ratings, ticks, votes
 
 METHODS = ["map", "vb", "svi", "nuts", "gibbs", "bp", "em"]
@@ -30,12 +31,14 @@ OTHERS = {
     "comparison": partial(comparisons, n_items=14, n=500, ties=0.3),
     "ranking": partial(rankings, n_items=8, n=120),
     "tags": partial(ticks, n_tasks=40, n_tags=2),
+    "answer": structured.vectors,
+    **structured.CROWDS,
 }
 
 
 def crowd(model):
     """Labels of the model's kind, and their truth."""
-    if model.kind in ("comparison", "ranking", "tags"):
+    if model.kind in OTHERS:
         labels, truth = OTHERS[model.kind]()
         return cj.read(labels, kind=model.kind), truth
     time = "at" if "time" in model.uses else None
@@ -70,6 +73,10 @@ def test_fits_reports_and_saves(name, method, tmp_path):
         assert fit.prevalence.eval("lower <= prevalence <= upper").all()
     elif model.kind == "tags":
         assert fit.score(truth)["micro_f1"] > 0.9
+    elif data.answers is not None:
+        assert list(fit.tasks.columns) == ["consensus", "confidence", "n_labels"]
+        errors = structured.errors(data, fit.tasks.consensus, truth)
+        assert errors.mean() < 0.6 * structured.errors(data, structured.given(data), truth).mean()
     elif model.kind in OTHERS:
         assert fit.score(truth)["spearman"] > 0.9
         assert fit.items.eval("lower < score < upper and rank_lower <= rank <= rank_upper").all()

@@ -73,6 +73,8 @@ FINDINGS = {
     "ours-kinds": ("kinds", 2, lambda t: (t.default > t["count"]).all()),
     "ours-item-intervals": ("intervals", 2, lambda t: t["scores covered"].between(0.8, 0.97).all()),
     "ours-pairs": ("pairs", 2, lambda t: (t["1,000 chosen"] > t["2,000 at random"] - 0.01).all()),
+    "ours-structured": ("structured", 2, lambda t: (t.default >= 0.8).all()),
+    "ours-masks": ("masks", 2, lambda t: (t.default >= t.max(axis=1)).all()),
     "ours-overview": ("errors", 1, lambda t: t.mae["default"] < t.mae["plain mean"]),
 }
 

@@ -201,7 +201,7 @@ class RASA(_OfEmbeddings):
 
 @dataclass(init=False)
 class HRRASA(RASA):
-    """Li's hybrid of `RASA` (SIGIR, 2020), which also weighs each output by its likeness to the rest.
+    """Li's hybrid of `RASA` (SIGIR, 2020). It also weighs an output by its likeness to the rest.
 
     Args:
         n_iter, tol, alpha: as for `RASA`.
@@ -211,9 +211,9 @@ class HRRASA(RASA):
         output_similarity: a function of two outputs. By default it is GLEU.
     """
 
-    lambda_emb: float
-    lambda_out: float
-    calculate_ranks: bool
+    lambda_emb: float = 0.5
+    lambda_out: float = 0.5
+    calculate_ranks: bool = False
 
     def __init__(
         self,

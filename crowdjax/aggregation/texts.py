@@ -101,21 +101,17 @@ class TextRASA:
         known = None
         if true_objects is not None:
             known = pd.Series(column_of(map(embed, true_objects)), true_objects.index)
-        self.texts_ = self._inner.fit_predict(frame, known)[["output"]].rename(
-            columns={"output": _TEXT}
-        )
+        self.texts_ = self._inner.fit_predict(frame, known)["output"].rename("agg_text")
         return self
 
-    def fit_predict(
-        self, data: pd.DataFrame, true_objects: pd.Series | None = None
-    ) -> pd.DataFrame:
+    def fit_predict(self, data: pd.DataFrame, true_objects: pd.Series | None = None) -> pd.Series:
         """Fit, and give each task's text.
 
         Args:
             data, true_objects: as for `fit`.
 
         Returns:
-            `texts_`: a column `text`, indexed by task.
+            `texts_`, indexed by task.
         """
         return self.fit(data, true_objects).texts_
 

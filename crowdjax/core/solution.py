@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 SHARED_DOUBT = "shared_doubt"
-"""For structured labels, the key in `Posterior.values` of each task's error that no label removes."""
+"""The key in `Posterior.values` of a structured task's error that no further label removes."""
 
 
 class Estimates(NamedTuple):

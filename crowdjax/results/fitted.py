@@ -81,7 +81,8 @@ class Fit:
 
         Numbers have `consensus`, `sd`, `lower` and `upper` (a 90% interval) in the user's units,
         and ordinal labels also `level`. Classes have `consensus` and `confidence`, as do tags,
-        whose consensus is a list, and spans, boxes, text and masks. Then come `n_labels` and the model's own task sites.
+        whose consensus is a list, and spans, boxes, text and masks. Then come `n_labels` and the
+        model's own task sites.
         """
         return self.contents.result.tasks.copy()
 

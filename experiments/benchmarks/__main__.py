@@ -17,6 +17,7 @@ from experiments.benchmarks import (
     reading,
     sampling,
     starting,
+    structured,
     sweeps,
     wide,
 )
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "default-screening": classes.screening,
     "pair-reading": items.reading,
     "comparisons": items.many,
+    "transcripts": structured.text,
+    "masks": structured.masks,
     "wide": wide.speed,
     "memory-guard": wide.guard,
     "acceleration": sweeps.report,

@@ -7,7 +7,6 @@ from scipy.special import expit
 import crowdjax as cj
 from experiments.lab import Lab, rows
 from experiments.ours.models import OF_OTHER_KINDS
-from experiments.sets import AbsentError
 
 ITEMS = ["pair-reading", "pair-llmfao", "pair-ages", "rank-knowledge", "bestworst-words"]
 TAGS = ["multi-medical", "multi-tweets"]
@@ -22,16 +21,8 @@ _CROWDS = {
 
 def real(lab: Lab) -> None:
     """The defaults for comparisons, rankings and tags, beside a count and the best peer."""
-
-    def tables(name: str) -> list[pd.DataFrame | None]:
-        if not (folder := lab.sets.folder / name).exists():
-            lab.sets.absent[name] = f"Left out: {name}, which is not in {lab.sets.folder}."
-            raise AbsentError(lab.sets.absent[name])
-        files = folder / "labels.csv", folder / "truth.csv"
-        return [pd.read_csv(f, keep_default_na=False) if f.exists() else None for f in files]
-
-    found = {}
-    for name, (labels, truth) in lab.present(tables, lab.pick(ITEMS + TAGS, ITEMS[1:2])).items():
+    found, names = {}, lab.pick(ITEMS + TAGS, ITEMS[1:2])
+    for name, (labels, truth) in lab.present(lab.sets.tables, names).items():
         for measure, figures in (_of_tags if name in TAGS else _of_items)(
             lab, labels, truth
         ).items():

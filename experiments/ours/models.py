@@ -22,6 +22,8 @@ OF_ATTRIBUTES = ["multivariate", "multivariate-spammer", "multivariate-published
 OF_OTHER_KINDS = ["hierarchical-bt", "bradley-terry", "thurstone", "crowd-bt", "plackett-luce"]
 OF_OTHER_KINDS += ["hierarchical-tags", "majority-tags"]
 """These are in `kinds.py`."""
+OF_STRUCTURES = ["span-sequence", "box-matching", "word-alignment", "staple", "distance"]
+"""These are in `structured.py`."""
 UNTRIED = ["hierarchical-drift", "one-coin-drift", "regressor", "classifier"]
 """They need times or features, which no real set has."""
 

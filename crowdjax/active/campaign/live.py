@@ -152,7 +152,7 @@ class Campaign:
                 state.record("settings", **changed)
             self._cache = Cache(rules, chosen)
             given, evident = item_answers.opened(labels) if kind is None else (labels, None)
-            own = kind or evident or (chosen and chosen.kind)
+            own = kind or evident or (None if chosen is None else chosen.kind)
             needed = own and (not find_kind(own).by_task or "answers" in find_kind(own).shows)
             kind = own if needed else kind
             validation.declare_labels(state, kind, scale, classes)

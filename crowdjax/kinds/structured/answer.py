@@ -1,4 +1,4 @@
-"""The kind `answer`: anything that JSON can hold, such as a translation, a parse or an embedding."""
+"""The kind `answer`: anything that JSON can hold, such as a translation, a parse or a vector."""
 
 import math
 from typing import Any

@@ -80,7 +80,7 @@ class Mask(Structured):
         """What is kept is each run's `length` and `probability`. This paints them."""
         assert solution.answers is not None
         each = list(solution.answers.details.groupby("task"))
-        shapes = self.unpack(solution.answers.consensus[[task for task, _ in each]])
+        shapes = self.unpack(solution.answers.consensus[np.array([task for task, _ in each], int)])
         pictures = (
             painted(own["probability"].to_numpy(np.float32), own["length"], like.shape)
             for (_, own), like in zip(each, shapes, strict=True)

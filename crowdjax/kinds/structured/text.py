@@ -19,7 +19,7 @@ MOST_CHARACTERS = 100_000
 """In one label: about two hours of speech."""
 
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
-# Over each character's sort. An apostrophe within a word, or a point within a number, is part of it.
+# Over each character's sort. An apostrophe in a word, or a point in a number, is part of it.
 _WORD = re.compile(r"um*|[wd](?:[wdm]|'(?=[wd])|(?<=d)\.(?=d))*")
 _APOSTROPHES = str.maketrans("’‘ʼ`´", "'''''")
 _COMPARED = 12  # other answers, by which an answer is judged to be central

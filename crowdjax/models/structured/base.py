@@ -70,7 +70,7 @@ class Alignment(NamedTuple):
 
 
 class Assembled(NamedTuple):
-    """Each task's consensus in its plain form, its confidence, `Fit.details`, and worker columns."""
+    """Each task's plain consensus and its confidence, `Fit.details`, and the workers' columns."""
 
     consensus: list[Any]
     confidence: np.ndarray
@@ -82,9 +82,9 @@ class Assembled(NamedTuple):
 class AlignedModel(EffectModel):
     """Subclasses write `_effects`, `_align`, `_log_likelihood` and `_assemble`.
 
-    No model sees the errors that all of a task's workers share. On the real sets those come to a
-    quarter to a half of how far the answers lie from their consensus. So `shared_error` times that
-    distance is taken off the confidence.
+    No model sees the errors that all of a task's workers share. On the real sets those come to
+    between 0.25 and 0.6 of how far the answers lie from their consensus. So `shared_error` times
+    that distance is taken off the confidence, as a share of it.
     """
 
     shared_error: NonNegative = 0.4
@@ -163,17 +163,13 @@ class AlignedModel(EffectModel):
         return answers, found.workers | {SHARED_DOUBT: shared}
 
 
-def _dissent(problem: Problem, consensus: list[str]) -> np.ndarray:
-    """By task, the mean distance of its labels from the consensus.
+def _dissent(problem: Problem, consensus: list[str]) -> float:
+    """The labels' mean distance from the consensus. One of a task's may be its consensus.
 
-    One label always agrees with itself, so the crowd's mean takes the place of one.
+    A task's own mean would rank the real sets' errors no better.
     """
-    data, n = problem.data, problem.data.task_counts
-    gaps = np.bincount(
-        data.task, kind_of(problem).gaps_to(data, pd.Index(consensus, dtype=object)), len(n)
-    )
-    usual = (gaps.sum() + _USUAL_DISSENT) / ((n - 1).clip(0).sum() + 1)
-    return np.asarray((gaps + usual) / n.clip(1))
+    gaps = kind_of(problem).gaps_to(problem.data, pd.Index(consensus, dtype=object))
+    return float((gaps.sum() + _USUAL_DISSENT) / ((problem.data.task_counts - 1).clip(0).sum() + 1))
 
 
 def kind_of(problem: Problem) -> Structured:
@@ -192,6 +188,12 @@ def rate(problem: Problem, label: np.ndarray, events: np.ndarray, trials: np.nda
     data = problem.data
     own, n = (np.bincount(data.worker[label], v, data.n_workers) for v in (events, trials))
     return np.asarray((own + PRIOR_LABELS * own.sum() / max(n.sum(), 1e-9)) / (n + PRIOR_LABELS))
+
+
+def all_miss(problem: Problem, miss_rate: np.ndarray) -> np.ndarray:
+    """By task, the chance that every one of its workers misses something."""
+    data, logs = problem.data, np.log(miss_rate.clip(1e-9))
+    return np.exp(np.bincount(data.task, logs[data.worker], data.n_tasks))
 
 
 def expected_f1(found: pd.DataFrame, right: np.ndarray, unseen: np.ndarray) -> np.ndarray:
@@ -258,7 +260,8 @@ class Mode(QuasiNewton):
 
     def finish(self, job: Job, start: Start, state: Ascent, run: Run) -> Posterior:
         position, chances = to_host((state.position, state.outputs))
-        values = self._sites(*start.inputs[0], position) | {PROBE: chances}
+        data, scales = start.inputs[0]
+        values = self._sites(data, scales, position) | {PROBE: chances}
         return Posterior("conditional", run, values)
 
     @classmethod

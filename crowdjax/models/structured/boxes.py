@@ -18,7 +18,15 @@ from crowdjax.core.protocols.settings import Positive, Share
 from crowdjax.kinds.structured.base import class_names, texts_of
 from crowdjax.kinds.structured.boxes import Drawn, overlaps, pair_up
 from crowdjax.models.effects.program import Effect
-from crowdjax.models.structured.base import KEPT, Alignment, Assembled, Task, expected_f1, padded
+from crowdjax.models.structured.base import (
+    KEPT,
+    Alignment,
+    Assembled,
+    Task,
+    all_miss,
+    expected_f1,
+    padded,
+)
 from crowdjax.models.structured.slots import SlotModel, Slots
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
@@ -175,11 +183,7 @@ class BoxMatching(SlotModel):
         workers["precision"] = np.exp(
             values["sharpness"] + values["worker_sharpness"][: data.n_workers]
         )
-        missed = np.exp(
-            np.bincount(
-                data.task, np.log(workers["miss_rate"].clip(1e-9))[data.worker], data.n_tasks
-            )
-        )
+        missed = all_miss(problem, workers["miss_rate"])
         placed = (2 * ndtr(_MARGIN / sd[:, 0].clip(1e-9)) - 1) ** 4
         confidence = expected_f1(found, chances[best] * placed, missed * there.sum() / data.n_tasks)
         return Assembled(consensus, confidence, in_order, workers)

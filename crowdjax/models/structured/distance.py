@@ -112,8 +112,8 @@ class Distance(AlignedModel):
                 raise ValueError(f"it gave {found}, which is no distance")
             except Exception as error:
                 raise ModelError(
-                    f"Your {'distance' if distance else 'embed'} failed on {quote(texts[a], 40)} and "
-                    f"{quote(texts[b], 40)}: {type(error).__name__}: {error}"
+                    f"Your {'distance' if distance else 'embed'} failed on {quote(texts[a], 40)} "
+                    f"and {quote(texts[b], 40)}: {type(error).__name__}: {error}"
                 ) from error
 
         return cache(gap)

@@ -40,7 +40,7 @@ class Slots:
         self.task: list[int] = []
         self.weight: list[float] = []
         self.first: list[int] = []
-        self.keys: list[Hashable] = []
+        self.keys: list[Any] = []
         self.held: list[float] = []
         self.label: list[int] = []
         self.choice: list[int] = []

@@ -35,6 +35,7 @@ from crowdjax.models.structured.base import (
     Alignment,
     Assembled,
     Task,
+    all_miss,
     expected_f1,
     padded,
     rate,
@@ -144,7 +145,8 @@ class SpanSequence(AlignedModel):
         if n_lost:
             notice(
                 f"Set aside {count(n_lost, 'span')} within or across another of the same label, as "
-                f"{self.name} takes none that overlap. Fit each type by itself, or use model distance."
+                f"{self.name} takes none that overlap. Fit each type by itself, or use the model "
+                "distance."
             )
         length, starts, at = bucket(max(len(ends) for ends, _ in each), 32), [], 0
         for ends, _ in each:
@@ -246,11 +248,7 @@ class SpanSequence(AlignedModel):
         every = np.arange(data.n_labels)
         workers = {"miss_rate": rate(problem, every, there - hits, there)}
         workers["false_rate"] = rate(problem, every, drawn - hits, drawn)
-        missed = np.exp(
-            np.bincount(
-                data.task, np.log(workers["miss_rate"].clip(1e-9))[data.worker], data.n_tasks
-            )
-        )
+        missed = all_miss(problem, workers["miss_rate"])
         unseen += missed * found["probability"].sum() / data.n_tasks
         confidence = expected_f1(found, found["probability"].to_numpy(), unseen)
         found["type"] = np.array([next(iter(name), "") for _, name in names], object)[found["type"]]
