@@ -156,7 +156,7 @@ def test_several_tasks_in_a_hit():
     assert read(both, label="Answer.tree1.elm").n_labels == 6
 
 
-def test_drawings_are_refused_and_their_sizes_are_not_read():
+def test_unreadable_drawings_are_refused_and_their_sizes_are_not_read():
     boxes = {"boundingBoxes": [{"left": 1}], "inputImageProperties": {"height": 9}}
     with pytest.raises(cj.DataError, match=r"only regions, .* 'Answer\.drawn'"):
         read(ex.mturk(CHOICES, lambda y: packed({"drawn": boxes})))
@@ -214,7 +214,7 @@ def test_prodigy_with_the_answer_in_label():
     holds(read(content, label="label"), CHOICES)
 
 
-def test_prodigy_spans_are_refused_and_a_cascade_is_asked_about():
+def test_prodigy_with_no_span_at_all_is_refused_and_a_cascade_is_asked_about():
     with pytest.raises(cj.DataError, match="only regions, spans"):
         read(ex.lines(ex.prodigy(CHOICES, lambda y: {"_view_id": "ner_manual", "spans": []})))
     first = ex.prodigy(CHOICES, lambda y: {"options": [{"id": t} for t in TREES], "accept": [y]})
@@ -340,7 +340,7 @@ def test_folders_that_hold_no_export_of_labels(tmp_path):
         '{"id":1,"label":[[0,2,"X"]]}'
     )
     with pytest.raises(cj.DataError, match="only regions, spans"):
-        cj.read(tmp_path)
+        cj.read(tmp_path, kind="categorical")
     (tmp_path / "truth.csv").write_text("task,truth\n1,elm\n")
     with pytest.raises(cj.DataError, match="nor the files of one export"):
         cj.read(tmp_path)

@@ -309,8 +309,10 @@ def test_label_studio_choices_and_regions():
     with pytest.raises(cj.DataError, match=r"'result\.pet', 'result\.stars'"):
         read(export(pets, stars))
     assert read(export(pets, stars), label="stars").classes.tolist() == [4]
+    for data in (read(export(span)), read(export(pets, span), kind="spans")):
+        assert data.to_frame().label.tolist() == [[[0, 2, "x"]]]
     with pytest.raises(cj.DataError, match="only regions"):
-        read(export(span))
+        read(export(span), kind="categorical")
 
 
 def test_karas_head_poses_and_their_truth():

@@ -180,8 +180,11 @@ def read(
         n_usable = int(np.count_nonzero(kept))
         if repeats != "keep":
             kept[kept] = ~assembling.repeated(long, ids, kept, time, repeats)
-        data = assembling.assembled(long, ids, labels, kept)
-        data = assembling.checked(long, _with_lengths(data, long, length), kept)
+        data = _with_lengths(assembling.assembled(long, ids, labels, kept), long, length)
+        if len(odd := assembling.at_odds(long, data, kept, outside)):
+            kept[odd], n_usable = False, n_usable - len(odd)
+            labels = replace(labels, outside=labels.outside + np.bincount(odd, None, len(kept)))
+            data = _with_lengths(assembling.assembled(long, ids, labels, kept), long, length)
         if long.gold:
             data = replace(data, gold=exports.gold_of(long, data, file_gold))
         if details.covariates or any(detail is not None for detail in details[:-1]):

@@ -58,7 +58,10 @@ class Table:
         cell, row, header = column.iloc[first], column.index[first], column.name
         if self.stacked is not None:
             row, header = row[0], row[1] if header == self.stacked else header
-        shown = "the cell" if pd.isna(cell) is True or cell == "" else quote(cell)
+        if isinstance(cell, np.ndarray):
+            shown = f"the array of shape {cell.shape}"
+        else:
+            shown = "the cell" if pd.isna(cell) is True or cell == "" else quote(cell)
         others = int(np.count_nonzero(faulty)) - 1
         return (
             f"{self.name}, row {row}, column {quote(header)}"

@@ -60,11 +60,8 @@ def _rivals(lab: Lab, name: str, labels: pd.DataFrame) -> dict[str, pd.Series]:
     tokens, found = _as_tokens(labels, lengths), {}
     for key, estimator in (("vote", theirs.MajorityVote), ("crowd-kit", theirs.DawidSkene)):
         tags = estimator().fit_predict(tokens).sort_index().to_numpy()
-        each = np.split(tags, lengths[lengths.index.isin(labels["task"])].cumsum()[:-1])
-        found[key] = pd.Series(
-            [list(_spans_in(own)) for own in each],
-            lengths.index[lengths.index.isin(labels["task"])],
-        )
+        each = np.split(tags, lengths.to_numpy().cumsum()[:-1])
+        found[key] = pd.Series([list(_spans_in(own)) for own in each], lengths.index)
     return found
 
 

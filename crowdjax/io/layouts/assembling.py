@@ -79,13 +79,15 @@ def assembled(long: Long, ids: list[Factors], labels: Encoded, kept: np.ndarray)
     return data
 
 
-def checked(long: Long, data: Annotations, kept: np.ndarray) -> Annotations:
-    """The labels, unless their kind finds one at odds with its task."""
+def at_odds(long: Long, data: Annotations, kept: np.ndarray, outside: Outside) -> np.ndarray:
+    """The positions of the rows to drop, because their kind finds them at odds with their task."""
     rows, words = data.label_kind.faulty(data)
-    if rows.any():
+    if not rows.any():
+        return np.zeros(0, int)
+    if outside != "drop" or rows.all():
         where = long.table.locate(long.table.frame[long.labels[0]][kept], rows)
         raise DataError(f"{where} {words}. Correct it, or remove the row.")
-    return data
+    return np.flatnonzero(kept)[rows]
 
 
 def give_notices(data: Annotations, outside: Outside, repeats: str, n_dropped: int) -> None:

@@ -8,7 +8,7 @@ Some things are hard for everybody, which is why a few workers can be right agai
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
