@@ -85,7 +85,7 @@ def test_slots_sum_out_their_truths_as_brute_force_does(x64):
         return total
 
     there = expit(v["presence"])
-    prior = {None: 1 - there} | {k: there / 3.3 for k in ("aa", "bb", "cc")} | {"?": there / 11}
+    prior = {None: 1 - there} | dict.fromkeys(("aa", "bb", "cc"), there / 3.3) | {"?": there / 11}
     joint = np.array([own * chance(said, truth) for truth, own in prior.items()])
     seen = 1 - sum(own * chance([None] * 7, truth) for truth, own in prior.items())
     value, chances = with_slope(model._log_likelihood, data, v)
@@ -217,6 +217,18 @@ def test_each_pixel_has_a_probability():
     assert (fit.tasks.consensus[0] == (chance > 0.5)).all()
     assert chance[given.all(axis=0)].min() > 0.99
     assert chance[~given.any(axis=0)].max() < 0.01
+
+
+def test_runs_give_what_pixels_do():
+    random = np.random.default_rng(0)
+    given = random.random((11, 5, 4)) < np.linspace(0, 1, 11)[:, None, None]
+    a, b = (np.array(own) for own in zip(*itertools.product(given[1:], given), strict=True))
+    iou = (a & b).sum(axis=(1, 2)) / (a | b).sum(axis=(1, 2))
+    fit = of("mask", *given)
+    np.testing.assert_allclose(fit.data.label_kind.distance(a, b), 1 - iou)
+    same = (given[:, :, :, None, None] == given[:, None, None]).all(axis=0)
+    chance = fit.details.probability[0]
+    np.testing.assert_array_equal(chance[:, :, None, None] == chance, same)
 
 
 def test_scores_are_the_fields():

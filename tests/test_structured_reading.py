@@ -67,6 +67,22 @@ def test_an_empty_answer_is_nothing_here(kind, some, nothing):
     assert labels(data)[1:] == [nothing]
 
 
+def test_no_answer_is_not_an_answer_of_nothing():
+    assert cj.read(table([[0, 1]], None, []), kind="spans").n_empty == 1
+    assert cj.read(table("hello", None, ""), kind="text").n_empty == 1
+    data = cj.read(table("[noise]", np.nan), kind="text")
+    assert labels(data) == ["[noise]", ""]
+    assert "1 missing value" in told(data)
+    grid = pd.DataFrame({"task": [1, 2], "ann": ["[[0, 1]]", "[]"], "bo": ["[[0, 1]]", ""]})
+    data = read(grid.to_csv(index=False), kind="spans", wide="workers")
+    assert labels(data) == [[[0, 1]], [[0, 1]], []]
+
+
+def test_with_no_kind_the_refusal_asks_for_one():
+    with pytest.raises(cj.DataError, match="For spans, boxes or a mask, set kind"):
+        cj.read(table([[0, 1]], []))
+
+
 def test_words_that_spell_a_missing_value_are_words():
     words = ["NA", "null", "None", "007", "1.50", "true", "[noise]", "a|b"]
     assert labels(read(table(*words).to_csv(index=False), kind="text")) == words

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from crowdjax.errors import DataError
+from crowdjax.errors import DataError, count, notice
 from crowdjax.io.tables import Table
 
 Parsed = TypeVar("Parsed")
@@ -49,7 +49,8 @@ def names_in(cell: Any, separator: str | None) -> list[Any]:
     else:
         parts = cell.tolist() if isinstance(cell, np.ndarray) else list(cell)
     if any(isinstance(part, (*_LISTS, dict)) or is_null(part) for part in parts):
-        raise ValueError("holds a list or a null where a name should be")
+        hint = ". For spans, boxes or a mask, set kind (--kind) to that" * is_list(parts[0])
+        raise ValueError(f"holds a list or a null where a name should be{hint}")
     trimmed = (part.strip() if isinstance(part, str) else part for part in parts)
     return [part for part in trimmed if not isinstance(part, str) or part]
 
@@ -70,6 +71,29 @@ def separator_of(cells: list[Any], choices: str) -> str | None:
     """The first of the `choices` that any cell of text has."""
     text = [cell for cell in cells if isinstance(cell, str) and not is_list(cell)]
     return next((mark for mark in choices if any(mark in cell for cell in text)), None)
+
+
+def unanswered(
+    table: Table, found: tuple[np.ndarray, list[Any]], has_lists: bool, meaning: str
+) -> np.ndarray:
+    """Which of a column's `distinct_cells` are no answer, as against an answer of nothing.
+
+    A null is no answer where the column has another way to say "none": lists, or empty text. A
+    file's empty cell is "none", unless it is in a grid of tasks by workers.
+    """
+    codes, cells = found
+    blank = np.array([isinstance(cell, str) and not cell.strip() for cell in cells], bool)
+    null = np.array([is_null(cell) for cell in cells], bool)
+    if table.stacked is not None or has_lists:
+        absent = null | blank & (table.stacked is not None)
+    else:
+        absent = null & (table.typed and blank.any())
+    if n := int((null & ~absent)[codes].sum()) * table.typed:
+        notice(
+            f"Took {count(n, 'missing value')} in {table.name} to mean that {meaning}, as "
+            "pandas reads an empty cell so. Remove any rows that were not answered."
+        )
+    return absent
 
 
 def parse_each(

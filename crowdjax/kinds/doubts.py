@@ -42,7 +42,7 @@ def _doubts(classes: list[str], counts: np.ndarray) -> Iterator[str]:
     elif n_alone >= _ENOUGH and n_alone > _ALONE * n_labels:
         yield (
             f"looks like free text or ids: {n_alone:,} of its {n_labels:,} labels stand only once. "
-            f"If these are not classes, {_NAME_IT}."
+            f"If these are not classes, {_NAME_IT}. For transcripts, set kind (--kind) to text."
         )
     if len(classes) == 1 and n_labels >= _ENOUGH:
         yield f"has the one value {quote(classes[0])}. If that is not the answer, {_NAME_IT}."

@@ -18,7 +18,7 @@ class Answer(Structured):
     difference, and anything else by the edit distance of its text."""
 
     name = ANY
-    noun = "that are compared by a distance"
+    noun = "answers that are compared by a distance"
     blank = ""
     default_model = "distance"
 

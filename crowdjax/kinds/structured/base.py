@@ -71,6 +71,13 @@ class Structured(LabelKind):
         return as_json(self.blank if empty else self.parse(cell))
 
     def encode(self, cells: Cells) -> Encoded:
+        found, each = self._encoded(cells), cells.table.frame[cells.labels[0]].tolist()
+        has_lists = self.blank != "" and any(map(lists.is_list, each))
+        rows = np.arange(len(each)), each
+        absent = lists.unanswered(cells.table, rows, has_lists, "the worker found nothing")
+        return replace(found, usable=found.usable & ~absent)
+
+    def _encoded(self, cells: Cells) -> Encoded:
         column, label, n = cells.table.frame[cells.labels[0]], [], len(cells.table.frame)
         known: dict[str, int] = {}
         stored = lru_cache(4096)(self.stored)
@@ -88,7 +95,7 @@ class Structured(LabelKind):
 
     def encode_truths(self, cells: Cells, data: Annotations, what: str) -> tuple[Annotations, Any]:
         """A null is not known, and an empty answer is known to be nothing."""
-        found = Structured.encode(self, cells)
+        found = self._encoded(cells)
         data, position = with_answers(data, found.fields["answers"])
         unknown = [lists.is_null(cell) for cell in cells.table.frame[cells.labels[0]].tolist()]
         return data, np.where(unknown, np.nan, position[found.label])

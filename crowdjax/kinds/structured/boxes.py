@@ -28,7 +28,7 @@ class Boxes(Structured):
     """Any number of boxes, in any unit."""
 
     name = "boxes"
-    noun = "that draw boxes"
+    noun = "sets of boxes"
     default_model = "box-matching"
 
     def parse(self, cell: Any) -> Any:

@@ -22,7 +22,7 @@ from crowdjax.kinds.structured.base import Structured, column_of, texts_of
 
 
 class Runs(NamedTuple):
-    """A mask's shape, and the pixels at which it turns on or off. A blank has the shape (0, 0)."""
+    """A mask's shape, and where each run that is on starts and ends. A blank's shape is (0, 0)."""
 
     shape: tuple[int, int]
     edges: np.ndarray
@@ -33,7 +33,7 @@ class Mask(Structured):
     """A boolean array. All the masks of a task have one shape."""
 
     name = "mask"
-    noun = "that mark pixels"
+    noun = "masks"
     blank = runs.of_edges((0, 0), np.zeros(0, int))
     default_model = "staple"
 
@@ -46,7 +46,8 @@ class Mask(Structured):
         return painted(np.arange(len(counts)) % 2 == 1, counts, plain["size"])
 
     def prepared(self, plain: Any) -> Runs:
-        return Runs(tuple(plain["size"]), np.cumsum(plain["counts"], dtype=np.int32)[:-1])
+        edges = np.array(plain["counts"], np.int32).cumsum(dtype=np.int32)
+        return Runs(tuple(plain["size"]), edges[: len(edges) // 2 * 2])
 
     def _shapes(self, data: Annotations) -> np.ndarray:
         """By answer, one integer for its shape; 0 for a blank."""
@@ -68,9 +69,10 @@ class Mask(Structured):
         return f"The masks of the task {quote(data.tasks[task[odd][0]])} differ in shape."
 
     def gap(self, a: Any, b: Any) -> float:
-        """1 less the IoU."""
-        lengths, on = pieces([a, b])
-        return float(lengths @ (on[0] ^ on[1]) / max(lengths @ (on[0] | on[1]), 1))
+        """1 less the IoU. Both masks' edges, in order, are those of where they differ."""
+        each = a.edges, b.edges, np.sort(np.concatenate([a.edges, b.edges]), stable=True)
+        one, other, apart = (int((own[1::2] - own[::2]).sum()) for own in each)
+        return 2 * apart / max(one + other + apart, 1)
 
     def measures(self, truths: list[Any], found: list[Any]) -> Values:
         iou = 1 - np.array(list(map(self.gap, truths, found)))
@@ -79,15 +81,16 @@ class Mask(Structured):
     def details(self, solution: Solution) -> pd.DataFrame:
         """What is kept is each run's `length` and `probability`. This paints them."""
         assert solution.answers is not None
-        each = list(solution.answers.details.groupby("task"))
-        shapes = self.unpack(solution.answers.consensus[np.array([task for task, _ in each], int)])
+        table, consensus = solution.answers.details, solution.answers.consensus
+        task, length, chance = (table[k].to_numpy() for k in ("task", "length", "probability"))
+        ends = np.searchsorted(task, np.arange(len(consensus) + 1, dtype=task.dtype))
+        seen = np.flatnonzero(np.diff(ends))
+        shapes = self.unpack(consensus[seen])
         pictures = (
-            painted(own["probability"].to_numpy(np.float32), own["length"], like.shape)
-            for (_, own), like in zip(each, shapes, strict=True)
+            painted(chance[a:b], length[a:b], like.shape)
+            for a, b, like in zip(ends[seen], ends[seen + 1], shapes, strict=True)
         )
-        return pd.DataFrame(
-            {"task": [task for task, _ in each], "probability": column_of(pictures)}
-        )
+        return pd.DataFrame({"task": seen, "probability": column_of(pictures)})
 
     def summary(self, answer: Any) -> str:
         return count(int(np.count_nonzero(answer)), "pixel")
@@ -101,9 +104,10 @@ def painted(values: np.ndarray, lengths: Any, shape: Sequence[int]) -> np.ndarra
 def pieces(masks: Sequence[Runs]) -> tuple[np.ndarray, np.ndarray]:
     """The runs within which no mask changes: their lengths, and mask by run, which are on."""
     size = max(own.shape[0] * own.shape[1] for own in masks)
-    cuts = np.unique(np.concatenate([[0, size], *(own.edges for own in masks)]))
+    cuts = np.sort(np.concatenate([[0, size], *(own.edges for own in masks)]))
+    cuts = cuts[np.diff(cuts, prepend=-1) > 0]
     on = [np.searchsorted(own.edges, cuts[:-1], "right") % 2 == 1 for own in masks]
-    return np.diff(cuts), np.array(on)
+    return np.diff(cuts).astype(np.int32), np.array(on)
 
 
 def _unlike(task: np.ndarray, shape: np.ndarray) -> np.ndarray:

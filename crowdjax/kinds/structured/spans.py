@@ -22,7 +22,7 @@ class Spans(Structured):
     """Positions count tokens or characters from 0, and a span stops short of its end."""
 
     name = "spans"
-    noun = "that mark spans of text"
+    noun = "sets of spans"
     options = ("length",)
     default_model = "span-sequence"
 

@@ -54,7 +54,7 @@ class Text(Structured):
     """Letter case and punctuation are kept, but are no disagreement."""
 
     name = "text"
-    noun = "that are transcripts"
+    noun = "transcripts"
     blank = ""
     default_model = "word-alignment"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crowdjax.core.protocols.kind import Cells, Encoded
-from crowdjax.errors import DataError, count, listing, notice
+from crowdjax.errors import DataError, listing, notice
 from crowdjax.io import cells as spelling, lists
 from crowdjax.io.tables import Table
 from crowdjax.kinds import doubts, encoding
@@ -18,26 +18,12 @@ _FLAGS = {"1": 1, "yes": 1, "y": 1, "x": 1, "0": 0, "no": 0, "n": 0}
 
 
 def listed(given: Cells) -> tuple[np.ndarray, list[list[Any] | None]]:
-    """Each row's position among the distinct answers; and their tags, or None for no answer.
-
-    A null is no answer where the column has another way to say "none": lists, or empty text. A
-    file's empty cell is "none", unless it is in a grid of tasks by workers.
-    """
+    """Each row's position among the distinct answers; and their tags, or None for no answer."""
     table, column = given.table, given.table.frame[given.labels[0]]
     codes, cells = found = lists.distinct_cells(column)
     parse = partial(lists.names_in, separator=_separator(cells))
     answers: list[Any] = lists.parse_each(table, column, found, parse)
-    blank = np.array([isinstance(cell, str) and not cell.strip() for cell in cells], bool)
-    null = np.array([lists.is_null(cell) for cell in cells], bool)
-    if table.stacked is not None or any(map(lists.is_list, cells)):
-        absent = null | blank & (table.stacked is not None)
-    else:
-        absent = null & (table.typed and blank.any())
-    if n := int((null & ~absent)[codes].sum()) * table.typed:
-        notice(
-            f"Took {count(n, 'missing value')} in {table.name} to mean that no tag applies, as "
-            "pandas reads an empty cell so. Remove any rows that were not answered."
-        )
+    absent = lists.unanswered(table, found, any(map(lists.is_list, cells)), "no tag applies")
     return codes, [None if gone else own for own, gone in zip(answers, absent, strict=True)]
 
 

@@ -44,6 +44,7 @@ KEPT = 0.4
 """A span or a box is kept if it is likelier than this. That maximises an F1 of twice as much."""
 
 _USUAL_DISSENT = 0.25  # with no two labels to compare
+_SPREAD = 0.25  # of the powers 0, 1/4, 1/3, 1/2 and 1, it predicts each real set's errors best
 _INFORMATION = 0.1  # in one trial, about a log odds
 _TOLERANCE = 1e-4  # nats of expected gain, for each label
 
@@ -84,7 +85,8 @@ class AlignedModel(EffectModel):
 
     No model sees the errors that all of a task's workers share. On the real sets those come to
     between 0.25 and 0.6 of how far the answers lie from their consensus. So `shared_error` times
-    that distance is taken off the confidence, as a share of it.
+    that distance is taken off the mean confidence. A task's part of it grows with a power of the
+    model's own doubt, which keeps the tasks in order.
     """
 
     shared_error: NonNegative = 0.4
@@ -155,8 +157,12 @@ class AlignedModel(EffectModel):
         for at in np.flatnonzero(problem.is_gold):
             (consensus[at],) = texts_of(data, np.asarray(problem.gold)[[at]])
         own = found.confidence.clip(0, 1) * (data.task_counts > 0)
-        shared = own * (self.shared_error and self.shared_error * _dissent(problem, consensus))
-        confidence = np.where(problem.is_gold, 1.0, (own - shared).clip(0))
+        free, shared = (data.task_counts > 0) & ~problem.is_gold, np.zeros(data.n_tasks)
+        if self.shared_error and free.any():
+            spread = (1 - own[free] + 1e-12) ** _SPREAD
+            hazard = self.shared_error * _dissent(problem, consensus) * spread / spread.mean()
+            shared[free] = own[free] * -np.expm1(-hazard)
+        confidence = np.where(problem.is_gold, 1.0, own - shared)
         answers = Answers(
             pd.Index(consensus, dtype=object), confidence, found.details.reset_index(drop=True)
         )

@@ -57,18 +57,13 @@ class STAPLE(SlotModel):
         slots, layouts = Slots(len(tasks)), []
         for at, task in ((at, task) for at, task in enumerate(tasks) if task.answers):
             lengths, on = pieces(task.answers)
-            _, first, pattern = np.unique(np.packbits(on, 0), True, True, axis=1)
-            area, marked = np.bincount(pattern.ravel(), lengths), on[:, first].any(axis=0)
+            first, pattern = _patterns(on)
+            area, marked = np.bincount(pattern, lengths), on[:, first].any(axis=0)
             whole = area[marked].sum() or area.sum()
             area = np.where(marked, area, area.clip(max=_BACKGROUND * whole)) / whole
-            layouts.append(
-                (
-                    at,
-                    max(own.shape for own in task.answers),
-                    lengths,
-                    len(slots.task) + pattern.ravel(),
-                )
-            )
+            shape = max(own.shape for own in task.answers)
+            slot = pattern.astype(np.min_scalar_type(len(first)))  # a speckled mask has many runs
+            layouts.append((at, shape, lengths, len(slots.task), slot))
             for votes, share in zip(on[:, first].T.tolist(), area.tolist(), strict=True):
                 slots.add(at, task, [vote or None for vote in votes], self.evidence * share)
         return Alignment(slots.arrays(worth), (slots, layouts))
@@ -77,19 +72,27 @@ class STAPLE(SlotModel):
         (slots, layouts), n = alignment.context, problem.data.n_tasks
         chances = slots.chances(values)
         inside = 1 - chances[slots.first]
-        consensus, confidence, tables = [Mask.blank] * n, np.zeros(n), []
-        for at, shape, lengths, slot in layouts:
-            chance = inside[slot]
-            kept = chance > 0.5
+        consensus, confidence, each = [Mask.blank] * n, np.zeros(n), []
+        for at, shape, lengths, first, slot in layouts:
+            each.append(chance := inside[first:][slot].astype(np.float32))
+            kept, area = chance > 0.5, lengths.astype(float)
             consensus[at] = runs.of_runs(shape, lengths, kept)
-            either = lengths @ np.maximum(kept, chance)
-            confidence[at] = (
-                lengths @ (kept * chance) / either if kept.any() else 1 - chance.max(initial=0)
-            )
-            tables.append(pd.DataFrame({"task": at, "length": lengths, "probability": chance}))
-        return Assembled(
-            consensus,
-            confidence,
-            pd.concat(tables, ignore_index=True),
-            slots.rates(problem, chances),
-        )
+            if kept.any():
+                confidence[at] = area @ (kept * chance) / (area @ np.maximum(kept, chance))
+            else:
+                confidence[at] = 1 - chance.max(initial=0)
+        task, _, lengths, *_ = zip(*layouts, strict=True)
+        columns = {"task": np.repeat(np.array(task, np.int32), list(map(len, lengths)))}
+        columns |= {"length": np.concatenate(lengths), "probability": np.concatenate(each)}
+        found = pd.DataFrame(columns, copy=False)
+        return Assembled(consensus, confidence, found, slots.rates(problem, chances))
+
+
+def _patterns(on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One column for each distinct one, and which of those each column is."""
+    pattern = np.zeros(on.shape[1], int)
+    for eight in np.packbits(on, axis=0):
+        pattern, distinct = pd.factorize(256 * pattern + eight, sort=True)
+    example = np.zeros(len(distinct), int)
+    example[pattern] = np.arange(len(pattern))
+    return example, pattern
