@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-DESIGNS = "careful", "careless", "lapses", "generous", "speckled"
+DESIGNS = "careful", "careless", "lapses", "generous", "speckled", "whole"
 
 
 def simulate(
@@ -13,6 +13,7 @@ def simulate(
 
     In `careless`, two workers in five draw far off. In `lapses` anybody does, one time in four, or
     leaves the image blank. In `generous`, two draw a third too wide. In `speckled`, pixels flip.
+    In `whole`, two mark the whole image.
     """
     random, rows, truths = np.random.default_rng(seed), [], {}
     y, x = np.mgrid[:size, :size] / size
@@ -37,6 +38,7 @@ def simulate(
             mask = blob(centre + random.normal(0, sd * radius, 2), radius * wider, wave + waves(sd))
             if design == "speckled":
                 mask ^= random.random(mask.shape) < (0.2 if odd else 0.02)
+            mask |= odd and design == "whole"
             rows.append((image, f"w{worker}", mask & (not lapse or random.random() < 0.7)))
     return pd.DataFrame(rows, columns=["task", "worker", "label"]), pd.Series(truths, dtype=object)
 

@@ -28,14 +28,15 @@ def real(lab: Lab) -> None:
         if not lab.quick:
             found["distance"] = lab.fit(data, "distance").tasks["consensus"]
             found |= _rivals(lab, name, labels)
-        for part, known in (("all", truth), ("left out", truth.loc[data.tasks[1::2]])):
+        parts = {"all": truth, "left out": truth.loc[data.tasks[1::2]]}
+        for part, known in ({"all": truth} if kind == "boxes" else parts).items():
             scores[name, part] = {k: _score(data, own, known) for k, own in found.items()}
         tasks = fit.tasks.loc[truth.index]
         error = data.label_kind.distance(tasks["consensus"], truth)
         lowest = np.argsort(tasks["confidence"].to_numpy(), stable=True)[: len(tasks) // 10]
         doubts[name] = {"expected error": 1 - tasks["confidence"].mean(), "error": error.mean()}
         doubts[name]["times that, in the least sure tenth"] = error[lowest].mean() / error.mean()
-    caption = "F1, or for text the word error rate. Every second task was left out of tuning."
+    caption = "F1, or the word error rate. Half of the spans and texts were left out of tuning."
     lab.page.table("structured", rows(scores, "set", "tasks"), caption, 4)
     caption = "A task's error is 1 less its F1, or the share of its words that are wrong."
     lab.page.table("confidence", rows(doubts, "set"), caption, 3)

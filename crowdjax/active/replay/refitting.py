@@ -1,4 +1,4 @@
-"""Replays of tags, comparisons and rankings, on the host, with a refit after each batch."""
+"""Replays of tags, structured labels and items, on the host, with a refit after each batch."""
 
 import math
 import warnings
@@ -16,6 +16,7 @@ from crowdjax.active.items.choosing import Limits, Offers, choose
 from crowdjax.active.items.order import Order, goal_of
 from crowdjax.active.policies.named import Policy
 from crowdjax.active.policies.selection import EXHAUSTED, SETTLED
+from crowdjax.active.replay.driving import is_known
 from crowdjax.active.replay.outcome import Replay
 from crowdjax.core.annotations import ITEMS, Annotations
 from crowdjax.core.protocols.model import Model
@@ -83,9 +84,13 @@ class Refitter:
         )
 
     def _error(self, fit: Fit, truth: np.ndarray) -> float:
-        """The share of wrong lists; of pairs in the wrong order; or of the top that is not so."""
-        known = ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
-        if self.data.label_kind.by_task:
+        """The mean distance of structured answers; the share of wrong lists; of pairs in the wrong
+        order; or of the top that is not so."""
+        known, kind = ~np.isnan(truth).reshape(len(truth), -1).all(axis=1), self.data.label_kind
+        if self.data.answers is not None:
+            said = fit.tasks["consensus"].to_numpy()[known]
+            return float(kind.distance(said, kind.decode(self.data, truth[known])).mean())
+        if kind.by_task:
             said = fit.contents.result.probabilities > 0.5
             return float((said != truth)[known].any(axis=1).mean())
         score, truth = fit.contents.parts[0].consensus[known], truth[known]
@@ -140,7 +145,7 @@ class Refitter:
         terms: dict[str, Any] = {"budget": self.budget, "max_per_worker": self.cap, "seed": seed}
         terms["costs"] = None if self.costs is None else table[["task", "worker"]].assign(cost=cost)
         if self.gold is not None:
-            known = np.flatnonzero(~np.isnan(self.gold).all(axis=1))
+            known = np.flatnonzero(is_known(self.gold))
             terms["gold"] = pd.Series(data.label_kind.decode(data, self.gold[known]), known)
         live = Campaign(
             bare.tasks,

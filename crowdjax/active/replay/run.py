@@ -144,7 +144,7 @@ def _refitted(
     batch: int | None,
     seed: int,
 ) -> Replay:
-    """`replay`, for tags and for items."""
+    """`replay`, for tags, structured labels and items."""
     data, known, given, own = replace(terms.data, gold=None), None, truth, terms.data.gold
     if data.label_kind.by_task:
         data = _one_label_a_pair(recoding.with_rival_class(data))

@@ -90,12 +90,12 @@ class BoxMatching(SlotModel):
     hard_swaps = False
     reported = ("miss_rate", "false_rate", "precision")
     crowd: ClassVar[dict[str, tuple[float, float]]] = {
-        "miss": (-1.0, 1.0),
+        "miss": (-3.0, 1.0),
         "swap": (-2.5, 1.0),
         "invent": (-3.5, 0.05),
-        "hard": (0.0, 0.05),
-        "hardness": (3.0, 0.05),
-        "presence": (0.0, 1.0),
+        "hard": (-1.0, 1.5),
+        "hardness": (3.0, 1.0),
+        "presence": (-1.0, 2.0),
     }
 
     def _effects(self, data: ModelData) -> list[Effect]:
@@ -133,6 +133,9 @@ class BoxMatching(SlotModel):
             np.array([times.get(key, 1) for key in slots.keys]),
             variety=1.0 if len(times) > 1 else None,
         )
+        # Workers who differ on an object's class are no less evidence that it is there.
+        named = np.bincount(slots.slot, slots.is_something)[slots.slot]
+        arrays["prior"][: len(named)] += np.log(named) * slots.is_something
         arrays |= {"box_slot": box_slot, "box_label": box_label, "offset": offset}
         return Alignment(arrays, (slots, middle, size))
 
@@ -148,9 +151,8 @@ class BoxMatching(SlotModel):
         total = segment_sum(precision, slot, n) + 1e-30
         place = segment_sum(precision[:, None] * own["offset"], slot, n) / total[:, None]
         squares = ((own["offset"] - place[slot]) ** 2 + _ROUNDING**2).sum(axis=1)
-        edges = (
-            2 * (worth @ log_precision - own["weight"] @ jnp.log(total)) - precision @ squares / 2
-        )
+        logs = worth @ log_precision - (own["weight"] > 0) @ jnp.log(total)
+        edges = 2 * logs - precision @ squares / 2
         return super()._log_likelihood(data, values) + edges
 
     def _assemble(self, problem: Problem, alignment: Alignment, values: Values) -> Assembled:

@@ -1,21 +1,27 @@
 """The model of masks."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from crowdjax.core.arrays import Values
+from crowdjax.core.arrays import Scalar, Values
+from crowdjax.core.model_data import LABELS, WORKERS, ModelData
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.settings import Positive
 from crowdjax.io.formats import runs
 from crowdjax.kinds.structured.masks import Mask, pieces
+from crowdjax.models.effects.program import Effect
 from crowdjax.models.structured.base import Alignment, Assembled, Task
 from crowdjax.models.structured.slots import SlotModel, Slots
 
 _BACKGROUND = 0.5  # of the marked area
+_NEVER = -30.0
+# A lean counts by half at these log odds of a slip. All three were set on simulated outlines.
+_CARELESS, _STEEPNESS, _LEAN = -0.7, 3.0, 1.4
 
 
 @register
@@ -24,8 +30,9 @@ class STAPLE(SlotModel):
     """What `auto` uses for masks: STAPLE (Warfield, Zou and Wells, 2004), with priors.
 
     Each worker has a sensitivity and a specificity, and each of their masks departs from those.
-    The background that nobody marked counts for at most half the area that somebody did. Otherwise
-    a large image makes every specificity near 1, and the consensus grows to the masks' union.
+    The two may differ widely for a careless worker, who perhaps marks everything or nothing, but
+    hardly for a careful one. And the background that nobody marked counts for at most half the area
+    that somebody did. Without either, the consensus drifts to the careful workers' union.
 
     Args:
         worker_sd: the sd of workers' log odds of missing a pixel, or of adding one.
@@ -40,17 +47,28 @@ class STAPLE(SlotModel):
 
     name = "staple"
     kind = "mask"
-    habits = 0.1
     sees_silence = True
     reported = ("miss_rate", "false_rate")
-    crowd: ClassVar[dict[str, tuple[float, float]]] = {
-        "miss": (-2.0, 1.0),
-        "swap": (-30.0, 0.1),  # a pixel is on or off, and cannot be on in another way
-        "invent": (-2.0, 1.0),
-        "hard": (-30.0, 0.05),
-        "hardness": (0.0, 0.05),
-        "presence": (0.0, 1.0),
-    }
+
+    def _effects(self, data: ModelData) -> list[Effect]:
+        return [
+            Effect("slip", None, -2.0, 0.7),
+            Effect("presence", None, 0.0, 1.0),
+            Effect("worker_care", WORKERS, sd=self.worker_sd),
+            Effect("answer_care", LABELS, sd=self.answer_sd),
+            Effect("worker_lean", WORKERS, sd=_LEAN * self.worker_sd),
+            Effect("answer_lean", LABELS, sd=_LEAN * self.answer_sd),
+        ]
+
+    def _slips(self, data: ModelData, values: Values) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """A pixel is on or off, so it cannot be swapped."""
+        slip = values["slip"] - values["worker_care"][data.worker] - values["answer_care"]
+        lean = values["worker_lean"][data.worker] + values["answer_lean"]
+        lean *= jax.nn.sigmoid(_STEEPNESS * (slip - _CARELESS))
+        return slip + lean, jnp.full_like(slip, _NEVER), slip - lean
+
+    def _log_likelihood(self, data: ModelData, values: Values) -> Scalar:
+        return super()._log_likelihood(data, values | {"hard": _NEVER, "hardness": 0.0})
 
     def _align(self, problem: Problem, tasks: list[Task], worth: np.ndarray) -> Alignment:
         """A slot is all the pixels of a task that the same answers mark."""

@@ -25,6 +25,8 @@ from crowdjax.engines.runtime.rows import bucket
 from crowdjax.models.effects.program import Effect
 from crowdjax.models.structured.base import PROBE, SURE, TRIALS, AlignedModel, Task, padded, rate
 
+_ALONE = 1e-6  # the weight of a task's only answer, which tells nothing of anybody's errors
+
 
 class Slots:
     """Slots as they are added. Each one's first candidate is nothing, whose key is None.
@@ -49,7 +51,7 @@ class Slots:
         """`said` has a key or None for each of the task's answers."""
         keys = {key: len(self.keys) + n for n, key in enumerate(dict.fromkeys([None, *said]))}
         self.task.append(at)
-        self.weight.append(weight)
+        self.weight.append(weight * (1.0 if said[1:] else _ALONE))
         self.first.append(len(self.keys))
         self.keys += keys
         self.held += [SURE * (task.has_gold and key == said[-1]) for key in keys]
@@ -84,7 +86,7 @@ class Slots:
         """
         slot, something, n = self.slot, self.is_something, len(self.first)
         label, choice = np.array(self.label, np.int32), np.array(self.choice, np.int32)
-        whole = np.bincount(slot, odds * something, n) + unnamed
+        whole = np.bincount(slot, odds * something, n).clip(1e-30)
         prior, rest = np.log(np.where(something, odds / whole[slot], 1.0)), np.log(unnamed / whole)
         if variety is not None:
             votes = np.bincount(choice, worth[label], len(slot)) * something
@@ -105,11 +107,8 @@ class Slots:
         by_candidate[0][len(slot) :] = n  # the spare ones go together
         by_vote[0][len(label) :], by_vote[1][len(label) :] = len(worth), len(slot)
         names = "weight", "rest", "slot", "something", "prior", PROBE, "label", "choice"
-        n_slots = np.bincount(
-            np.array(self.task, int),
-            np.bincount(slot[choice], something[choice], n) > 0,
-            bucket(self.n_tasks),
-        )
+        seen = np.bincount(slot[choice], something[choice], n) > 0
+        n_slots = np.bincount(np.array(self.task, int), seen * self.weight, bucket(self.n_tasks))
         trials = np.bincount(label, np.array(self.weight)[slot[choice]], len(worth))
         return dict(zip(names, (*by_slot, *by_candidate, *by_vote), strict=True)) | {
             TRIALS: 1.0 * trials,
@@ -145,34 +144,37 @@ class SlotModel(AlignedModel):
     worker_sd: Positive = 0.7
     answer_sd: Positive = 0.3
 
-    habits: ClassVar[float] = 1.0
-    """The sd of each kind of error's own effects, as a share of that of care."""
     hard_swaps: ClassVar[bool] = True
     """Whether what is hard is swapped more often too, and not only missed."""
     sees_silence: ClassVar[bool] = False
     """Whether there are slots in which nobody said anything."""
     crowd: ClassVar[dict[str, tuple[float, float]]]
     """The mean and sd of the crowd's log odds to `miss`, `swap` and `invent`, and that something
-    has `presence` and is `hard`; and of the `hardness` that this adds to the first two. The labels
-    can barely tell an invention from something hard, so those priors are narrow."""
+    has `presence` and is `hard`; and of the `hardness` that this adds to the first two. Where
+    silence is not seen, `presence` sets how many inventions there are, and `invent` is held."""
 
     def _effects(self, data: ModelData) -> list[Effect]:
         effects = [Effect(name, None, *prior) for name, prior in self.crowd.items()]
         for name in ("miss", "swap", "invent"):
-            effects.append(Effect(f"worker_{name}", WORKERS, sd=self.habits * self.worker_sd))
-            effects.append(Effect(f"answer_{name}", LABELS, sd=self.habits * self.answer_sd))
+            effects.append(Effect(f"worker_{name}", WORKERS, sd=self.worker_sd))
+            effects.append(Effect(f"answer_{name}", LABELS, sd=self.answer_sd))
         effects.append(Effect("worker_care", WORKERS, sd=self.worker_sd))
         effects.append(Effect("answer_care", LABELS, sd=self.answer_sd))
         return effects
 
-    def _log_likelihood(self, data: ModelData, values: Values) -> Scalar:
-        own, n = data.extra, len(data.extra["weight"])
-        slot, something, label, choice = (own[k] for k in ("slot", "something", "label", "choice"))
+    def _slips(self, data: ModelData, values: Values) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """By label, the log odds of a miss, a swap and an invention."""
         care = values["worker_care"][data.worker] + values["answer_care"]
         miss, swap, invent = (
             values[name] + values[f"worker_{name}"][data.worker] + values[f"answer_{name}"] - care
             for name in ("miss", "swap", "invent")
         )
+        return miss, swap, invent
+
+    def _log_likelihood(self, data: ModelData, values: Values) -> Scalar:
+        own, n = data.extra, len(data.extra["weight"])
+        slot, something, label, choice = (own[k] for k in ("slot", "something", "label", "choice"))
+        miss, swap, invent = self._slips(data, values)
         worth, said = data.worth[:, None], something[choice, None]
         harder = jnp.arange(2) * values["hardness"]
         miss, swap = miss[:, None] + harder, swap[:, None] + harder * self.hard_swaps

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from crowdjax.core.arrays import Values
+from crowdjax.core.model_data import ModelData
 from crowdjax.core.problem import Problem
 from crowdjax.core.protocols.registry import register
 from crowdjax.core.protocols.settings import Positive
@@ -22,6 +25,7 @@ _DOUBTFUL = 0.9  # a word that is less likely than this
 # that is spelled nearly alike adds up to 0.5 to the log odds.
 _FAMILIAR, _COMMON, _NEAR = 4.0, -0.4, 0.5
 _UNNAMED = 0.3  # the odds of a word that nobody typed
+_MOST_INVENTING = -2.0  # in log odds
 
 
 @register
@@ -44,13 +48,18 @@ class WordAlignment(SlotModel):
     kind = "text"
     reported = ("miss_rate", "swap_rate", "false_rate")
     crowd: ClassVar[dict[str, tuple[float, float]]] = {
-        "miss": (-3.0, 1.0),
+        "miss": (-3.5, 0.5),
         "swap": (-2.5, 1.0),
-        "invent": (-4.0, 0.05),
-        "hard": (-1.5, 0.05),
-        "hardness": (2.5, 0.05),
-        "presence": (2.0, 1.0),
+        "invent": (-3.0, 0.1),
+        "hard": (-1.5, 0.3),
+        "hardness": (2.5, 0.2),
+        "presence": (1.0, 3.0),
     }
+
+    def _slips(self, data: ModelData, values: Values) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Inventions are bounded, or noisy workers are taken to invent every word together."""
+        miss, swap, invent = super()._slips(data, values)
+        return miss, swap, -jnp.logaddexp(-invent, -_MOST_INVENTING)
 
     def _align(self, problem: Problem, tasks: list[Task], worth: np.ndarray) -> Alignment:
         slots, places, uses = Slots(len(tasks)), [], Counter[str]()
