@@ -55,9 +55,12 @@ def test_one_minus_one_leaves_the_log_scale_on():
 
 @pytest.mark.slow
 @SHORT_RUN
+@pytest.mark.optimised
 def test_the_fast_fit_agrees_with_nuts():
-    labels = ratings(n_tasks=40)[0]
-    exact = cj.fit(labels, method="nuts", chains=1, warmup=200, draws=400).tasks
+    """A chain can settle where an honest worker is a spammer, so this takes the median of five."""
+    labels, short = ratings(n_tasks=40)[0], {"chains": 1, "warmup": 200, "draws": 400}
+    chains = [cj.fit(labels, method="nuts", seed=seed, **short).tasks for seed in range(5)]
+    exact = pd.concat(chains).groupby(level=0, sort=False).median()
     fast = cj.fit(labels).tasks
     assert ((fast.consensus - exact.consensus) / exact.sd).abs().mean() < 0.3
     assert (fast.sd / exact.sd).median() == pytest.approx(1, abs=0.2)

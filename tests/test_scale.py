@@ -147,7 +147,7 @@ for model in ("m-cbs", "hierarchical-spammer", "dawid-skene", "one-coin", "poole
     column = "consensus" if numeric else "confidence"
     np.testing.assert_allclose(many.tasks[column], one.tasks[column], atol=1e-7, err_msg=model)
     np.testing.assert_allclose(many.trace[-1], one.trace[-1], rtol=1e-10, err_msg=model)
-pairs = cj.simulate("hierarchical-bt", n_tasks=30, n_workers=8, labels_per_task=20).data
+pairs = cj.simulate("hierarchical-bt", n_tasks=30, n_workers=24, labels_per_task=20).data
 for data, column in ((numbers[0], "consensus"), (classes[0], "confidence"), (pairs, "consensus")):
     one, many = (cj.fit(data, mesh=m).tasks[column] for m in (None, mesh))
     np.testing.assert_allclose(many, one, atol=1e-6)

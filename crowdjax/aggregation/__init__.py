@@ -5,6 +5,7 @@ DawidSkene`. A DataFrame is taken as it is: ids and labels that differ in any wa
 
 Example:
     >>> import pandas as pd
+    >>> from crowdjax.aggregation import DawidSkene
     >>> labels = pd.DataFrame({"task": 1, "worker": list("abc"), "label": ["no", "yes", "yes"]})
     >>> DawidSkene().fit_predict(labels).tolist()
     ['yes']

@@ -18,7 +18,7 @@ from crowdjax.models.effects.program import Effect
 from crowdjax.models.structured.base import Alignment, Assembled, Task
 from crowdjax.models.structured.slots import SlotModel, Slots
 
-_BACKGROUND = 0.5  # of the marked area
+_BACKGROUND = 0.3  # of the marked area
 _NEVER = -30.0
 # A lean counts by half at these log odds of a slip. All three were set on simulated outlines.
 _CARELESS, _STEEPNESS, _LEAN = -0.7, 3.0, 1.4
@@ -31,18 +31,19 @@ class STAPLE(SlotModel):
 
     Each worker has a sensitivity and a specificity, and each of their masks departs from those.
     The two may differ widely for a careless worker, who perhaps marks everything or nothing, but
-    hardly for a careful one. And the background that nobody marked counts for at most half the area
-    that somebody did. Without either, the consensus drifts to the careful workers' union.
+    hardly for a careful one. And the background that nobody marked counts for at most 30% of the
+    area that somebody did. Without either, the consensus drifts to the careful workers' union.
 
     Args:
         worker_sd: the sd of workers' log odds of missing a pixel, or of adding one.
-        answer_sd: the same, among one worker's masks.
+        answer_sd: the same, among one worker's masks. More suits workers who lapse now and then,
+            but lets two masks that err alike outweigh their workers' records.
         shared_error: the share of the workers' disagreement that is taken off the confidence.
         evidence: how many independent pixels an image's marked area counts for.
     """
 
     worker_sd: Positive = 2.0
-    answer_sd: Positive = 1.3
+    answer_sd: Positive = 0.7
     evidence: Positive = 20.0
 
     name = "staple"
