@@ -1,5 +1,7 @@
 """The commands."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -33,7 +35,10 @@ def main() -> None:
 
 
 def _configure() -> None:
-    """Show warnings as one line, and keep compiled code between runs. A library may not."""
+    """Set up the process as a library may not: its warnings, collector and compilation cache."""
+    # Importing and tracing make objects that live on, which the collector would keep walking.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     folder = cache_folder("compiled")
     if not folder or "JAX_COMPILATION_CACHE_DIR" in os.environ:
